@@ -6,7 +6,8 @@ comma := ,
 BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 DEPS ?= .deps
 PYTHON ?= python3
-CFLAGS ?= -O2 -g
+# Sanitizers need only line numbers, and their code takes twice as long to compile at -O2.
+CFLAGS ?= $(if $(SANITIZE),-O1 -g1,-O2 -g)
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -136,6 +137,10 @@ include $(wildcard client/python/build.mk tools/*/build.mk docs/examples/build.m
 
 # Checks
 
+# Build files add to CI_CHECKS what CI runs beside the tests.
+.PHONY: checks
+checks: $(CI_CHECKS)
+
 .PHONY: python-headers
 $(EXTENSION_OBJECTS): | python-headers
 python-headers: $(PYTHON_READY)
@@ -149,8 +154,11 @@ lint: $(addprefix tidy/,$(filter %.c,$(C_FILES))) $(DEPS)/lint.installed $(DEPS)
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy $(shell find client tools -name '*.py')
 
+# How many states the analyzer explores from each function. Its own default, 225000, takes four times as long.
+ANALYZER_NODES ?= 25000
+
 tidy/%: $(LIBRARIES_READY) $(HEADERS)
-	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) 2>/dev/null
+	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES) 2>/dev/null
 
 # It only compiles, since linking would need the libraries for Arm as well.
 check-aarch64: $(DEPS)/aarch64.installed $(LIBRARIES_READY)

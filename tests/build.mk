@@ -1,4 +1,4 @@
-.PHONY: test test-gpu gpu-bundle
+.PHONY: test test-programs test-gpu gpu-bundle
 
 TEST_MAIN := $(BUILD)/obj/tests/support/test.o
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*_test.c))
@@ -40,21 +40,24 @@ $(BUILD)/tests/allocation_counter.so: $(BUILD)/obj/tests/support/programs/alloca
 # System tests. Like every program they lie one folder deep, which is where $ORIGIN/../lib works.
 
 SYSTEM_TESTS := $(patsubst tests/system/%.c,$(BUILD)/system-tests/%,$(wildcard tests/system/*_test.c))
-SYSTEM_TEST_NEEDS := all pipeline-models $(SYSTEM_TESTS) $(TEST_PLUGINS) $(TEST_MODELS) $(TEST_HELPERS)
+SYSTEM_TEST_NEEDS += all pipeline-models $(SYSTEM_TESTS) $(TEST_PLUGINS) $(TEST_MODELS) $(TEST_HELPERS)
 
 $(SYSTEM_TESTS): private LDLIBS = -L$(BUILD)/lib -Wl,--as-needed -linfermux -lcheck -ljansson -lnng
 $(SYSTEM_TESTS): $(BUILD)/system-tests/%: $(BUILD)/obj/tests/system/%.o $(call objects,tests/support/*.c) \
 		$(SHARED_ARCHIVE) | $(SHARED_LIBRARY)
 	$(link_program)
 
-# Running them. The build files of the double and of Python come later, hence the second expansion.
+# Running them. Other build files add to SYSTEM_TEST_NEEDS, and to TEST_PROGRAMS, which run once and not in each lane
+# setting. Some come later, hence the second expansion.
 
 .SECONDEXPANSION:
-test: $(UNIT_TESTS) $(SYSTEM_TEST_NEEDS) $(MINILM) $$(CUDA_DOUBLE) $$(CUDA_DOUBLE_TEST) $$(PYTHON_TEST)
-	@tests/run $(BUILD) $(PYTHON_TEST) $(UNIT_TESTS) $(CUDA_DOUBLE_TEST)
+test-programs: $$(TEST_PROGRAMS) $(UNIT_TESTS) $$(SYSTEM_TEST_NEEDS) $(MINILM) $$(CUDA_DOUBLE)
 
-test-gpu: $(SYSTEM_TEST_NEEDS) $(MINILM)
+test: test-programs
+	@tests/run $(BUILD) $(TEST_PROGRAMS) $(UNIT_TESTS)
+
+test-gpu: $$(SYSTEM_TEST_NEEDS) $(MINILM)
 	@tests/run --gpu $(BUILD)
 
-gpu-bundle: $(SYSTEM_TEST_NEEDS) python
+gpu-bundle: $$(SYSTEM_TEST_NEEDS) python
 	@tests/support/bundle $(BUILD) $(LIBRARIES) $(BUILD)/gpu-bundle

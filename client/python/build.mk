@@ -4,7 +4,7 @@ TEST_PYTHON := $(DEPS)/python/bin/python
 
 # The tests' interpreter brings its own headers, so they need none from the system.
 ifndef PYTHON_FOR_BUILD
-ifneq ($(filter test test-python,$(MAKECMDGOALS)),)
+ifneq ($(filter test test-programs test-python,$(MAKECMDGOALS)),)
 PYTHON_FOR_BUILD := $(TEST_PYTHON)
 PYTHON_READY := $(DEPS)/python.installed
 else

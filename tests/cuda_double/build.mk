@@ -1,5 +1,6 @@
 CUDA_DOUBLE := $(BUILD)/tests/cuda_double/libcuda.so.1
 CUDA_DOUBLE_TEST := $(BUILD)/tests/cuda_double_test
+TEST_PROGRAMS += $(CUDA_DOUBLE_TEST)
 
 # Never unloaded, because its streams are threads.
 $(CUDA_DOUBLE): private LDLIBS = -lm \

@@ -4,4 +4,4 @@ ORT_SHIM := $(BUILD)/tests/plugins/ort_shim.so
 $(ORT_SHIM): $(call objects,tests/ort_shim/*.c) $(SHARED_ARCHIVE)
 	$(link_shared_object)
 
-test test-gpu gpu-bundle: $(ORT_SHIM)
+SYSTEM_TEST_NEEDS += $(ORT_SHIM)

@@ -1,6 +1,7 @@
 # make test-python [PYTEST='-k NAME']. `make test` runs the same program.
 
 PYTHON_TEST := $(BUILD)/tests/python_test
+TEST_PROGRAMS := $(PYTHON_TEST) $(TEST_PROGRAMS) # first, since it takes the longest
 
 # Python would have to be started with the sanitizer's runtime, as docs/python.md shows.
 ifdef SANITIZE

@@ -1,6 +1,7 @@
 """Installs one group of dependencies.txt into a private folder: install.py FOLDER GROUP.
 
-PyPI's packages go to the interpreter that runs it, and conda-forge's to FOLDER/GROUP.
+conda-forge's packages go to FOLDER/GROUP. PyPI's go to the interpreter there, if the group has one, and
+otherwise to the one that runs this.
 """
 
 import asyncio
@@ -19,10 +20,19 @@ def pins(group: str, source: str) -> list[list[str]]:
     return [row[2:] for row in rows if row[:2] == [group, source]]
 
 
-def install_from_pypi(group: str) -> None:
-    if wanted := ["==".join(pin) for pin in pins(group, "pypi")]:
-        options = ["--quiet", "--disable-pip-version-check"]
-        subprocess.run([sys.executable, "-m", "pip", "install", *options, *wanted], check=True)
+def interpreter_with_pip(prefix: Path) -> str:
+    python = prefix / "bin/python"
+    if not python.exists():
+        return sys.executable
+    subprocess.run([python, "-m", "ensurepip"], check=True, stdout=subprocess.DEVNULL)
+    return str(python)
+
+
+def install_from_pypi(group: str, prefix: Path) -> None:
+    for source, options in ("pypi", []), ("pypi-alone", ["--no-deps"]):
+        if wanted := ["==".join(pin) for pin in pins(group, source)]:
+            pip = [interpreter_with_pip(prefix), "-m", "pip", "--quiet", "--disable-pip-version-check"]
+            subprocess.run([*pip, "install", "--no-compile", *options, *wanted], check=True)
 
 
 async def install_from_conda_forge(group: str, prefix: Path) -> None:
@@ -54,8 +64,8 @@ def keep_licences(prefix: Path) -> None:
 def main() -> None:
     folder, group = Path(sys.argv[1]).resolve(), sys.argv[2]
     print(f"Installing the {group} group into {folder}", flush=True)
-    install_from_pypi(group)
     asyncio.run(install_from_conda_forge(group, folder / group))
+    install_from_pypi(group, folder / group)
     # rattler's threads sometimes crash the interpreter as it shuts down.
     os._exit(0)
 
