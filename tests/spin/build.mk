@@ -1,0 +1,22 @@
+# make model-check [THOROUGH=1] [SPIN=PROGRAM]: see docs/hardening.md.
+
+# Neither PyPI nor conda-forge has this Spin, so it comes from Debian or Ubuntu.
+PINNED_SPIN := $(DEPS)/spin/usr/bin/spin
+SPIN ?= $(PINNED_SPIN)
+SPIN_MODELS := hand_over wake_up
+SPIN_BUILD := $(BUILD)/spin$(if $(THOROUGH),-thorough)
+
+$(PINNED_SPIN): $(DEPS)/spin.pins
+	tests/spin/install $(DEPS)/spin $$(awk '{print $$3, $$4}' $<)
+	@touch $@
+
+$(SPIN_BUILD)/%/verifier: tests/spin/%.pml tests/spin/memory.pml $(filter $(PINNED_SPIN),$(SPIN))
+	@mkdir -p $(@D) && cp $(filter %.pml,$^) $(@D)
+	@cd $(@D) && $(if $(findstring /,$(SPIN)),$(abspath $(SPIN)),$(SPIN)) $(if $(THOROUGH),-DTHOROUGH) -a $*.pml
+	@$(CC) $(if $(THOROUGH),-O2,-O0) -w -DSAFETY -DNOFAIR -o $@ $(@D)/pan.c
+
+.PHONY: model-check
+model-check: $(addprefix model-check/,$(SPIN_MODELS))
+
+model-check/%: $(SPIN_BUILD)/%/verifier
+	@tests/spin/check $< tests/spin/$*.pml
