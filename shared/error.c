@@ -33,7 +33,7 @@ static const char *const names[] = {
     [IMUX_REPLACED] = "replaced",
 };
 
-static bool status_is_known(imux_status status)
+bool status_is_known(imux_status status)
 {
     return (size_t)status < sizeof names / sizeof *names;
 }
