@@ -12,6 +12,8 @@ CFLAGS ?= $(if $(SANITIZE),-O1 -g1,-O2 -g)
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
+# Without cached bytecode, each import of PyTorch takes three times as long.
+unexport PYTHONDONTWRITEBYTECODE
 MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 
 # Dependencies

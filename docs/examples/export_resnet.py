@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from torchvision.models import ResNet18_Weights, resnet18  # type: ignore[import-untyped]
 
 
-class Classifier(torch.nn.Module):
+class Classifier(torch.nn.Module):  # type: ignore[misc]
     """Normalises inside the model, so that a camera sends its bytes as they are."""
 
     def __init__(self, weights: Path) -> None:

@@ -20,7 +20,7 @@ $(DEPS)/models/resnet18.pt2: $(DEPS)/models/resnet18.safetensors
 $(DEPS)/models/%.pt2: tests/models/torch_models.py client/python/infermux/_export.py $(DEPS)/python.installed \
 		| $(PACKAGE_FILES) $(EXTENSION)
 	@mkdir -p $(@D)
-	PYTHONPATH=$(BUILD)/python $(TEST_PYTHON) -B -W ignore $< $@
+	PYTHONPATH=$(BUILD)/python $(TEST_PYTHON) -W ignore $< $@
 
 $(TORCH_PACKAGES): $(BUILD)/tests/models/%: $(DEPS)/models/%
 	@mkdir -p $(@D) && ln -sfr $< $@
