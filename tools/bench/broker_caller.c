@@ -31,10 +31,15 @@ static imux_status prepare_request(const struct setting *setting, size_t turn, i
     return IMUX_OK;
 }
 
+static imux_status connect_broker(const struct setting *setting, imux_error *error)
+{
+    return imux_connect(&(imux_options){.socket = setting->endpoint->socket}, BROKER_TIMEOUT_MS, &client,
+                        error);
+}
+
 static imux_status open_broker(const struct setting *setting, imux_error *error)
 {
-    TRY(imux_connect(&(imux_options){.socket = setting->endpoint->socket}, BROKER_TIMEOUT_MS, &client,
-                     error));
+    TRY(connect_broker(setting, error));
     if (setting->options->memory == IMUX_DEVICE)
         TRY(memory_use_gpu(report_text(setting->endpoint->status, "device.uuid"), error));
     turn_count = setting->turn_count;
@@ -49,14 +54,15 @@ static imux_status call_broker(size_t turn, imux_error *error)
     return imux_infer(client, &requests[turn], IMUX_FOREVER, &result, error);
 }
 
-static imux_status get_outputs(const imux_tensor **outputs, imux_error *error)
+static imux_status get_outputs(size_t turn, const imux_tensor **outputs, imux_error *error)
 {
-    (void)error;
+    (void)turn, (void)error;
     *outputs = result->outputs;
     return IMUX_OK;
 }
 
-const struct caller broker_caller = {.open = open_broker, .call = call_broker, .outputs = get_outputs};
+const struct caller broker_caller = {
+    .connect = connect_broker, .open = open_broker, .call = call_broker, .outputs = get_outputs};
 
 static imux_status collect(imux_error *error)
 {

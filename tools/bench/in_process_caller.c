@@ -67,9 +67,9 @@ static imux_status call_in_process(size_t turn, imux_error *error)
     return memory_synchronize(error);
 }
 
-static imux_status get_outputs(const imux_tensor **outputs, imux_error *error)
+static imux_status get_outputs(size_t turn, const imux_tensor **outputs, imux_error *error)
 {
-    (void)error;
+    (void)turn, (void)error;
     *outputs = needs_transfers ? caller_outputs : latest_outputs;
     return IMUX_OK;
 }

@@ -27,7 +27,8 @@ static imux_status explain(const struct setting *setting, imux_status status, im
     if (status != IMUX_OK)
         error_add_context(error, "%s%s%s%s, clients %zu, input bytes %zu",
                           setting->in_python ? "Python, " : "", setting->endpoint ? "lane " : "",
-                          results_lane(setting), setting->endpoint ? "" : " (which --broker-only leaves out)",
+                          results_lane(setting),
+                          setting_is_served(setting) ? "" : " (which --broker-only leaves out)",
                           setting->clients, setting_input_size(setting));
     return status;
 }
@@ -55,6 +56,26 @@ static imux_status plan_brokers(struct plan *plan, struct series next, imux_erro
     return IMUX_OK;
 }
 
+static imux_status plan_servers(struct plan *plan, struct series next, imux_error *error)
+{
+    for (size_t i = 0; i < plan->options.server_count; i++) {
+        next.setting.server = &plan->options.servers[i];
+        if (next.setting.in_python == (next.setting.server->via >= VIA_PYTHON_HTTP))
+            TRY(add_series(plan, &next, NULL, error));
+    }
+    return IMUX_OK;
+}
+
+static imux_status plan_served(struct plan *plan, struct series next, imux_error *error)
+{
+    for (size_t i = 0; i < plan->options.idle_clients.count; i++) {
+        next.setting.idle_clients = plan->options.idle_clients.items[i];
+        TRY(plan_brokers(plan, next, error));
+        TRY(plan_servers(plan, next, error));
+    }
+    return IMUX_OK;
+}
+
 /* Python has no way to call a plugin. */
 static bool runs_in_process(const struct plan *plan, bool in_python)
 {
@@ -72,7 +93,7 @@ static imux_status plan_language(struct plan *plan, const struct series *first, 
         next.setting.clients = copies.setting.clients = plan->options.clients.items[i];
         if (in_process && plan->options.copies)
             TRY(add_series(plan, &copies, &next.copies, error));
-        TRY(plan_brokers(plan, next, error));
+        TRY(plan_served(plan, next, error));
     }
     return IMUX_OK;
 }
@@ -83,9 +104,8 @@ static imux_status plan_step(struct plan *plan, struct size_step *step, size_t s
     for (size_t turn = 0; turn < options->lengths.count; turn++)
         TRY(workload_init(&step->workloads[turn], plan->subject.signature, options,
                           options->lengths.items[turn], size, error));
-    struct series first = {
-        .setting = {options, &plan->subject, step->workloads, options->lengths.count, .clients = 1},
-        .reference = &step->reference};
+    struct series first = {.setting = {options, &plan->subject, step->workloads, options->lengths.count,
+                                       &step->reference, .clients = 1}};
     if (!options->broker_only) {
         imux_status status =
             trial_find_reference(&first.setting, &step->reference, &step->in_process_resident, error);
@@ -102,7 +122,7 @@ static imux_status watch_idle_brokers(const struct plan *plan, json_t *results, 
     const struct size_step *step = &plan->steps[0];
     for (size_t i = 0; i < plan->series_count; i++) {
         const struct setting *setting = &plan->series[i].setting;
-        if (!setting->endpoint || setting->in_python || setting->flooded ||
+        if (!setting->endpoint || setting->in_python || setting->flooded || setting->idle_clients ||
             setting->workloads != step->workloads)
             continue;
         struct footprint footprint;
@@ -117,8 +137,7 @@ static imux_status time_series(struct plan *plan, json_t *results, imux_error *e
 {
     for (int64_t repeat = 0; repeat < plan->options.repeats; repeat++)
         for (struct series *series = plan->series; series < plan->series + plan->series_count; series++) {
-            imux_status status =
-                trial_time(&series->setting, series->reference, &series->timings[repeat], error);
+            imux_status status = trial_time(&series->setting, &series->timings[repeat], error);
             TRY(explain(&series->setting, status, error));
         }
     for (size_t i = 0; i < plan->series_count; i++)
@@ -132,11 +151,10 @@ static imux_status measure(struct plan *plan, json_t **results, imux_error *erro
     for (size_t i = 0; i < plan->options.sizes.count; i++)
         TRY(plan_step(plan, &plan->steps[i], plan->options.sizes.items[i], error));
     *results = results_create(&plan->options, &plan->subject);
-    /* Somebody else's broker may hold other models, and serve other clients. */
-    if (!plan->options.socket)
+    if (plan->options.footprint)
         TRY(watch_idle_brokers(plan, *results, error));
     if (plan->options.python)
-        TRY(python_start(plan->options.python, runs_in_process(plan, true), error));
+        TRY(python_start(&plan->options, runs_in_process(plan, true), error));
     return time_series(plan, *results, error);
 }
 

@@ -18,6 +18,20 @@ struct named_shape {
 /* As infermuxd's --lane takes them; ends with NULL. */
 extern const char *const lane_names[];
 
+/* How a server is called. The last two are tritonclient's, from Python, with shared memory. */
+enum via { VIA_BODY, VIA_SHARED_MEMORY, VIA_PYTHON_HTTP, VIA_PYTHON_GRPC };
+
+/* Ends with NULL. */
+extern const char *const via_names[];
+
+/* One that speaks the Open Inference Protocol, serves the same model, and is running already. */
+struct server {
+    const char *label, *model;
+    const char *address, *grpc_address; /* HOST:PORT */
+    enum via via;
+    struct values pids;
+};
+
 struct options {
     const char *model;                          /* a file, or with `socket` a name */
     const char *socket;                         /* NULL for brokers of the benchmark's own */
@@ -25,7 +39,9 @@ struct options {
     const char *broker_options[MAX_VALUES / 2]; /* each is a command line, for a broker in each lane */
     size_t broker_options_count;
     const char *python; /* the interpreter, or NULL for C alone */
-    struct values clients;
+    struct server servers[MAX_VALUES];
+    size_t server_count;
+    struct values clients, idle_clients;
     struct values sizes;   /* input bytes; 0 leaves the shapes as they are */
     struct values lengths; /* of a dimension, taken in turn; 0 leaves the shapes as they are */
     struct named_shape shapes[IMUX_MAX_TENSORS];
@@ -34,7 +50,7 @@ struct options {
     double seconds;
     int64_t repeats;
     imux_memory memory;
-    bool copy, copies, flood, broker_only, json;
+    bool copy, copies, flood, footprint, broker_only, json;
 };
 
 /* Exits after --help, --version or a mistake. The strings point into `argv`. */

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -22,45 +23,66 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 extern const char python_script[] __attribute__((visibility("hidden")));
 
-static pid_t server;
+static pid_t interpreter;
 static int door; /* takes one end of each new channel to the interpreter */
 
 static int channel;
+static pid_t peer;
+static bool uses_tritonclient;
 static imux_tensor outputs[IMUX_MAX_TENSORS];
 static size_t output_count;
 
 /* The interpreter */
 
-static _Noreturn void run_server(int its_door, const char *interpreter, bool needs_onnxruntime)
+static const char *tritonclient_module(const struct server *server)
 {
+    return server->via == VIA_PYTHON_GRPC ? "tritonclient.grpc" : "tritonclient.http";
+}
+
+static _Noreturn void run_interpreter(int its_door, const struct options *options, bool needs_onnxruntime)
+{
+    const char *command[5 + MAX_VALUES] = {options->python, "-c", python_script}, **module = command + 3;
+    if (needs_onnxruntime)
+        *module++ = "onnxruntime";
+    for (const struct server *each = options->servers; each < options->servers + options->server_count;
+         each++)
+        if (each->via >= VIA_PYTHON_HTTP)
+            *module++ = tritonclient_module(each);
     dup2(its_door, STDIN_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO);
     setenv("ORT_DISABLE_TELEMETRY", "1", 1);
-    execlp(interpreter, interpreter, "-c", python_script, needs_onnxruntime ? "onnxruntime" : NULL, NULL);
-    log_line("cannot run '%s': %m", interpreter);
+    execvp(command[0], (char *const *)command);
+    log_line("cannot run '%s': %m", command[0]);
     _exit(EXIT_FAILURE);
 }
 
-imux_status python_start(const char *interpreter, bool needs_onnxruntime, imux_error *error)
+imux_status python_start(const struct options *options, bool needs_onnxruntime, imux_error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return error_from_errno(error, "cannot make a channel to Python");
-    imux_status status = process_fork(SIGKILL, &server, error);
-    if (status == IMUX_OK && server == 0)
-        run_server(ends[1], interpreter, needs_onnxruntime);
+    imux_status status = process_fork(SIGKILL, &interpreter, error);
+    if (status == IMUX_OK && interpreter == 0)
+        run_interpreter(ends[1], options, needs_onnxruntime);
     close(ends[1]);
     door = ends[0];
     if (status == IMUX_OK && recv(door, &(char){0}, 1, 0) != 1)
-        return error_set(error, IMUX_UNAVAILABLE, "--python needs an interpreter that can import infermux%s",
-                         needs_onnxruntime ? " and onnxruntime" : "");
+        return error_set(error, IMUX_UNAVAILABLE,
+                         "--python needs an interpreter that can import infermux%s%s",
+                         needs_onnxruntime ? " and onnxruntime" : "",
+                         options->server_count ? ", and tritonclient for via=python-*" : "");
     return status;
+}
+
+pid_t python_interpreter(void)
+{
+    return interpreter;
 }
 
 void python_stop(void)
 {
-    if (server && kill(server, SIGKILL) == 0)
-        process_reap(server);
+    if (interpreter && kill(interpreter, SIGKILL) == 0)
+        process_reap(interpreter);
 }
 
 /* Messages */
@@ -107,13 +129,14 @@ static imux_status command(const char *method, json_t *arguments, const imux_ten
                            imux_error *error)
 {
     static imux_tensor complaint;
-    char text[4 * PATH_MAX];
     json_t *message = json_pack("[so]", method, arguments);
-    size_t size = json_dumpb(message, text, sizeof text, 0);
+    char *text = json_dumps(message, 0);
     json_decref(message);
-    if (size == 0 || size > sizeof text)
-        return error_set(error, IMUX_INVALID_ARGUMENT, "a name or a path is too long, or is not UTF-8");
-    TRY(send_block(text, size, error));
+    if (!text)
+        return error_set(error, IMUX_INVALID_ARGUMENT, "a name or a path is not UTF-8");
+    imux_status status = send_block(text, strlen(text), error);
+    free(text);
+    TRY(status);
     if (attachment)
         TRY(send_block(attachment->data, attachment->size, error));
     TRY(receive_block(&complaint, error));
@@ -130,11 +153,10 @@ static imux_status add_input(size_t turn, const imux_tensor *input, imux_error *
     filled.dtype = input->dtype;
     TRY(memory_resize(&filled, input->size, error));
     TRY(memory_fill(&filled, error));
-    json_t *shape = json_array();
-    for (uint32_t axis = 0; axis < input->rank; axis++)
-        json_array_append_new(shape, json_integer(input->shape[axis]));
-    return command("add_input", json_pack("[isso]", (int)turn, input->name, dtype_name(input->dtype), shape),
-                   &filled, error);
+    return command(
+        "add_input",
+        json_pack("[isso]", (int)turn, input->name, dtype_name(input->dtype), workload_shape(input)), &filled,
+        error);
 }
 
 static imux_status choose_model(const struct setting *setting, imux_error *error)
@@ -161,12 +183,27 @@ static imux_status open_channel(imux_error *error)
     }
     close(ends[1]);
     channel = ends[0];
-    return IMUX_OK;
+    return receive_exactly(&peer, sizeof peer, error);
+}
+
+/* The tensors lie in server_caller's region, so Python only has to name them. */
+static imux_status open_tritonclient(const struct setting *setting, imux_error *error)
+{
+    const struct server *server = setting->server;
+    const char *address = server->via == VIA_PYTHON_GRPC ? server->grpc_address : server->address;
+    uses_tritonclient = true;
+    TRY(server_caller.open(setting, error));
+    return command(
+        "use_tritonclient",
+        json_pack("[sssO]", tritonclient_module(server), address, server->model, server_requests()), NULL,
+        error);
 }
 
 static imux_status open_python(const struct setting *setting, imux_error *error)
 {
     TRY(open_channel(error));
+    if (setting->server)
+        return open_tritonclient(setting, error);
     output_count = setting->subject->signature->output_count;
     TRY(choose_model(setting, error));
     for (size_t turn = 0; turn < setting->turn_count; turn++)
@@ -180,8 +217,10 @@ static imux_status call_python(size_t turn, imux_error *error)
     return command("call", json_pack("[i]", (int)turn), NULL, error);
 }
 
-static imux_status fetch_outputs(const imux_tensor **tensors, imux_error *error)
+static imux_status fetch_outputs(size_t turn, const imux_tensor **tensors, imux_error *error)
 {
+    if (uses_tritonclient)
+        return server_caller.outputs(turn, tensors, error);
     TRY(command("outputs", json_array(), NULL, error));
     for (size_t i = 0; i < output_count; i++)
         TRY(receive_block(&outputs[i], error));
@@ -208,6 +247,18 @@ static void close_python(void)
 {
     shutdown(channel, SHUT_WR);
     recv(channel, &(char){0}, 1, 0);
+    if (uses_tritonclient)
+        server_caller.close();
 }
 
-const struct caller python_caller = {open_python, call_python, fetch_outputs, repeat_in_python, close_python};
+static pid_t python_process(void)
+{
+    return peer;
+}
+
+const struct caller python_caller = {.open = open_python,
+                                     .call = call_python,
+                                     .outputs = fetch_outputs,
+                                     .repeat = repeat_in_python,
+                                     .close = close_python,
+                                     .process = python_process};

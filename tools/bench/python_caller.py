@@ -1,8 +1,9 @@
 """The Python side of python_caller.c, which runs it with -c. Its arguments are modules to import beforehand.
 
 Standard input is a socket that brings a channel for each measuring process, which gets a fork of its own.
-A channel carries blocks: a 64-bit size, and that many bytes. A command is a block of JSON that names a method
-of Caller and its arguments. The reply is a block with the error, if any, and then the method's own blocks.
+A channel carries the fork's pid, and then blocks: a 64-bit size, and that many bytes. A command is a block of
+JSON that names a method of Caller and its arguments. The reply is a block with the error, if any, and then
+the method's own blocks.
 """
 
 import importlib
@@ -60,6 +61,28 @@ class Caller:
         self.run = partial(client.infer, model) if copy else partial(client.infer, model, returns="views")
         self.allocate = np.empty if copy else client.empty
 
+    def use_tritonclient(self, module: str, address: str, model: str, requests: list[dict[str, Any]]) -> None:
+        """Takes each turn's request in the protocol's JSON, and builds tritonclient's objects once."""
+        library = sys.modules[module]
+
+        def placed(tensor: Any, parameters: dict[str, Any]) -> Any:
+            tensor.set_shared_memory(
+                *(parameters[f"shared_memory_{key}"] for key in ("region", "byte_size", "offset"))
+            )
+            return tensor
+
+        for turn, request in enumerate(requests):
+            self.turns[turn]["inputs"] = [
+                placed(library.InferInput(each["name"], each["shape"], each["datatype"]), each["parameters"])
+                for each in request["inputs"]
+            ]
+            self.turns[turn]["outputs"] = [
+                placed(library.InferRequestedOutput(each["name"]), each["parameters"])
+                for each in request["outputs"]
+            ]
+        infer = library.InferenceServerClient(address).infer
+        self.run = lambda tensors: infer(model, **tensors)
+
     def add_input(self, turn: int, name: str, dtype: str, shape: list[int]) -> None:
         values = np.frombuffer(self.receive(), dtype).reshape(shape)
         self.turns[turn][name] = self.allocate(values.shape, dtype)
@@ -93,6 +116,7 @@ class Caller:
 
 def serve_channel(descriptor: int) -> NoReturn:
     try:
+        os.write(descriptor, struct.pack("=i", os.getpid()))
         Caller(socket.socket(fileno=os.dup(descriptor))).serve()
     finally:
         # This closes `descriptor` last of all, which tells the other side that nothing is left running.

@@ -74,7 +74,7 @@ static imux_status observe(struct reference *reference, const imux_signature *si
 {
     const imux_tensor *outputs;
     TRY(in_process_caller.call(turn, error));
-    TRY(in_process_caller.outputs(&outputs, error));
+    TRY(in_process_caller.outputs(turn, &outputs, error));
     for (size_t i = 0; i < signature->output_count; i++) {
         struct kept_output *kept = &reference->outputs[turn][i];
         enum likeness likeness = EQUAL;

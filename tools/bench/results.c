@@ -41,6 +41,8 @@ static json_t *spread_of(double *values, size_t count)
 
 const char *results_lane(const struct setting *setting)
 {
+    if (setting->server)
+        return setting->server->label;
     if (!setting->endpoint)
         return setting->copies ? "per-process" : "in-process";
     return report_text(setting->endpoint->status, "lane");
@@ -50,6 +52,8 @@ static json_t *row_of(const struct setting *setting)
 {
     const char *options =
         setting->endpoint && setting->endpoint->options[0] ? setting->endpoint->options : NULL;
+    if (setting->server)
+        options = via_names[setting->server->via];
     char escaped[PATH_MAX];
     text_escape(escaped, sizeof escaped, options ? options : "");
     return json_pack("{ss ss? sI}", "lane", results_lane(setting), "options", options ? escaped : NULL,
@@ -63,7 +67,7 @@ static const char *comparison_of(const struct series *series)
     bool rounded = false;
     for (size_t turn = 0; turn < setting->turn_count; turn++)
         for (size_t i = 0; i < count; i++)
-            known += series->reference->outputs[turn][i].known;
+            known += setting->reference->outputs[turn][i].known;
     for (int64_t i = 0; i < setting->options->repeats; i++)
         rounded |= series->timings[i].rounded;
     if (known == count * setting->turn_count)
@@ -114,6 +118,17 @@ static double run_time_of(const struct series *series, size_t repeat)
     return series->setting.endpoint ? series->timings[repeat].run_time : NAN;
 }
 
+/* A flood's requests are not counted while the clients warm up. */
+static double cpu_time_of(const struct series *series, size_t repeat)
+{
+    return series->setting.flooded ? NAN : series->timings[repeat].cpu_time;
+}
+
+static double memory_of(const struct series *series, size_t repeat)
+{
+    return series->timings[repeat].memory;
+}
+
 static void add_figure(json_t *row, const char *key, const struct series *series, figure_of *figure)
 {
     double values[MAX_REPEATS] = {0};
@@ -129,10 +144,15 @@ void results_add_series(json_t *results, const struct series *series)
     json_t *row = row_of(setting);
     json_object_set_new(row, "language", json_string(setting->in_python ? "Python" : "C"));
     json_object_set_new(row, "input_bytes", json_integer((json_int_t)setting_input_size(setting)));
+    json_object_set_new(row, "idle_clients",
+                        setting->idle_clients ? json_integer((json_int_t)setting->idle_clients)
+                                              : json_null());
     add_figure(row, "p50_us", series, p50_of);
     add_figure(row, "p99_us", series, p99_of);
     add_figure(row, "overhead_us", series, overhead_of);
     add_figure(row, "requests_per_second", series, throughput_of);
+    add_figure(row, "cpu_us", series, cpu_time_of);
+    add_figure(row, "memory_bytes", series, memory_of);
     add_figure(row, "gain", series, gain_of);
     add_figure(row, "flood_requests_per_second", series, flood_of);
     add_figure(row, "batch_size", series, batch_size_of);
@@ -176,12 +196,15 @@ static const struct column timing_columns[] = {
     {"LANE", "lane", format_plain},
     {"OPTIONS", "options", format_plain},
     {"CLIENTS", "clients", format_plain},
+    {"IDLE", "idle_clients", format_plain},
     {"P50 us", "p50_us.median", format_figure},
     {"(RANGE)", "p50_us", format_range},
     {"P99 us", "p99_us.median", format_figure},
     {"OVERHEAD us", "overhead_us.median", format_figure},
     {"REQUESTS/s", "requests_per_second.median", format_figure},
     {"(RANGE)", "requests_per_second", format_range},
+    {"CPU us", "cpu_us.median", format_figure},
+    {"MEMORY", "memory_bytes.median", format_size},
     {"GAIN", "gain.median", format_figure},
     {"FLOOD/s", "flood_requests_per_second.median", format_figure},
     {"BATCH", "batch_size.median", format_figure},

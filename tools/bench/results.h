@@ -6,13 +6,12 @@
 /* One setting's repeated measurements. */
 struct series {
     struct setting setting;
-    const struct reference *reference;
-    /* A broker's series is set beside these, with the same workloads and language. Either may be NULL. */
+    /* A served series is set beside these, with the same workloads and language. Either may be NULL. */
     const struct series *in_process, *copies;
     struct timing timings[MAX_REPEATS];
 };
 
-/* "auto", "nng", "in-process" or "per-process". */
+/* "auto", "nng", "in-process", "per-process" or a server's label. */
 const char *results_lane(const struct setting *setting);
 
 /* Pass the result to json_decref. */

@@ -8,12 +8,14 @@ struct span {
     int64_t first_start, last_end;
 };
 
-/* Calls that begin before `start` only warm up. They go on until `end`, and one at least is counted. */
+/* Calls go on until `end`. Those that begin before `start` are left out of `latency`, which gets one at
+ * least. */
 struct schedule {
     int64_t start, end;
     int64_t due, period; /* of the next call, and between calls; a period of 0 is back to back */
     size_t turn;         /* of the next call; it grows without wrapping around */
-    struct span span;    /* of the counted calls; `first_start` begins as NEVER */
+    uint64_t call_count;
+    struct span span; /* of all calls */
     struct latency latency;
 };
 
@@ -21,10 +23,9 @@ static inline void schedule_record(struct schedule *schedule, int64_t before, in
 {
     schedule->due += schedule->period;
     schedule->turn++;
-    schedule->span.last_end = after;
-    if (before < schedule->start)
-        return;
-    latency_record(&schedule->latency, after - before);
-    if (schedule->span.first_start == NEVER)
+    if (schedule->call_count++ == 0)
         schedule->span.first_start = before;
+    schedule->span.last_end = after;
+    if (before >= schedule->start)
+        latency_record(&schedule->latency, after - before);
 }

@@ -78,6 +78,15 @@ static imux_status describe(struct subject *subject, imux_error *error)
     return report_fetch_model(socket, subject->name, BROKER_TIMEOUT_MS, &subject->model, error);
 }
 
+static void note_processes(struct endpoint *endpoint)
+{
+    for (const char *const *key = (const char *const[]){"pid", "supervisor_pid", NULL}; *key; key++) {
+        json_int_t pid = json_integer_value(report_get(endpoint->status, *key));
+        if (pid)
+            endpoint->pids.items[endpoint->pids.count++] = pid;
+    }
+}
+
 imux_status subject_open(struct subject *subject, const struct options *options, imux_error *error)
 {
     *subject = (struct subject){.endpoint_count = 0};
@@ -89,6 +98,8 @@ imux_status subject_open(struct subject *subject, const struct options *options,
     for (size_t i = 0; i < subject->endpoint_count; i++) {
         struct endpoint *endpoint = &subject->endpoints[i];
         TRY(report_fetch(endpoint->socket, "status", BROKER_TIMEOUT_MS, &endpoint->status, error));
+        if (!options->socket)
+            note_processes(endpoint);
     }
     if (options->memory == IMUX_DEVICE && !report_text(subject->endpoints[0].status, "device.uuid"))
         return error_set(error, IMUX_UNSUPPORTED, "--memory device needs a broker that has a GPU");

@@ -12,6 +12,7 @@ struct endpoint {
     const char *options; /* from the command line; empty if none */
     json_t *status;      /* the broker's report */
     struct private_broker own;
+    struct values pids; /* none unless it is our own: another's may be in another namespace */
 };
 
 struct subject {

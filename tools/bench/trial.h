@@ -8,7 +8,9 @@ struct timing {
     double throughput; /* requests a second, of all clients */
     double flood_throughput;
     double batch_size, run_time; /* the broker's means: requests, and microseconds */
-    bool rounded;                /* an output was close to the reference, but not equal */
+    /* Of the clients and their server together; NAN if the server's processes are unknown. */
+    double cpu_time, memory; /* microseconds a request, and bytes */
+    bool rounded;            /* an output was close to the reference, but not equal */
 };
 
 /* Calls the model in-process, a few times. `*resident` is that process's memory afterwards, in bytes. */
@@ -16,8 +18,7 @@ imux_status trial_find_reference(const struct setting *setting, struct reference
                                  int64_t *resident, imux_error *error);
 
 /* Fails if a client's first or last outputs differ from the reference. */
-imux_status trial_time(const struct setting *setting, const struct reference *reference,
-                       struct timing *timing, imux_error *error);
+imux_status trial_time(const struct setting *setting, struct timing *timing, imux_error *error);
 
 struct footprint {
     double cpu_percent; /* of one core */

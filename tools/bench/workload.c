@@ -157,6 +157,14 @@ imux_status workload_init(struct workload *workload, const imux_signature *signa
     return add_up_sizes(workload, error);
 }
 
+json_t *workload_shape(const imux_tensor *input)
+{
+    json_t *shape = json_array();
+    for (uint32_t axis = 0; axis < input->rank; axis++)
+        json_array_append_new(shape, json_integer(input->shape[axis]));
+    return shape;
+}
+
 /* Floats of 16 bits and more vary from 1/8 to 1/2. A byte of a narrower type holds equal elements. */
 static uint64_t value_bits(imux_dtype dtype, size_t index)
 {

@@ -1,6 +1,8 @@
 /* The inputs of a request that a measurement repeats. */
 #pragma once
 
+#include <jansson.h>
+
 #include "tools/bench/options.h"
 
 struct workload {
@@ -16,6 +18,9 @@ struct workload {
  */
 imux_status workload_init(struct workload *workload, const imux_signature *signature,
                           const struct options *options, int64_t length, size_t size, imux_error *error);
+
+/* A new JSON array. */
+json_t *workload_shape(const imux_tensor *input);
 
 /* Writes values that real models accept into host memory: floats between 0 and 1, and integer ones. */
 void workload_fill(imux_dtype dtype, void *data, size_t size);

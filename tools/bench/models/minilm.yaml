@@ -1,4 +1,4 @@
-# `make bench-scheduling` copies this beside the model.
+# `make bench` copies this beside the model.
 models:
   - path: minilm.onnx
     pad:

@@ -1,0 +1,108 @@
+"""Runs one case: finds Triton's best settings in a short trial, and then times all contenders together."""
+
+import json
+import shlex
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import processes, triton
+from .cases import Case
+from .processes import Server
+from .rows import (
+    COPIES,
+    GATEWAY,
+    IN_PROCESS,
+    INFERMUX,
+    TRITON,
+    TRITON_HTTP,
+    Row,
+    best,
+    by_conditions,
+    ranked,
+)
+
+REPEATS = 3
+# A short trial may misjudge two settings that are close, so the runner-up goes on as well.
+FINALISTS = {"shm": 2, "body": 1}
+
+
+def contender_of(case: Case, row: Row) -> Row:
+    lane, options = row["lane"], row["options"]
+    if lane in ("in-process", "per-process"):
+        contender, setting = IN_PROCESS if lane == "in-process" else COPIES, ""
+    elif lane in ("auto", "nng"):
+        contender, setting = f"{INFERMUX} {options or ''}".strip(), ""
+    elif lane == "gateway":
+        contender, setting = GATEWAY, case.gateway or ""
+    else:
+        contender, setting = TRITON_HTTP if options == "body" else TRITON, lane
+    return {"case": case.name, "contender": contender, "setting": setting}
+
+
+def keep_best_triton(rows: list[Row]) -> list[Row]:
+    kept = [
+        best(group, contender, language=language)
+        for group in by_conditions(rows)
+        for contender, language in ((TRITON, "C"), (TRITON, "Python"), (TRITON_HTTP, "C"))
+    ]
+    return [row for row in rows if row["contender"] not in (TRITON, TRITON_HTTP) or row in kept]
+
+
+@dataclass
+class Bench:
+    build: Path
+    triton_version: str | None = None
+
+    def model(self, case: Case) -> Path:
+        return self.build / "bench" / case.model
+
+    def command(self, case: Case, *options: str) -> list[str]:
+        shape = [f"--clients={case.clients}", *([f"--rate={case.rate}"] if case.rate else []), *case.inputs]
+        return [f"{self.build}/bin/infermux-bench", "--lanes=auto", *shape, *options, str(self.model(case))]
+
+    def rows(self, case: Case, *options: str) -> list[Row]:
+        found = json.loads(processes.output_of(*self.command(case, "--json", *options)))["rows"]
+        return [row | contender_of(case, row) for row in found]
+
+    def signature(self, case: Case) -> dict[str, Any]:
+        model = self.model(case)
+        with processes.broker(
+            self.build, f"--config={model}" if model.suffix == ".yaml" else model
+        ) as broker:
+            return dict(broker.report("models")[0])
+
+    def tune_triton(self, case: Case, stack: ExitStack) -> list[str]:
+        """Gives the --server options of the best settings, whose servers it leaves running."""
+        signature, vias = self.signature(case), ["shm", *["body"] * (case.gateway is not None)]
+        servers: dict[str, tuple[Server, ExitStack]] = {}
+        for setting in triton.candidates(case):
+            own = stack.enter_context(ExitStack())
+            servers[str(setting)] = own.enter_context(triton.server(self.build, setting, signature)), own
+        self.triton_version = triton.version(next(iter(servers.values()))[0])
+        trial = [server.option(via) for server, _ in servers.values() for via in vias]
+        rows = ranked(self.rows(case, f"--seconds={case.seconds / 2}", "--repeats=1", *trial))
+        finalists = [
+            (label, via)
+            for via in vias
+            for label in [row["lane"] for row in rows if row["options"] == via][: FINALISTS[via]]
+        ]
+        for label in servers.keys() - {label for label, _ in finalists}:
+            servers[label][1].close()
+        finalists += [(finalists[0][0], via) for via in ("python-http", "python-grpc") if case.python]
+        return [servers[label][0].option(via) for label, via in finalists]
+
+    def measure(self, case: Case) -> list[Row]:
+        options = [f"--seconds={case.seconds}", f"--repeats={REPEATS}", *case.extras]
+        options += [f"--options={each}" for each in case.brokers] + ["--per-process"] * case.copies
+        print("$", shlex.join(self.command(case, *options)), flush=True)
+        options += [f"--python={sys.executable}"] * case.python
+        with ExitStack() as stack:
+            if case.triton:
+                options += self.tune_triton(case, stack)
+            if case.gateway is not None:
+                gateway = processes.gateway(self.build, self.model(case), case.gateway)
+                options.append(stack.enter_context(gateway).option("body"))
+            return keep_best_triton(self.rows(case, *options))
