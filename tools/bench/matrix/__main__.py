@@ -3,12 +3,13 @@ import json
 import re
 import sys
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from . import tables
+from . import operations, plot, tables
 from .cases import CASES, Case
 from .measure import Bench
+from .page import Results, publish
 from .processes import Failure
 from .text import aligned, table
 
@@ -23,20 +24,42 @@ def leave_out(case: Case, without: list[str]) -> Case:
     )
 
 
-def measure(build: Path, only: str, without: list[str]) -> None:
-    cases = [leave_out(case, without) for case in CASES if re.search(only, case.name)]
-    if not cases:
-        raise Failure(f"'{only}' matches none of: {' '.join(case.name for case in CASES)}")
+def show(contents: tables.Table) -> None:
+    if contents[1]:
+        print(table(*contents, aligned), end="\n\n", flush=True)
+
+
+def measure(build: Path, only: str, without: list[str]) -> Results:
+    names = [*(case.name for case in CASES), operations.NAME]
+    chosen = [name for name in names if re.search(only, name)]
+    if not chosen:
+        raise Failure(f"'{only}' matches none of: {' '.join(names)}")
     bench, rows, start = Bench(build), [], time.monotonic()
-    for case in cases:
-        found = bench.measure(case)
-        print(
-            table(*tables.every_figure(found), aligned), f"after {time.monotonic() - start:.0f} s\n", sep="\n"
-        )
-        rows += found
-    (build / "bench/results.json").write_text(json.dumps({"rows": rows}, indent=1))
-    if (verdicts := tables.verdicts(rows))[1]:
-        print(table(*verdicts, aligned))
+    for case in (case for case in CASES if case.name in chosen):
+        print(f"== {case.name} (after {time.monotonic() - start:.0f} s)")
+        rows += (found := bench.measure(leave_out(case, without)))
+        show(tables.every_figure(found))
+    timed = operations.measure(build) if operations.NAME in chosen else []
+    show(tables.operations(timed))
+    print(f"== measured in {time.monotonic() - start:.0f} s")
+    return Results(bench.describe_machine(), chosen == names and not without, rows, timed)
+
+
+def save(results: Results, path: Path) -> None:
+    path.write_text(json.dumps(asdict(results), indent=1))
+    path.with_suffix(".md").write_text("\n\n".join(results.sections().values()) + "\n")
+    plot.draw(results.rows, path.with_suffix(".svg"))
+    print(f"Wrote {path}, and beside it the tables (.md) and the plot (.svg).\n{results.machine}\n")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    path = arguments.build / "bench/results.json"
+    if arguments.command == "publish":
+        publish(Results(**json.loads(path.read_text())), arguments.page, path.with_suffix(".svg"))
+        return
+    results = measure(arguments.build, arguments.only, arguments.without)
+    save(results, path)
+    show(tables.verdicts(results.rows))
 
 
 def main() -> None:
@@ -48,10 +71,10 @@ def main() -> None:
     measuring.add_argument(
         "--without", nargs="*", default=[], choices=["triton", "python", "gateway", "copies"]
     )
-    arguments = parser.parse_args()
+    commands.add_parser("publish").add_argument("page", type=Path)
     try:
-        measure(arguments.build, arguments.only, arguments.without)
-    except (Failure, re.error) as failure:
+        run(parser.parse_args())
+    except (Failure, OSError, re.error) as failure:
         sys.exit(f"make bench: {failure}")
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+REPEATS = 3
 DEFAULT, NNG, BATCH = "", "--lane nng", "--max-batch 32"
 NNG_BATCH = f"{NNG} {BATCH}"
 SPIN = "--spin 2000"  # longer than the gap between requests at 1,000 a second

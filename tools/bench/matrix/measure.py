@@ -1,15 +1,18 @@
 """Runs one case: finds Triton's best settings in a short trial, and then times all contenders together."""
 
 import json
+import platform
+import re
 import shlex
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from . import processes, triton
-from .cases import Case
+from .cases import REPEATS, Case
 from .processes import Server
 from .rows import (
     COPIES,
@@ -24,7 +27,6 @@ from .rows import (
     ranked,
 )
 
-REPEATS = 3
 # A short trial may misjudge two settings that are close, so the runner-up goes on as well.
 FINALISTS = {"shm": 2, "body": 1}
 
@@ -66,6 +68,13 @@ class Bench:
     def rows(self, case: Case, *options: str) -> list[Row]:
         found = json.loads(processes.output_of(*self.command(case, "--json", *options)))["rows"]
         return [row | contender_of(case, row) for row in found]
+
+    def describe_machine(self) -> str:
+        processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+        rival = f", Triton {self.triton_version}" if self.triton_version else ""
+        software = ", ".join(f"{name} {metadata.version(name)}" for name in ("onnxruntime", "tritonclient"))
+        kernel, python = platform.release().partition("-")[0], platform.python_version()
+        return f"{triton.CPUS} cores ({processor}), Linux {kernel}, Python {python}, {software}{rival}."
 
     def signature(self, case: Case) -> dict[str, Any]:
         model = self.model(case)

@@ -27,8 +27,10 @@ def end_with_parent() -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
-def output_of(*command: Word) -> str:
-    finished = subprocess.run(command, capture_output=True, text=True, preexec_fn=end_with_parent)
+def output_of(*command: Word, is_brief: bool = False) -> str:
+    """A brief command is started the quick way, in which it could outlive this process."""
+    prepare = None if is_brief else end_with_parent
+    finished = subprocess.run(command, capture_output=True, text=True, preexec_fn=prepare)
     if finished.returncode != 0:
         raise Failure(finished.stderr.strip() or f"{command[0]} ended with status {finished.returncode}")
     return finished.stdout
@@ -51,9 +53,15 @@ def running(
     command: Sequence[Word], folder: Path, stop: int = signal.SIGTERM, **environment: str
 ) -> Iterator[Process]:
     log = folder / f"{Path(command[0]).name}.log"
+    # Like a service, and like the brokers of infermux-bench: Linux may share the CPUs out by session.
     with log.open("w") as output:
         child = subprocess.Popen(
-            command, stdout=output, stderr=output, env=os.environ | environment, preexec_fn=end_with_parent
+            command,
+            stdout=output,
+            stderr=output,
+            env=os.environ | environment,
+            start_new_session=True,
+            preexec_fn=end_with_parent,
         )
     try:
         yield Process(child, log)
@@ -97,7 +105,7 @@ class Broker:
     socket: Path
 
     def control(self, *words: Word) -> str:
-        return output_of(self.build / "bin/infermuxctl", "--socket", self.socket, *words)
+        return output_of(self.build / "bin/infermuxctl", "--socket", self.socket, *words, is_brief=True)
 
     def report(self, name: str) -> Any:
         return json.loads(self.control("--json", name))

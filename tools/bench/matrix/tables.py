@@ -3,10 +3,42 @@
 from collections.abc import Sequence
 
 from . import targets
-from .rows import CPU, MEMORY, P50, P99, THROUGHPUT, Row
+from .rows import (
+    COPIES,
+    CPU,
+    GATEWAY,
+    IN_PROCESS,
+    INFERMUX,
+    MEMORY,
+    OURS_BY_NNG,
+    P50,
+    P99,
+    THROUGHPUT,
+    TRITON,
+    TRITON_HTTP,
+    WITH_BATCH,
+    WITH_SPIN,
+    Row,
+    best,
+    by_conditions,
+    case_of,
+    judged_figure,
+)
 from .text import conditions_of, contender_of, figure_of, number, spread_of
 
 Table = tuple[Sequence[str], list[list[str]]]
+Columns = dict[str, tuple[str, ...]]  # the contenders whose best goes under each title
+
+LOCAL: Columns = {
+    "In-process": (IN_PROCESS,),
+    "A copy each": (COPIES,),
+    "infermux": (INFERMUX,),
+    "`--max-batch`": (WITH_BATCH,),
+    "`--lane nng`": OURS_BY_NNG,
+    "`--spin`": (WITH_SPIN,),
+    "Triton": (TRITON,),
+}
+OVER_HTTP: Columns = {"Gateway": (GATEWAY,), "Triton": (TRITON_HTTP,)}
 
 
 def setting_of(row: Row) -> str:
@@ -41,3 +73,27 @@ def verdicts(rows: list[Row]) -> Table:
         ["met" if each.met else "**missed**", each.what, each.target, each.measured]
         for each in targets.judge(rows)
     ]
+
+
+def summary_of(row: Row | None) -> str:
+    if row and row["clients"] == case_of(row).clients:
+        return figure_of(row, judged_figure(case_of(row)))
+    return ""
+
+
+def side_by_side(rows: list[Row], columns: Columns, language: str = "C") -> Table:
+    lines = [
+        [
+            conditions_of(group[0]),
+            *(summary_of(best(group, *each, language=language)) for each in columns.values()),
+        ]
+        for group in by_conditions(rows)
+    ]
+    return ["Case", *columns], [line for line in lines if any(line[1:])]
+
+
+def operations(rows: list[Row]) -> Table:
+    lines: dict[str, list[str]] = {}
+    for row in rows:
+        lines.setdefault(row["operation"], [row["operation"]]).append(spread_of(row, "time_us"))
+    return ["Operation", *dict.fromkeys(row["size"] for row in rows)], list(lines.values())

@@ -51,7 +51,7 @@ def pick(rows: list[Row], case: str, *contenders: str, language: str = "C") -> R
 def overhead(
     what: str, case: str, ours: tuple[str, ...], share: int, rows: list[Row], language: str = "C"
 ) -> Verdict:
-    """Beyond the call from C, even for Python: its own in-process call is slower than one through infermux."""
+    """Beyond the call from C, even for Python: its in-process call is slower than one through infermux."""
     base = median(pick(rows, case, IN_PROCESS), P50)
     we, they = (median(pick(rows, case, *each, language=language), P50) - base for each in (ours, [TRITON]))
     measured = f"{figure(P50, we)} against {figure(P50, they)}"
