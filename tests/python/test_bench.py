@@ -1,13 +1,21 @@
 """What infermux-bench runs and compares. Its timings are not judged here."""
 
 import json
+import mmap
+import os
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+
+sys.path.append(str(Path(__file__).parents[2] / "tools/bench"))
+from matrix import page, targets
 
 
 @pytest.fixture
@@ -80,3 +88,141 @@ def test_an_interpreter_without_the_package_is_named(bench, affine):
     finished = bench("--python", "false", affine)
     assert finished.returncode == 1
     assert "--python needs an interpreter that can import infermux" in finished.stderr
+
+
+def test_idle_clients_are_connected_and_counted(bench, affine):
+    alone, crowded = rows_of(bench("--lanes=auto", "--broker-only", "--idle=0,100", affine))
+    assert (alone["idle_clients"], crowded["idle_clients"]) == (None, 100)
+    assert crowded["memory_bytes"]["median"] > alone["memory_bytes"]["median"] + 100 * 4096
+
+
+class Affine(BaseHTTPRequestHandler):
+    """Serves y = 2x + offset, in the body or in shared memory, as Triton does."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        split = int(self.headers.get("Inference-Header-Content-Length", len(body)))
+        request, (*_, name, action) = json.loads(body[:split]), self.path.split("/")
+        if action == "register":
+            with Path("/dev/shm" + request["key"]).open("r+b") as file:
+                self.server.regions[name] = mmap.mmap(file.fileno(), request["byte_size"])
+            self.reply(200, {})
+        elif action == "unregister":
+            del self.server.regions[name]
+            self.reply(200, {})
+        elif name != "affine":
+            self.reply(404, {"error": f"no model {name}"})
+        elif body[split:]:
+            y = (2 * np.frombuffer(body[split:], "float32") + self.server.offset).tobytes()
+            size = len(y) + self.server.excess
+            self.reply(200, {"outputs": [{"name": "y", "parameters": {"binary_data_size": size}}]}, y)
+        else:
+            self.view(request["outputs"][0])[:] = 2 * self.view(request["inputs"][0]) + self.server.offset
+            self.reply(200, {})
+
+    def view(self, tensor):
+        region, size, offset = (
+            tensor["parameters"][f"shared_memory_{key}"] for key in ("region", "byte_size", "offset")
+        )
+        return np.frombuffer(self.server.regions[region], "float32", size // 4, offset)
+
+    def reply(self, status, head, tensors=b""):
+        text = json.dumps(head).encode()
+        self.send_response_only(status)
+        self.send_header("content-length", len(text) + len(tensors))
+        self.send_header("Inference-Header-Content-Length", len(text))
+        self.end_headers()
+        self.wfile.write(text + tensors)
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Affine) as started:
+        started.regions, started.offset, started.excess = {}, 1, 0
+        started.option = f"--server=address=127.0.0.1:{started.server_port},model=affine"
+        threading.Thread(target=started.serve_forever, args=[0.01]).start()
+        yield started
+        started.shutdown()
+
+
+def test_a_server_is_called_in_the_body_and_in_shared_memory(bench, affine, server):
+    servers = [f"{server.option},label=known,pid={os.getpid()}", f"{server.option},via=shm"]
+    _, broker, body, shared = rows_of(
+        bench("--lanes=auto", "--clients=2", "--lengths=1,9000", *servers, affine)
+    )
+    assert [(row["lane"], row["options"], row["outputs"]) for row in (body, shared)] == [
+        ("known", "body", "equal"),
+        ("server", "shm", "equal"),
+    ]
+    # This interpreter is far larger than a broker. Without its pid, a server's use is unknown.
+    assert body["memory_bytes"]["median"] > broker["memory_bytes"]["median"] > 1 << 20
+    assert body["cpu_us"]["median"] > 0
+    assert shared["memory_bytes"] is shared["cpu_us"] is None
+    assert not server.regions
+
+
+@pytest.mark.parametrize(
+    ("fault", "settings", "message"),
+    [
+        ({"offset": 2}, "", "output 'y' differs"),
+        ({"offset": 2}, ",via=shm", "output 'y' differs"),
+        ({"excess": 1}, "", "cut short"),
+        ({}, ",model=other", 'answered 404: {"error": "no model other"}'),
+        ({}, ",via=post", "expected body"),
+        ({}, ",via=python-http", "need --python"),
+    ],
+)
+def test_a_server_that_is_wrong_or_wrongly_named_fails_the_run(
+    bench, affine, server, fault, settings, message
+):
+    vars(server).update(fault)
+    finished = bench("--lanes=auto", server.option + settings, affine)
+    assert finished.returncode != 0
+    assert message in finished.stderr
+
+
+def row(case, contender, p50=1.0, throughput=1.0, language="C"):
+    figures = {"p50_us": p50, "p99_us": p50, "requests_per_second": throughput}
+    return {
+        **dict.fromkeys(["idle_clients", "flood_requests_per_second"]),
+        **{"case": case, "contender": contender, "language": language, "input_bytes": 64},
+        **{name: {"median": value} for name, value in figures.items()},
+    }
+
+
+@pytest.mark.parametrize(("ours", "met"), [(2.9, True), (3.1, False)])
+def test_overhead_is_counted_from_the_in_process_call_in_c(ours, met):
+    rows = [row("call/relu", "in-process", 1), row("call/relu", "in-process", 5, language="Python")]
+    for language in "C", "Python":
+        rows += [
+            row("call/relu", name, p50, language=language)
+            for name, p50 in (("infermux", ours), ("Triton", 101))
+        ]
+    assert [verdict.met for verdict in targets.judge(rows)] == [met, met, True]
+
+
+def test_the_rows_that_are_behind_triton_are_named():
+    speeds = {
+        "infermux": 5,
+        "infermux --max-batch 32": 30,
+        "Triton": 10,
+        "gateway": 4,
+        "Triton, binary body": 8,
+    }
+    rows = [row("policy/64", name, throughput=speed) for name, speed in speeds.items()]
+    rows += [row("resnet/1", "infermux", p50=5, throughput=9), row("resnet/1", "Triton", p50=4)]
+    thrice, never_behind = targets.judge(rows)
+    assert (thrice.met, never_behind.met) == (True, False)
+    assert (
+        never_behind.measured
+        == "behind in 2 of 3 rows: policy/64, gateway (0.500); resnet/1, infermux (0.800)"
+    )
+
+
+def test_a_page_keeps_its_text_around_new_figures():
+    old = "Before\n<!-- C -->\nold\n<!-- end -->\nBetween\n<!-- p99 -->\n<!-- end -->\n"
+    new = "Before\n<!-- C -->\n\n\\1\n\n<!-- end -->\nBetween\n<!-- p99 -->\n\nnone\n\n<!-- end -->\n"
+    assert page.fill(old, {"C": "\\1", "p99": "none"}) == new

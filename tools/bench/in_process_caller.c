@@ -1,4 +1,6 @@
 /* A call with no broker. Tensors that are not where the model runs are copied there and back, each call. */
+#include <malloc.h>
+
 #include "shared/error.h"
 #include "tools/bench/caller.h"
 #include "tools/bench/memory.h"
@@ -43,6 +45,8 @@ static imux_status open_in_process(const struct setting *setting, imux_error *er
         caller_outputs[i].memory = caller_memory;
     runtime = report_text(subject->model, "plugin") ? &plugin_runtime : &onnx_runtime;
     TRY(runtime->load(setting, error));
+    /* What loading freed would otherwise count as the runtime's own memory, and flatter the broker. */
+    malloc_trim(0);
     for (size_t turn = 0; turn < setting->turn_count; turn++)
         TRY(prepare_turn(setting, turn, error));
     return IMUX_OK;

@@ -6,6 +6,7 @@ JSON that names a method of Caller and its arguments. The reply is a block with 
 the method's own blocks.
 """
 
+import ctypes
 import importlib
 import json
 import os
@@ -55,6 +56,7 @@ class Caller:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         self.run = partial(onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run, None)
+        ctypes.CDLL(None).malloc_trim(0)
 
     def connect(self, path: str, model: str, copy: bool) -> None:
         client = infermux.connect(path)

@@ -1,6 +1,5 @@
 #include "tools/bench/trial.h"
 
-#include <malloc.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
@@ -56,10 +55,7 @@ static imux_status reference_job(const struct crew_member *self, const void *con
     const struct setting *setting = context;
     struct reference *reference = board;
     reference->file = setting->reference->file;
-    TRY(reference_fill(reference, setting, SETTLING_TIME, error));
-    /* What loading freed would otherwise count as the runtime's own memory, and flatter the broker. */
-    malloc_trim(0);
-    return IMUX_OK;
+    return reference_fill(reference, setting, SETTLING_TIME, error);
 }
 
 imux_status trial_find_reference(const struct setting *setting, struct reference *reference,

@@ -7,6 +7,7 @@
  * Any failure ends the server, and with it the benchmark.
  */
 #include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,6 +136,7 @@ triton_handle TRITONBACKEND_ModelInitialize(triton_handle model)
     must(TRITONBACKEND_ModelRepository(model, &(int){0}, &folder));
     snprintf(path, sizeof path, "%s/1/model.onnx", folder);
     open_session(path);
+    malloc_trim(0);
     read_ports();
     for (size_t axis = 0; axis < output.rank; axis++)
         if (output.shape[axis] < 0)
