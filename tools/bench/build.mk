@@ -33,7 +33,7 @@ MATRIX = PYTHONPATH=tools/bench:$(BUILD)/python $(DEPS)/triton/bin/python -B -m 
 # The recipe takes ONLY and WITHOUT from the environment, where they need no quoting.
 .PHONY: bench bench-page
 bench: all python $(BENCH_MODELS) $(TRITON_BACKEND) $(DEPS)/triton.installed
-	@$(MATRIX) measure --only "$$ONLY" --without $$WITHOUT
+	@$(MATRIX) measure --only "$$ONLY" --without $$WITHOUT $(REPEATS:%=--repeats %)
 
 bench-page: $(DEPS)/triton.installed
 	@$(MATRIX) publish docs/performance.md

@@ -14,9 +14,10 @@ from .processes import Failure
 from .text import aligned, table
 
 
-def leave_out(case: Case, without: list[str]) -> Case:
+def adjust(case: Case, without: list[str], repeats: int) -> Case:
     return replace(
         case,
+        repeats=repeats or case.repeats,
         triton=case.triton and "triton" not in without,
         python=case.python and "python" not in without,
         copies=case.copies and "copies" not in without,
@@ -29,7 +30,7 @@ def show(contents: tables.Table) -> None:
         print(table(*contents, aligned), end="\n\n", flush=True)
 
 
-def measure(build: Path, only: str, without: list[str]) -> Results:
+def measure(build: Path, only: str, without: list[str], repeats: int) -> Results:
     names = [*(case.name for case in CASES), operations.NAME]
     chosen = [name for name in names if re.search(only, name)]
     if not chosen:
@@ -37,12 +38,12 @@ def measure(build: Path, only: str, without: list[str]) -> Results:
     bench, rows, start = Bench(build), [], time.monotonic()
     for case in (case for case in CASES if case.name in chosen):
         print(f"== {case.name} (after {time.monotonic() - start:.0f} s)")
-        rows += (found := bench.measure(leave_out(case, without)))
+        rows += (found := bench.measure(adjust(case, without, repeats)))
         show(tables.every_figure(found))
     timed = operations.measure(build) if operations.NAME in chosen else []
     show(tables.operations(timed))
     print(f"== measured in {time.monotonic() - start:.0f} s")
-    return Results(bench.describe_machine(), chosen == names and not without, rows, timed)
+    return Results(bench.describe_machine(), chosen == names and not (without or repeats), rows, timed)
 
 
 def save(results: Results, path: Path) -> None:
@@ -57,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.command == "publish":
         publish(Results(**json.loads(path.read_text())), arguments.page, path.with_suffix(".svg"))
         return
-    results = measure(arguments.build, arguments.only, arguments.without)
+    results = measure(arguments.build, arguments.only, arguments.without, arguments.repeats)
     save(results, path)
     show(tables.verdicts(results.rows))
 
@@ -68,6 +69,7 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     measuring = commands.add_parser("measure")
     measuring.add_argument("--only", default="")
+    measuring.add_argument("--repeats", type=int, default=0)
     measuring.add_argument(
         "--without", nargs="*", default=[], choices=["triton", "python", "gateway", "copies"]
     )

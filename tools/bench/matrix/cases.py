@@ -15,6 +15,7 @@ class Case:
     clients: int = 1
     rate: int = 0  # of each client; 0 is back to back
     seconds: float = 0.3
+    repeats: int = REPEATS
     brokers: tuple[str, ...] = (DEFAULT,)  # the options of each
     gateway: str | None = None  # the options of its broker
     python: bool = False
@@ -60,13 +61,13 @@ CASES = [
     Case("sizes/relu-64KiB", "relu.onnx", inputs=in_place("64KiB")),
     Case("sizes/relu-1MiB", "relu.onnx", gateway=DEFAULT, inputs=in_place("1MiB")),
     Case("sizes/relu-64MiB", "relu.onnx", inputs=in_place("64MiB")),
-    replace(MINILM, name="minilm/128-tokens", inputs=lengths("128")),
-    replace(MINILM, name="minilm/16-tokens", python=True),
-    replace(MINILM, name="minilm/at-30", rate=30),
+    replace(MINILM, name="minilm/128-tokens", repeats=5, inputs=lengths("128")),
+    replace(MINILM, name="minilm/16-tokens", repeats=5, seconds=0.3),
+    replace(MINILM, name="minilm/at-30", rate=30, python=True),
     replace(MINILM, name="minilm-clients/8", clients=8, brokers=(DEFAULT, BATCH)),
     replace(MINILM, name="minilm-clients/64", clients=64, brokers=(DEFAULT, BATCH)),
     replace(MINILM, name="memory/minilm-16", clients=16, copies=True),
-    replace(RESNET, name="resnet/1"),
+    replace(RESNET, name="resnet/1", repeats=5),
     replace(RESNET, name="resnet/8", clients=8, brokers=(DEFAULT, BATCH)),
     replace(RESNET, name="resnet-clients/64", clients=64),
     Case("crowd/relu-8", "crowd.yaml", clients=8, extras=("--idle", "0,92,992")),

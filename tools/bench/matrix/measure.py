@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from . import processes, triton
-from .cases import REPEATS, Case
+from .cases import Case
 from .processes import Server
 from .rows import (
     COPIES,
@@ -104,7 +104,7 @@ class Bench:
         return [servers[label][0].option(via) for label, via in finalists]
 
     def measure(self, case: Case) -> list[Row]:
-        options = [f"--seconds={case.seconds}", f"--repeats={REPEATS}", *case.extras]
+        options = [f"--seconds={case.seconds}", f"--repeats={case.repeats}", *case.extras]
         options += [f"--options={each}" for each in case.brokers] + ["--per-process"] * case.copies
         print("$", shlex.join(self.command(case, *options)), flush=True)
         options += [f"--python={sys.executable}"] * case.python

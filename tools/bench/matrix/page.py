@@ -40,6 +40,6 @@ def fill(page: str, sections: dict[str, str]) -> str:
 
 def publish(results: Results, page: Path, plot: Path) -> None:
     if not results.is_whole:
-        raise Failure("the latest run left something out; run it without ONLY and WITHOUT")
+        raise Failure("the page needs a plain `make bench`, without ONLY, WITHOUT or REPEATS")
     page.write_text(fill(page.read_text(), results.sections()))
     page.with_suffix(".svg").write_bytes(plot.read_bytes())

@@ -40,7 +40,6 @@ def candidates(case: Case) -> list[Setting]:
     half = max(case.clients // CPUS, 2)
     return [
         Setting(CPUS),
-        Setting(CPUS, http_threads=8),
         Setting(1, max_batch=64),
         Setting(1, CPUS, max_batch=64),
         Setting(CPUS, max_batch=64),
