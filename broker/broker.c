@@ -1,22 +1,23 @@
 #include "broker/broker.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
+#include "broker/catalog/announcement.h"
 #include "broker/loader.h"
+#include "broker/supervisor/activity.h"
+#include "broker/supervisor/notify.h"
 #include "broker/transport/nng_lane.h"
 #include "broker/workers.h"
 #include "shared/clock.h"
 #include "shared/error.h"
-#include "shared/text.h"
 
 /* How long interrupted jobs get to return. */
 #define INTERRUPT_TIME (2 * SECOND)
 
 struct broker {
     const struct config *config;
-    struct endpoint endpoint;
+    const struct endpoint *endpoint;
     struct engine engine;
     struct admin admin;
     struct control control;
@@ -36,7 +37,7 @@ static bool is_drained(const struct core *core)
 
 static _Noreturn void abandon(const struct broker *broker, int exit_status)
 {
-    endpoint_unlink(&broker->endpoint);
+    endpoint_unlink(broker->endpoint);
     _exit(exit_status);
 }
 
@@ -60,34 +61,11 @@ static void abandon_if_fatal(struct broker *broker)
     abandon(broker, EXIT_FAILURE);
 }
 
-/* Models often share one reason, such as a runtime that has no CUDA provider. */
-static void explain_fallback(const struct model *models, size_t index)
-{
-    const char *why = models[index].placement.why_cpu;
-    for (size_t i = 0; why && i < index; i++)
-        if (models[i].placement.why_cpu && strcmp(models[i].placement.why_cpu, why) == 0)
-            return;
-    if (why)
-        log_line("model '%s' is not on the GPU: %s", models[index].config->name, why);
-}
-
 static void announce(const struct broker *broker)
 {
-    const struct device *device = &broker->loader.device;
-    for (size_t i = 0; i < broker->loader.model_count; i++) {
-        const struct model *model = &broker->loader.models[i];
-        char batching[100] = "";
-        if (model->batching.max_rows > 1)
-            text_append(batching, sizeof batching, ", in batches of up to %u rows", model->batching.max_rows);
-        else if (model->config->max_batch == 1 &&
-                 batching_check_signature(&model->signature, NULL) == IMUX_OK)
-            text_append(batching, sizeof batching, "; with many clients, --max-batch may make it faster");
-        log_line("model '%s' runs on %s through %s%s", model->config->name,
-                 model->signature.memory == IMUX_DEVICE ? device->name : "the CPU", model->backend->name,
-                 batching);
-        explain_fallback(broker->loader.models, i);
-    }
+    announcement_of_all(&broker->loader.catalog.versions);
     log_line("serving at %s", broker->admin.socket);
+    notify_manager("READY=1\nSTATUS=Serving");
 }
 
 static imux_status serve(struct broker *broker, imux_error *error)
@@ -98,9 +76,11 @@ static imux_status serve(struct broker *broker, imux_error *error)
         fatal_latch_set(&broker->engine.latch, error);
     }
     TRY(status);
-    if (broker->loader.class_count > 0)
+    if (broker->endpoint->page->state == BROKER_OPERATIONAL)
         announce(broker);
     loader_serve(&broker->loader, is_stopping, NEVER);
+    if (broker->endpoint->page->is_told_to_stop)
+        notify_manager("STOPPING=1");
     if (!loader_serve(&broker->loader, is_drained, clock_now() + broker->config->drain_time))
         log_line("requests are still running at the end of drain_seconds; interrupting them");
     return IMUX_OK;
@@ -122,10 +102,10 @@ static imux_status run_with_engine(struct broker *broker, imux_error *error)
 {
     struct engine *engine = &broker->engine;
     list_init(&broker->control.peers);
-    imux_status status = nng_lane_start(&broker->lane, &broker->endpoint.paths, engine,
+    imux_status status = nng_lane_start(&broker->lane, &broker->endpoint->paths, engine,
                                         &broker->control.peers, &broker->admin, error);
     if (status == IMUX_OK) {
-        status = control_start(&broker->control, engine, &broker->endpoint, error);
+        status = control_start(&broker->control, engine, broker->endpoint, error);
         if (status == IMUX_OK)
             status = serve(broker, error);
         finish_requests(broker);
@@ -134,27 +114,28 @@ static imux_status run_with_engine(struct broker *broker, imux_error *error)
     nng_lane_stop(&broker->lane);
     workers_stop(engine);
     loader_serve(&broker->loader, is_drained, NEVER);
+    janitor_stop(&broker->loader.janitor);
     abandon_if_fatal(broker);
     if (!loader_unload(&broker->loader))
         abandon(broker, EXIT_SUCCESS);
     return status;
 }
 
-imux_status broker_run(const struct config *config, imux_error *error)
+imux_status broker_run(const struct config *config, struct estate *estate, imux_error *error)
 {
     static struct broker broker; /* mostly scratch space, which stays untouched */
+    struct endpoint *endpoint = &estate->endpoint;
     broker.config = config;
-    broker.admin = (struct admin){config, broker.endpoint.paths.control.sun_path, &broker.engine.core};
-    broker.loader =
-        (struct loader){.config = config, .socket = broker.admin.socket, .engine = &broker.engine};
-    control_block_signals();
-    TRY(endpoint_open(&broker.endpoint, config->socket, error));
-    imux_status status = engine_init(&broker.engine, config, broker.endpoint.page, error);
+    broker.endpoint = endpoint;
+    broker.admin =
+        (struct admin){config, endpoint->paths.control.sun_path, &broker.engine, &broker.engine.core};
+    loader_init(&broker.loader, config, estate, &broker.engine);
+    activity_catch_crashes(endpoint->page);
+    imux_status status = engine_init(&broker.engine, config, endpoint->page, error);
     if (status == IMUX_OK)
         status = run_with_engine(&broker, error);
     if (status == IMUX_OK)
         status = fatal_latch_check(&broker.engine.latch, error);
     engine_destroy(&broker.engine);
-    endpoint_close(&broker.endpoint);
     return status;
 }

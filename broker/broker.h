@@ -1,10 +1,20 @@
-/* The daemon's life: start, serve, drain, and tear down in the reverse of the order of starting. */
+/* The serving process from start to finish. */
 #pragma once
 
 #include "broker/config/config.h"
+#include "broker/supervisor/journal.h"
+#include "broker/supervisor/ledger.h"
+#include "broker/transport/endpoint.h"
+
+/* What passes from one broker to the next. */
+struct estate {
+    struct endpoint endpoint;
+    struct journal *journal;
+    struct ledger ledger;
+};
 
 /*
- * Returns once a signal has stopped it, or it has failed to start. Where an orderly teardown would be unsafe,
- * as after a sticky CUDA error, it removes its files and exits the process instead.
+ * Serves until SIGTERM or SIGINT. It ends the process itself where a normal return is unsafe: after a fatal
+ * error, or when a model or a client will not let go.
  */
-imux_status broker_run(const struct config *config, imux_error *error);
+imux_status broker_run(const struct config *config, struct estate *estate, imux_error *error);

@@ -82,8 +82,10 @@ void engine_unlock(struct engine *engine)
     bool wakes_worker = engine_unpark_if(engine, needs_another_worker(engine));
     if (!engine->is_ticking && needs_ticks(engine, engine->attentive > wakes_worker))
         set_ticking(engine, true);
-    if (!list_is_empty(&core->retired) || !list_is_empty(&core->pinning) ||
-        (core->state > BROKER_OPERATIONAL && core->unfinished == 0))
+    if (!list_is_empty(&core->retired) || !list_is_empty(&core->pinning))
+        pthread_cond_signal(&engine->janitor_needed);
+    if ((core->state > BROKER_OPERATIONAL && core->unfinished == 0) ||
+        (engine->outgoing && engine->outgoing->references == 0))
         pthread_cond_signal(&engine->loader_needed);
     pthread_mutex_unlock(&engine->lock);
     send_notices(notices, count);
@@ -96,6 +98,19 @@ void engine_advance(struct engine *engine, enum broker_state state)
     if (state > engine->core.state)
         core_set_state(&engine->core, state);
     pthread_cond_signal(&engine->loader_needed);
+}
+
+void engine_drain(struct engine *engine)
+{
+    /* What clients have already put in their rings is still served. */
+    admission_drain(&engine->core, clock_now());
+    engine_advance(engine, BROKER_DRAINING);
+}
+
+void engine_heed_latch(struct engine *engine)
+{
+    if (fatal_latch_check(&engine->latch, NULL) != IMUX_OK)
+        engine_advance(engine, BROKER_FAILED);
 }
 
 void engine_tick(struct engine *engine)
@@ -125,6 +140,10 @@ imux_status engine_init(struct engine *engine, const struct config *config, stru
     /* The lock is held for well under a microsecond, so a thread that finds it taken spins first. */
     engine->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     list_init(&engine->errands);
+    list_init(&engine->updates);
+    list_init(&engine->changes);
+    pthread_mutex_init(&engine->isolation, NULL);
+    pthread_cond_init(&engine->janitor_needed, NULL);
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
@@ -140,5 +159,4 @@ void engine_destroy(struct engine *engine)
     if (engine->timer >= 0)
         close(engine->timer);
     sem_destroy(&engine->parking);
-    scheduler_destroy(&engine->core.scheduler);
 }

@@ -11,11 +11,18 @@
 
 struct engine {
     pthread_mutex_t lock;
-    pthread_cond_t loader_needed; /* a client retired, the state changed, or an awaited request ended */
-    struct list errands;          /* for the loader */
+    pthread_cond_t loader_needed; /* it has work, the state changed, or an awaited request ended */
+    pthread_cond_t janitor_needed;
+    struct list errands;                /* for the janitor */
+    struct list updates, changes;       /* for the loader: errands, and admins' commands */
+    const struct model_queue *outgoing; /* a version whose last request the loader waits for */
     struct fatal_latch latch;
+    pthread_mutex_t isolation; /* held by the one run of the models that are under suspicion */
 
-    pthread_t *workers;
+    struct worker {
+        struct engine *engine;
+        pthread_t thread;
+    } workers[MAX_WORKERS];
     uint32_t worker_count;
     sem_t parking;
     uint32_t parked;
@@ -36,7 +43,7 @@ void engine_destroy(struct engine *engine);
 
 void engine_lock(struct engine *engine);
 
-/* Also does what the core has asked for meanwhile: wakes clients, workers and the loader. */
+/* Also does what the core has asked for meanwhile: wakes clients, workers, the janitor and the loader. */
 void engine_unlock(struct engine *engine);
 
 /* With the lock held. True if the caller must post `parking`, once it has unlocked. */
@@ -47,6 +54,12 @@ void engine_tick(struct engine *engine);
 
 /* Changes the state and tells the loader. Call with the lock held. Nothing goes backwards. */
 void engine_advance(struct engine *engine, enum broker_state state);
+
+/* Takes no more requests, and stops once the present ones have ended. Call with the lock held. */
+void engine_drain(struct engine *engine);
+
+/* Makes the broker Failed if a fatal error has been recorded. Call with the lock held. */
+void engine_heed_latch(struct engine *engine);
 
 static inline bool engine_is_watching(const struct engine *engine)
 {

@@ -20,8 +20,9 @@ bool errands_submit(struct engine *engine, struct client *client, const struct w
                                   .file = files.files[1],
                                   .lost_files = files.were_dropped};
         client->errands++;
-        list_append(&engine->errands, &errand->link);
-        pthread_cond_signal(&engine->loader_needed);
+        bool is_update = asked->action == WIRE_UPDATE_WEIGHTS;
+        list_append(is_update ? &engine->updates : &engine->errands, &errand->link);
+        pthread_cond_signal(is_update ? &engine->loader_needed : &engine->janitor_needed);
     }
     engine_unlock(engine);
     if (!is_accepted) {
@@ -49,7 +50,7 @@ static imux_status perform(struct engine *engine, const struct errand *errand, s
     }
 }
 
-void errands_carry_out(struct engine *engine, struct errand *errand)
+static void carry_out(struct engine *engine, struct errand *errand)
 {
     struct wire_answer answer = {.id = 0};
     struct packet_files given = NO_FILES;
@@ -62,5 +63,19 @@ void errands_carry_out(struct engine *engine, struct errand *errand)
         lending_reclaim(engine, errand->client, answer.id, NULL);
     packet_close_files(&given);
     packet_close_files(&(struct packet_files){{errand->answer_socket, errand->file}, false});
+}
+
+bool errands_run_next(struct engine *engine, struct list *errands)
+{
+    struct errand *errand = list_first(errands, struct errand, link);
+    if (!errand)
+        return false;
+    list_remove(&errand->link);
+    engine_unlock(engine);
+    carry_out(engine, errand);
+    engine_lock(engine);
+    errand->client->errands--;
+    pthread_cond_signal(&engine->janitor_needed);
     free(errand);
+    return true;
 }

@@ -1,11 +1,12 @@
-/* What clients ask on the control socket, being slow or needing descriptors. The loader does it. */
+/* What clients ask on the control socket, being slow or needing descriptors. The janitor does it,
+ * except for updates of weights, which are the loader's. */
 #pragma once
 
 #include "broker/engine.h"
 #include "shared/packet.h"
 
 struct errand {
-    struct list link; /* in the engine's `errands` */
+    struct list link; /* in the engine's `errands` or `updates` */
     struct client *client;
     struct wire_errand asked;
     int file;          /* the one that came with it, or -1 */
@@ -17,5 +18,5 @@ struct errand {
 bool errands_submit(struct engine *engine, struct client *client, const struct wire_errand *asked,
                     struct packet_files files);
 
-/* Does an unlisted errand, answers it and frees it. Called without the lock. */
-void errands_carry_out(struct engine *engine, struct errand *errand);
+/* Does and answers the first in the list; false if there is none. It lets go of the lock meanwhile. */
+bool errands_run_next(struct engine *engine, struct list *errands);

@@ -1,36 +1,18 @@
 #include "broker/loader.h"
-#include "broker/backends/weights.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 
-#include "broker/leasing.h"
-#include "broker/lending.h"
+#include "broker/catalog/changes.h"
+#include "broker/errands.h"
 #include "broker/workers.h"
-#include "shared/clock.h"
 #include "shared/error.h"
 
-static bool is_still_starting(struct engine *engine)
+void loader_init(struct loader *loader, const struct config *config, struct estate *estate,
+                 struct engine *engine)
 {
-    engine_lock(engine);
-    bool starting = engine->core.state == BROKER_INITIALIZATION;
-    engine_unlock(engine);
-    return starting;
-}
-
-static imux_status open_models(struct loader *loader, imux_error *error)
-{
-    const struct config *config = loader->config;
-    loader->models = calloc(config->model_count, sizeof *loader->models);
-    if (!loader->models)
-        return error_from_errno(error, "cannot allocate %zu models", config->model_count);
-    while (loader->model_count < config->model_count && is_still_starting(loader->engine)) {
-        size_t i = loader->model_count++;
-        TRY(model_open(&loader->models[i], &config->models[i], &loader->device, &loader->engine->latch,
-                       error));
-        TRY(weights_open(&loader->models[i], loader->socket, error));
-    }
-    return IMUX_OK;
+    *loader = (struct loader){.config = config, .engine = engine};
+    loader->catalog = (struct catalog){config, estate, engine, .device = &loader->device};
+    list_init(&loader->catalog.versions);
 }
 
 static imux_status open_classes(struct loader *loader, imux_error *error)
@@ -52,99 +34,44 @@ static imux_status open_classes(struct loader *loader, imux_error *error)
 imux_status loader_load(struct loader *loader, imux_error *error)
 {
     struct engine *engine = loader->engine;
-    loader->pin_budget = loader->config->pinned_bytes;
-    TRY(device_open(&loader->device, loader->config, error));
-    TRY(open_models(loader, error));
-    if (!is_still_starting(engine))
-        return IMUX_OK;
-    /* Parsing a model leaves freed memory of about its size on the heap. */
-    malloc_trim(0);
+    const struct config *config = loader->config;
+    TRY(device_open(&loader->device, config, error));
+    TRY(catalog_open(&loader->catalog, error));
     TRY(open_classes(loader, error));
-    TRY(workers_start(engine, loader->config->workers, error));
+    TRY(workers_start(engine, config_workers_for(config, engine->core.scheduler.service_count), error));
+    TRY(janitor_start(&loader->janitor, engine, &loader->device, config->pinned_bytes, error));
     engine_lock(engine);
-    imux_status status = scheduler_serve(&engine->core.scheduler, loader->models, loader->model_count, error);
-    if (status == IMUX_OK) {
-        engine->core.classes = loader->classes;
-        engine->core.class_count = loader->class_count;
-        engine_advance(engine, BROKER_OPERATIONAL);
-    }
+    engine->core.classes = loader->classes;
+    engine->core.class_count = loader->class_count;
+    engine_advance(engine, BROKER_OPERATIONAL);
     engine_unlock(engine);
-    return status;
+    return IMUX_OK;
 }
 
-/* Transfers go through the bounce buffers instead, so a failure to pin costs only speed. */
-static void report_pinning(struct loader *loader, const struct client *client, imux_error *error)
-{
-    log_line("client '%s': %s", client->name, error->message);
-    if (error->fatal)
-        fatal_latch_set(&loader->engine->latch, error);
-}
-
-/* Called with the lock held, which it lets go of meanwhile. */
-static void reclaim(struct loader *loader, struct client *client)
+/* Like errands_run_next. */
+static bool make_next_change(struct loader *loader)
 {
     struct engine *engine = loader->engine;
-    struct client_class *class = client->class;
-    struct device_arena *arena = client->may_map_lease ? NULL : client->lease;
-    list_remove(&client->link);
-    engine_unlock(engine);
+    struct change *change = list_first(&engine->changes, struct change, link);
+    if (!change)
+        return false;
     imux_error error;
-    if (fatal_latch_check(&engine->latch, NULL) == IMUX_OK &&
-        pins_release(&client->pins, &loader->pin_budget, &error) != IMUX_OK)
-        report_pinning(loader, client, &error);
-    lending_close_all(engine, client);
-    client_destroy(client);
-    if (arena)
-        leasing_take_back(engine, class, arena);
-    engine_lock(engine);
-    core_free_room(&engine->core, class);
-}
-
-/* Likewise. */
-static void run_errand(struct engine *engine, struct errand *errand)
-{
-    list_remove(&errand->link);
-    errand->client->errands--;
+    json_t *answer = NULL;
+    list_remove(&change->link);
+    imux_status status = core_require_operational(&engine->core, &error);
     engine_unlock(engine);
-    errands_carry_out(engine, errand);
+    if (status == IMUX_OK)
+        changes_apply(&loader->catalog, change, &answer, &error);
+    change_finish(change, answer, &error);
     engine_lock(engine);
+    return true;
 }
 
-/* Likewise. */
-static void pin(struct loader *loader, struct client *client)
-{
-    imux_error error;
-    list_remove(&client->pinning_link);
-    engine_unlock(loader->engine);
-    if (fatal_latch_check(&loader->engine->latch, NULL) == IMUX_OK &&
-        pins_grow(&client->pins, &loader->pin_budget, &error) != IMUX_OK)
-        report_pinning(loader, client, &error);
-    engine_lock(loader->engine);
-}
-
-/* A retired client that no errand and no pinning refers to any more. */
-static struct client *find_reclaimable(struct core *core)
-{
-    list_for_each(struct client, client, &core->retired, link)
-        if (client->errands == 0 && !list_is_linked(&client->pinning_link))
-            return client;
-    return NULL;
-}
-
-/* One of each kind of work, so that none can starve the others. False if there was nothing to do. */
+/* One of each, so that neither can starve the other. False if there was nothing to do. */
 static bool take_turn(struct loader *loader)
 {
-    struct engine *engine = loader->engine;
-    struct errand *errand = list_first(&engine->errands, struct errand, link);
-    if (errand)
-        run_errand(engine, errand);
-    struct client *to_pin = list_first(&engine->core.pinning, struct client, pinning_link);
-    if (to_pin)
-        pin(loader, to_pin);
-    struct client *retired = find_reclaimable(&engine->core);
-    if (retired)
-        reclaim(loader, retired);
-    return errand || to_pin || retired;
+    bool has_updated = errands_run_next(loader->engine, &loader->engine->updates);
+    return make_next_change(loader) || has_updated;
 }
 
 bool loader_serve(struct loader *loader, bool (*is_done)(const struct core *core), int64_t deadline)
@@ -153,8 +80,7 @@ bool loader_serve(struct loader *loader, bool (*is_done)(const struct core *core
     struct timespec until = clock_timespec(deadline);
     engine_lock(engine);
     for (;;) {
-        if (fatal_latch_check(&engine->latch, NULL) != IMUX_OK)
-            engine_advance(engine, BROKER_FAILED);
+        engine_heed_latch(engine);
         if (!take_turn(loader) &&
             (is_done(&engine->core) ||
              pthread_cond_timedwait(&engine->loader_needed, &engine->lock, &until) != 0))
@@ -173,10 +99,8 @@ bool loader_unload(struct loader *loader)
         is_complete &= class->leased == 0;
         class_close(class);
     }
-    while (loader->model_count > 0)
-        model_close(&loader->models[--loader->model_count]);
+    catalog_close(&loader->catalog);
     free(loader->classes);
-    free(loader->models);
     if (is_complete)
         device_close(&loader->device);
     return is_complete;

@@ -1,25 +1,26 @@
-/* The slow work, done on the main thread: loading what the config declares, and reclaiming clients' memory.
- */
+/* The main thread's work: loading what the config declares, and then changing models and their weights. */
 #pragma once
 
-#include "broker/engine.h"
+#include "broker/catalog/catalog.h"
+#include "broker/janitor.h"
 
 struct loader {
     const struct config *config;
-    const char *socket; /* updated weights are saved beside it */
     struct engine *engine;
     struct device device;
-    struct model *models;
-    size_t model_count;
+    struct catalog catalog;
     struct client_class *classes;
     size_t class_count;
-    size_t pin_budget; /* what is left */
+    struct janitor janitor;
 };
+
+void loader_init(struct loader *loader, const struct config *config, struct estate *estate,
+                 struct engine *engine);
 
 /* Makes the broker Operational, unless it is told to stop first. */
 imux_status loader_load(struct loader *loader, imux_error *error);
 
-/* Reclaims retired clients until `is_done`, which it calls under the lock, or until the deadline. */
+/* Serves changes and updates until `is_done`, which it calls under the lock, or until the deadline. */
 bool loader_serve(struct loader *loader, bool (*is_done)(const struct core *core), int64_t deadline);
 
 /*

@@ -2,7 +2,8 @@
 #include <sys/resource.h>
 
 #include "broker/backends/aoti_torch.h"
-#include "broker/broker.h"
+#include "broker/supervisor/supervisor.h"
+#include "broker/transport/control.h"
 #include "shared/error.h"
 #include "shared/ort_loader.h"
 
@@ -18,12 +19,29 @@ static void raise_descriptor_limit(void)
     }
 }
 
-static bool serves_packages(const struct config *config)
+static imux_status serve(const struct config *config, struct estate *estate, imux_error *error)
 {
-    for (size_t i = 0; i < config->model_count; i++)
-        if (config->models[i].is_package)
-            return true;
-    return false;
+    bool is_broker = true;
+    TRY(journal_create(&estate->journal, error));
+    if (config->is_supervised)
+        TRY(supervisor_run(config, estate, &is_broker, error));
+    if (!is_broker)
+        return IMUX_OK;
+    ort_configure(config->onnxruntime);
+    torch_configure(config->libtorch);
+    return broker_run(config, estate, error);
+}
+
+static imux_status run(const struct config *config, imux_error *error)
+{
+    static struct estate estate;
+    raise_descriptor_limit();
+    control_block_signals();
+    TRY(endpoint_open(&estate.endpoint, config->socket, error));
+    imux_status status = serve(config, &estate, error);
+    journal_destroy(estate.journal);
+    endpoint_close(&estate.endpoint);
+    return status;
 }
 
 int main(int argc, char **argv)
@@ -32,14 +50,9 @@ int main(int argc, char **argv)
     imux_error error;
     bool done = false;
     int exit_status = config_load(&config, argc, argv, &done, &error) == IMUX_OK ? EXIT_SUCCESS : EXIT_USAGE;
-    if (exit_status == EXIT_SUCCESS && !done) {
-        ort_configure(config.onnxruntime);
-        if (serves_packages(&config))
-            torch_configure(config.libtorch);
-        raise_descriptor_limit();
-        exit_status = broker_run(&config, &error) == IMUX_OK ? EXIT_SUCCESS : EXIT_FAILURE;
-    }
-    if (exit_status != EXIT_SUCCESS)
+    if (exit_status == EXIT_SUCCESS && !done)
+        exit_status = run(&config, &error) == IMUX_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (exit_status != EXIT_SUCCESS && error.message[0])
         log_line("%s", error.message);
     config_destroy(&config);
     return exit_status;

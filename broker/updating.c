@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "broker/backends/weights.h"
+#include "broker/supervisor/activity.h"
 #include "shared/error.h"
 
 static imux_status find_queue(struct engine *engine, const char *name, struct model_queue **queue,
@@ -50,10 +51,13 @@ static imux_status update_model(struct engine *engine, struct model_queue *queue
     if (!weights)
         return error_set(error, IMUX_UNSUPPORTED, "back end %s has no weights that can be updated",
                          queue->model->backend->name);
+    struct activity *activity = &engine->core.page->activities[ACTIVITY_OF_LOADER];
+    activity_begin(activity, ACTIVITY_UPDATING, queue->service->name, clock_now());
     imux_status status = weights_draft(weights, update, error);
     if (status == IMUX_OK)
         status = commit_between_batches(engine, queue, update, error);
     weights_drop_draft(weights);
+    activity_end(activity);
     *version = weights->version;
     return status;
 }

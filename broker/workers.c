@@ -1,15 +1,17 @@
 #include "broker/workers.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "broker/clients/admission.h"
 #include "broker/clients/request.h"
+#include "broker/running.h"
 #include "shared/error.h"
 #include "shared/spinner.h"
 
 /* About what it costs to wake a sleeping thread. */
 #define SHORT_JOB (50 * MICROSECOND)
+
+_Static_assert(ACTIVITY_OF_WORKERS + MAX_WORKERS <= STATUS_PAGE_ACTIVITIES, "each worker needs an activity");
 
 static void look(struct engine *engine, int64_t now)
 {
@@ -46,12 +48,12 @@ static void retire(struct engine *engine, struct batch *batch, int64_t run_time,
         admission_watch(core, client, now);
         core_finish(core, request);
     }
-    if (successes < batch->count && fatal_latch_check(&engine->latch, NULL) != IMUX_OK)
-        engine_advance(engine, BROKER_FAILED);
+    if (successes < batch->count)
+        engine_heed_latch(engine);
 }
 
 /* Called with the lock held, which it lets go of while the batch runs. Returns the time at its end. */
-static int64_t run_job(struct engine *engine, struct job *job, int64_t now)
+static int64_t run_job(struct engine *engine, struct activity *activity, struct job *job, int64_t now)
 {
     struct batch batch;
     scheduler_advance(&engine->core.scheduler, now);
@@ -61,13 +63,11 @@ static int64_t run_job(struct engine *engine, struct job *job, int64_t now)
         leave_for_long_job(engine, request_of(&job->work)->client, now);
     engine_unlock(engine);
 
-    int64_t start = clock_now();
-    batch_run(batch.instance, batch.members, batch.count, request_conclude);
-    now = clock_now();
+    now = running_carry_out(engine, activity, &batch);
 
     engine_lock(engine);
     engine->attentive += is_long;
-    retire(engine, &batch, now - start, now);
+    retire(engine, &batch, now - batch.instance->stopwatch.started, now);
     if (!list_is_empty(&engine->core.notices)) {
         /* Waking a batch's clients takes longer than the spin time, which starts only once they can answer.
          */
@@ -120,7 +120,10 @@ static int64_t park(struct engine *engine)
 
 static void *work(void *argument)
 {
-    struct engine *engine = argument;
+    struct worker *worker = argument;
+    struct engine *engine = worker->engine;
+    struct activity *activity =
+        &engine->core.page->activities[ACTIVITY_OF_WORKERS + (worker - engine->workers)];
     struct spinner spinner = {0};
     pthread_setname_np(pthread_self(), "imux-worker");
     engine_lock(engine);
@@ -128,7 +131,7 @@ static void *work(void *argument)
     for (int64_t now = clock_now(); !engine->is_stopping;) {
         struct job *job = next_job(engine);
         if (job) {
-            now = run_job(engine, job, now);
+            now = run_job(engine, activity, job, now);
             if (!engine_has_work(engine) || now - engine->last_look > SHORT_JOB)
                 look(engine, now);
         } else if (engine_is_watching(engine) && !engine->has_watcher) {
@@ -158,19 +161,22 @@ void workers_stand_in(struct engine *engine)
     int64_t now = clock_now();
     int64_t until = now + SHORT_JOB;
     for (struct job *job; now < until && (job = next_short_job(engine));)
-        now = run_job(engine, job, now);
+        now = run_job(engine, &engine->core.page->activities[ACTIVITY_OF_GUEST], job, now);
     engine->has_guest = false;
     engine->attentive--;
 }
 
 imux_status workers_start(struct engine *engine, uint32_t count, imux_error *error)
 {
-    engine->workers = calloc(count, sizeof *engine->workers);
-    if (!engine->workers)
-        return error_from_errno(error, "cannot allocate %u workers", count);
-    for (; engine->worker_count < count; engine->worker_count++)
-        if ((errno = pthread_create(&engine->workers[engine->worker_count], NULL, work, engine)) != 0)
+    while (engine->worker_count < count) {
+        struct worker *worker = &engine->workers[engine->worker_count];
+        worker->engine = engine;
+        if ((errno = pthread_create(&worker->thread, NULL, work, worker)) != 0)
             return error_from_errno(error, "cannot start worker %u", engine->worker_count);
+        engine_lock(engine);
+        engine->worker_count++;
+        engine_unlock(engine);
+    }
     return IMUX_OK;
 }
 
@@ -182,7 +188,5 @@ void workers_stop(struct engine *engine)
         sem_post(&engine->parking);
     engine_unlock(engine);
     while (engine->worker_count > 0)
-        pthread_join(engine->workers[--engine->worker_count], NULL);
-    free(engine->workers);
-    engine->workers = NULL;
+        pthread_join(engine->workers[--engine->worker_count].thread, NULL);
 }

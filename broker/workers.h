@@ -6,6 +6,7 @@
 
 #include "broker/engine.h"
 
+/* Starts more, until there are `count`. */
 imux_status workers_start(struct engine *engine, uint32_t count, imux_error *error);
 
 /* Waits for the jobs that are running. */

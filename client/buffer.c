@@ -83,12 +83,22 @@ imux_status buffer_adopt(struct connection *connection, imux_tensor *tensor, str
     return create(connection, tensor, BUFFER_OUTPUT, place.offset, place.buffer, error);
 }
 
+/* The broker owns the device arena, and what a dead process exported may not be touched. */
+static imux_status check_state(const imux_buffer *buffer, imux_error *error)
+{
+    if (!buffer || !buffer->connection || buffer->memory == IMUX_HOST || buffer->kind == BUFFER_LOAN ||
+        !buffer->connection->is_lost)
+        return IMUX_OK;
+    return error_set(error, IMUX_STATE_LOST, "its device memory was lost with the connection that gave it");
+}
+
 imux_status buffer_check(const struct connection *connection, const imux_tensor *tensor, bool *in_place,
                          imux_error *error)
 {
     const imux_buffer *buffer = tensor->buffer;
     size_t offset = buffer ? (uintptr_t)tensor->data - (uintptr_t)buffer->data : 0;
     *in_place = false;
+    TRY(check_state(buffer, error));
     if (!buffer || tensor->size == 0 || offset >= buffer->size)
         return IMUX_OK;
     if (!buffer->connection)
@@ -189,16 +199,33 @@ void imux_release(imux_buffer *buffer)
     client_leave(client);
 }
 
-imux_status buffer_copy(imux_client *client, void *to, imux_memory to_memory, const imux_tensor *from,
+static imux_status prepare_copy(imux_client *client, const imux_tensor *to, const imux_tensor *from,
+                                imux_error *error)
+{
+    TRY(check_state(to->buffer, error));
+    TRY(check_state(from->buffer, error));
+    TRY(open_arena(client, to->memory, error));
+    return open_arena(client, from->memory, error);
+}
+
+imux_status buffer_copy(imux_client *client, const imux_tensor *to, const imux_tensor *from,
                         imux_error *error)
 {
-    TRY(client_enter(client, client->connect_timeout_ms, error));
-    const struct device_context *device = &client->connection->device;
-    imux_status status = from->size ? open_arena(client, to_memory, error) : IMUX_OK;
-    if (status == IMUX_OK && from->size)
-        status = open_arena(client, from->memory, error);
+    bool needs_broker = to->memory != IMUX_HOST || from->memory != IMUX_HOST;
+    if (from->size == 0)
+        return IMUX_OK;
+    TRY((needs_broker ? client_enter : client_enter_as_it_is)(client, client->connect_timeout_ms, error));
+    struct connection *connection = connection_pin(client);
+    imux_status status = prepare_copy(client, to, from, error);
+    if (status == IMUX_OK && needs_broker && connection != client->connection)
+        status = error_copy(error, &connection->end);
+    pthread_mutex_unlock(&client->lock);
+    if (status == IMUX_OK)
+        status = device_context_copy(&connection->device, to->data, to->memory, from, error);
+    pthread_mutex_lock(&client->lock);
+    connection_unpin(connection);
     client_leave(client);
-    return status == IMUX_OK ? device_context_copy(device, to, to_memory, from, error) : status;
+    return status;
 }
 
 imux_status imux_copy(imux_client *client, const imux_tensor *to, const imux_tensor *from, imux_error *error)
@@ -213,5 +240,5 @@ imux_status imux_copy(imux_client *client, const imux_tensor *to, const imux_ten
         REQUIRE(to->data);
         REQUIRE(from->data);
     }
-    return buffer_copy(client, to->data, to->memory, from, error);
+    return buffer_copy(client, to, from, error);
 }

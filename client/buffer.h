@@ -40,7 +40,7 @@ imux_status buffer_check(const struct connection *connection, const imux_tensor 
 void buffer_release(imux_buffer *buffer);
 
 /* Called without the lock. Opens the device if either side needs it, and waits for the copy. */
-imux_status buffer_copy(imux_client *client, void *to, imux_memory to_memory, const imux_tensor *from,
+imux_status buffer_copy(imux_client *client, const imux_tensor *to, const imux_tensor *from,
                         imux_error *error);
 
 void buffer_free_spares(imux_client *client);

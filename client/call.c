@@ -24,10 +24,10 @@ static void end_turn(imux_client *client)
     pthread_cond_broadcast(&client->call_ended);
 }
 
-static imux_status exchange(imux_client *client, enum wire_type type, const char *name, int64_t deadline,
-                            struct reply *reply, imux_error *error)
+static imux_status exchange(struct connection *connection, enum wire_type type, const char *name,
+                            int64_t deadline, struct reply *reply, imux_error *error)
 {
-    struct connection *connection = client->connection;
+    imux_client *client = connection->client;
     if (connection->end.status != IMUX_OK)
         return error_copy(error, &connection->end);
     imux_status status = channel_ask(&connection->channel, type, name, name ? strlen(name) + 1 : 0, error);
@@ -40,7 +40,7 @@ static imux_status exchange(imux_client *client, enum wire_type type, const char
         return reply_outcome(reply, error);
     if (status != IMUX_TIMEOUT && status != IMUX_INVALID_ARGUMENT) {
         channel_shut(&connection->channel);
-        waiting_look(client);
+        waiting_for_end(connection);
     }
     return status;
 }
@@ -53,8 +53,15 @@ imux_status call_broker(imux_client *client, enum wire_type type, const char *na
         imux_error failure;
         imux_status status = take_turn(client, stop, &failure);
         if (status == IMUX_OK) {
-            status = exchange(client, type, name, stop, reply, &failure);
+            struct connection *connection = connection_pin(client);
+            status = exchange(connection, type, name, stop, reply, &failure);
+            connection_unpin(connection);
             end_turn(client);
+        }
+        /* Asking twice does no harm. */
+        if (status == IMUX_BROKER_LOST && clock_now() < deadline) {
+            TRY(client_connect_again(client, clock_ms_until(deadline), error));
+            continue;
         }
         if (status != IMUX_TIMEOUT || stop == deadline)
             return status == IMUX_OK ? IMUX_OK : error_copy(error, &failure);
@@ -62,11 +69,11 @@ imux_status call_broker(imux_client *client, enum wire_type type, const char *na
     }
 }
 
-static imux_status ask_for_lease(imux_client *client, int64_t deadline, struct wire_lease *lease,
+static imux_status ask_for_lease(struct connection *connection, int64_t deadline, struct wire_lease *lease,
                                  imux_error *error)
 {
     struct reply reply = {.bytes = NULL};
-    TRY(exchange(client, WIRE_LEASE, NULL, deadline, &reply, error));
+    TRY(exchange(connection, WIRE_LEASE, NULL, deadline, &reply, error));
     wire_get(&reply.reader, lease, sizeof *lease);
     free(reply.bytes);
     return wire_finished(&reply.reader)
@@ -103,9 +110,9 @@ static imux_status map_lease(struct connection *connection, const struct wire_le
 }
 
 /* The driver's calls take up to seconds, so other threads keep the lock meanwhile. */
-static imux_status open_device(imux_client *client, int64_t deadline, imux_error *error)
+static imux_status open_device(struct connection *connection, int64_t deadline, imux_error *error)
 {
-    struct connection *connection = client->connection;
+    imux_client *client = connection->client;
     struct wire_lease lease;
     struct arena arena = {.base = NULL};
     pthread_mutex_unlock(&client->lock);
@@ -114,7 +121,7 @@ static imux_status open_device(imux_client *client, int64_t deadline, imux_error
     TRY(status);
     /* An arena can change to VMM only once the broker knows that it is empty. */
     connection_flush_releases(connection);
-    TRY(ask_for_lease(client, deadline, &lease, error));
+    TRY(ask_for_lease(connection, deadline, &lease, error));
     arena.layout = lease.arena;
     TRY(ranges_init(&arena.inputs, arena.layout.input.size, IMUX_DEVICE, error));
     status = map_lease(connection, &lease, deadline, &arena.base, error);
@@ -133,14 +140,14 @@ static bool device_is_settled(const struct connection *connection)
     return connection->arenas[IMUX_DEVICE].base || connection->device_error.status != IMUX_OK;
 }
 
-imux_status call_for_device(imux_client *client, int64_t deadline, imux_error *error)
+static imux_status settle_device(struct connection *connection, int64_t deadline, imux_error *error)
 {
-    struct connection *connection = client->connection;
+    imux_client *client = connection->client;
     if (!device_is_settled(connection)) {
         imux_error failure = {IMUX_OK};
         TRY(take_turn(client, deadline, error));
         imux_status status =
-            device_is_settled(connection) ? IMUX_OK : open_device(client, deadline, &failure);
+            device_is_settled(connection) ? IMUX_OK : open_device(connection, deadline, &failure);
         end_turn(client);
         if (status == IMUX_UNSUPPORTED || status == IMUX_CUDA_ERROR)
             connection->device_error = failure;
@@ -148,4 +155,14 @@ imux_status call_for_device(imux_client *client, int64_t deadline, imux_error *e
             return error_copy(error, &failure);
     }
     return connection->arenas[IMUX_DEVICE].base ? IMUX_OK : error_copy(error, &connection->device_error);
+}
+
+imux_status call_for_device(imux_client *client, int64_t deadline, imux_error *error)
+{
+    struct connection *connection = connection_pin(client);
+    imux_status status = settle_device(connection, deadline, error);
+    if (status == IMUX_OK && connection != client->connection)
+        status = error_copy(error, &connection->end);
+    connection_unpin(connection);
+    return status;
 }

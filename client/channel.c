@@ -25,6 +25,11 @@ static imux_status connect_socket(int *connected, int type, const struct sockadd
                          address->sun_path);
     if (errno == EAGAIN)
         return error_set(error, IMUX_UNAVAILABLE, "the broker at '%s' is not accepting", address->sun_path);
+    if (errno == EACCES)
+        return error_set(error, IMUX_PERMISSION_DENIED,
+                         "uid %u may not open '%s'; the broker needs --allow-user or --allow-group for it, "
+                         "and a folder that it can enter",
+                         geteuid(), address->sun_path);
     return error_from_errno(error, "cannot connect to '%s'", address->sun_path);
 }
 
@@ -97,14 +102,19 @@ imux_status channel_send(const struct channel *channel, const void *record, size
 imux_status channel_ask(struct channel *channel, enum wire_type type, const void *argument, size_t size,
                         imux_error *error)
 {
-    char record[sizeof(struct wire_header) + IMUX_MAX_NAME + 1];
-    struct wire_writer writer = {record, sizeof record, 0};
+    size_t limit = type == WIRE_ADMIN ? WIRE_MAX_COMMAND : IMUX_MAX_NAME;
+    if (size > limit + 1)
+        return error_set(error, IMUX_INVALID_ARGUMENT, "a %s has at most %zu bytes, not %zu",
+                         type == WIRE_ADMIN ? "command" : "name", limit, size - 1);
+    size_t record_size = sizeof(struct wire_header) + size;
+    struct wire_writer writer = {malloc(record_size), record_size, 0};
+    if (!writer.bytes)
+        return error_from_errno(error, "cannot allocate a call");
     wire_put(&writer, &(struct wire_header){.type = type}, sizeof(struct wire_header));
     wire_put(&writer, argument, size);
-    if (writer.size > sizeof record)
-        return error_set(error, IMUX_INVALID_ARGUMENT, "a name has at most %d bytes, not %zu", IMUX_MAX_NAME,
-                         size - 1);
-    return framing_send(channel->nng, ++channel->last_call, record, writer.size, error);
+    imux_status status = framing_send(channel->nng, ++channel->last_call, writer.bytes, writer.size, error);
+    free(writer.bytes);
+    return status;
 }
 
 imux_status channel_receive(const struct channel *channel, int64_t deadline, struct reply *reply,
@@ -132,7 +142,8 @@ imux_status channel_listen(const struct channel *channel, bool to_the_end, imux_
         if ((size < 0 && errno == EAGAIN) || (size == 1 && !to_the_end))
             return IMUX_OK;
         if (size == sizeof farewell)
-            return error_set(error, IMUX_BROKER_LOST, "%.*s", IMUX_MAX_MESSAGE, farewell.message);
+            return error_set(error, farewell.status == IMUX_EVICTED ? IMUX_EVICTED : IMUX_BROKER_LOST, "%.*s",
+                             IMUX_MAX_MESSAGE, farewell.message);
         if (size <= 0)
             return error_set(error, IMUX_BROKER_LOST, "the broker has died or hung up");
     }

@@ -26,7 +26,7 @@ imux_status channel_open(struct channel *channel, const struct socket_paths *pat
 /* Sends a record that gets no reply. */
 imux_status channel_send(const struct channel *channel, const void *record, size_t size, imux_error *error);
 
-/* Sends a call, whose argument has IMUX_MAX_NAME + 1 bytes at most. */
+/* Sends a call. It refuses an argument that is too long for a name, or for an admin's command. */
 imux_status channel_ask(struct channel *channel, enum wire_type type, const void *argument, size_t size,
                         imux_error *error);
 
@@ -38,8 +38,8 @@ imux_status channel_receive(const struct channel *channel, int64_t deadline, str
 /* Returns the broker's verdict on the call, and frees the reply unless that is IMUX_OK. */
 imux_status reply_outcome(struct reply *reply, imux_error *error);
 
-/* Discards one wake-up, or all, without waiting. IMUX_BROKER_LOST, with the broker's reason, once it has hung
- * up. */
+/* Discards one wake-up, or all, without waiting. IMUX_BROKER_LOST or IMUX_EVICTED, with the broker's reason,
+ * once it has hung up. */
 imux_status channel_listen(const struct channel *channel, bool to_the_end, imux_error *error);
 
 /* Hangs up, which wakes the threads that wait on it, and keeps the descriptors. */

@@ -20,8 +20,14 @@ struct block {
 
 struct imux_client {
     pthread_mutex_t lock;
-    struct connection *connection; /* the newest; a forked child replaces it */
-    size_t references;             /* the user, each connection, and each result that the user holds */
+    struct connection *connection; /* the newest; once it has ended, another may replace it at any unlock */
+    struct list connections;       /* that one, and older ones that something still points into */
+    uint64_t connections_ever;
+    int64_t last_heard; /* when the connection was last known to be alive */
+    bool is_connecting;
+    uint32_t placing;  /* threads that hold room in an arena for a request that they have not sent yet */
+    uint64_t endings;  /* of requests */
+    size_t references; /* the user, each connection, and each result that the user holds */
 
     struct list ready; /* finished tickets of imux_submit, in the order of delivery */
     uint32_t uncollected;
@@ -37,6 +43,7 @@ struct imux_client {
     int event_loop; /* the descriptor given out: an epoll of the control socket and `event`, or -1 */
     int event;
     bool event_is_set;
+    int polled; /* the control socket in `event_loop`, or -1 */
 
     bool is_calling; /* a thread is between a call and its reply */
     pthread_cond_t call_ended;
@@ -51,8 +58,17 @@ struct imux_client {
 
 bool client_is_connected(const imux_client *client);
 
-/* Takes the lock, and reconnects if this is a forked child's first use. On failure the lock is not held. */
+/* Reconnects if the connection has ended or is a parent's. It may let go of the lock meanwhile. */
+imux_status client_connect_again(imux_client *client, int timeout_ms, imux_error *error);
+
+/* Takes the lock, and does that. On failure the lock is not held. */
 imux_status client_enter(imux_client *client, int timeout_ms, imux_error *error);
+
+/* Likewise, for a call that needs no broker: it reconnects only in a forked child. */
+imux_status client_enter_as_it_is(imux_client *client, int timeout_ms, imux_error *error);
+
+/* Makes a connection that has just been opened the current one. */
+void client_adopt(imux_client *client, struct connection *connection);
 
 /* Releases the lock, and frees the client if nothing refers to it any more. */
 void client_leave(imux_client *client);

@@ -9,6 +9,7 @@ static void end_ticket(struct connection *connection, struct ticket *ticket)
     connection->slots[ticket->slot] = (struct slot){.next_free = connection->free_slot};
     connection->free_slot = ticket->slot;
     ticket->has_ended = true;
+    connection->client->endings++;
     ticket_release_inputs(ticket);
     if (ticket->kind == TICKET_SUBMITTED)
         list_append(&connection->client->ready, &ticket->link);
@@ -48,8 +49,18 @@ static imux_status read_outputs(struct connection *connection, struct ticket *ti
         TRY(buffer_adopt(connection, &outputs[i], place, error));
         ticket->result.output_count++;
     }
-    wire_get(reader, &ticket->result.weights_version, sizeof ticket->result.weights_version);
     return IMUX_OK;
+}
+
+static void read_receipt(imux_result *result, struct wire_reader *reader)
+{
+    struct wire_receipt receipt;
+    wire_get(reader, &receipt, sizeof receipt);
+    result->model_version = receipt.model_version;
+    result->weights_version = receipt.weights_version;
+    result->queued_ns = receipt.queued;
+    result->copy_ns = receipt.copying;
+    result->run_ns = receipt.running;
 }
 
 static imux_status take_one(struct connection *connection, uint32_t slot, imux_error *error)
@@ -62,7 +73,8 @@ static imux_status take_one(struct connection *connection, uint32_t slot, imux_e
     /* A request that the library refused went out empty, only to keep its place; its own error stands. */
     imux_error *outcome = ticket->result.error.status == IMUX_OK ? &ticket->result.error : NULL;
     if (wire_get_outcome(&reader, outcome) == IMUX_OK)
-        TRY(read_outputs(connection, ticket, &reader, error));
+        TRY(outcome ? read_outputs(connection, ticket, &reader, error) : malformed(error));
+    read_receipt(&ticket->result, &reader);
     if (!wire_finished(&reader))
         return malformed(error);
     end_ticket(connection, ticket);
@@ -87,7 +99,9 @@ void completions_fail_all(struct connection *connection, const imux_error *reaso
 {
     if (connection->end.status != IMUX_OK)
         return;
-    error_write(&connection->end, IMUX_BROKER_LOST, "%s", reason->message);
+    error_write(&connection->end, reason->status == IMUX_EVICTED ? IMUX_EVICTED : IMUX_BROKER_LOST, "%s",
+                reason->message);
+    connection->is_lost = true;
     channel_shut(&connection->channel);
     list_for_each(struct ticket, ticket, &connection->in_flight, link) {
         ticket_release_outputs(ticket);

@@ -17,10 +17,21 @@ enum { UNSENT_SHARE = 16 };
  */
 enum { MESSAGE_OVERHEAD = 1024, UNCONFIRMED_LIMIT = 64 * 1024 };
 
+/* The board, the bodies and the two parts follow each other, and fill the file. */
+static bool is_sound(const struct wire_welcome *welcome, int arena_file)
+{
+    const struct wire_span *input = &welcome->arena.input, *output = &welcome->arena.output;
+    uint64_t size = (uint64_t)lseek(arena_file, 0, SEEK_END);
+    return welcome->window > 0 && welcome->window <= WIRE_MAX_WINDOW &&
+           input->offset == wire_body_offset(welcome->window) && input->offset <= output->offset &&
+           input->size == output->offset - input->offset && output->offset <= size &&
+           output->size == size - output->offset;
+}
+
 static imux_status map_arena(struct connection *connection, const struct wire_welcome *welcome,
                              imux_error *error)
 {
-    if (welcome->window == 0 || welcome->window > WIRE_MAX_WINDOW)
+    if (!is_sound(welcome, connection->arena_file))
         return error_set(error, IMUX_PROTOCOL_ERROR, "the broker sent a malformed welcome");
     struct arena *host = &connection->arenas[IMUX_HOST];
     void *base;
@@ -54,12 +65,11 @@ imux_status connection_open(imux_client *client, int64_t deadline, imux_error *e
     imux_status status = channel_open(&connection->channel, &client->paths, &client->hello, deadline,
                                       &welcome, &connection->arena_file, error);
     pthread_mutex_lock(&client->lock);
+    list_append(&client->connections, &connection->link);
     if (status == IMUX_OK)
         status = map_arena(connection, &welcome, error);
-    /* Another thread of a forked child may have been quicker. */
-    connection->is_current = status == IMUX_OK && !client_is_connected(client);
-    if (connection->is_current)
-        client->connection = connection;
+    if (status == IMUX_OK)
+        client_adopt(client, connection);
     else
         connection_trim(connection);
     return status;
@@ -82,7 +92,7 @@ void connection_trim(struct connection *connection)
 {
     struct arena *host = &connection->arenas[IMUX_HOST];
     struct arena *device = &connection->arenas[IMUX_DEVICE];
-    if (connection->is_current || device->buffer_count > 0)
+    if (connection->is_current || connection->pins > 0 || device->buffer_count > 0)
         return;
     hang_up(connection);
     if (host->buffer_count > 0)
@@ -96,7 +106,20 @@ void connection_trim(struct connection *connection)
     if (connection->client->connection == connection)
         connection->client->connection = NULL;
     connection->client->references--;
+    list_remove(&connection->link);
     pages_unmap(connection, sizeof *connection);
+}
+
+struct connection *connection_pin(imux_client *client)
+{
+    client->connection->pins++;
+    return client->connection;
+}
+
+void connection_unpin(struct connection *connection)
+{
+    connection->pins--;
+    connection_trim(connection);
 }
 
 void connection_disown(struct connection *connection)
@@ -105,6 +128,7 @@ void connection_disown(struct connection *connection)
     if (connection->is_inherited)
         return;
     connection->is_inherited = true;
+    connection->pins = 0;
     connection->end.status = IMUX_BROKER_LOST;
     channel_close(&connection->channel);
     size_t size = wire_arena_size(&host->layout);
@@ -153,13 +177,15 @@ bool connection_is_congested(const struct connection *connection)
     return connection->unconfirmed > UNCONFIRMED_LIMIT;
 }
 
-imux_status connection_await_room(struct connection *connection, int64_t deadline, imux_error *error)
+imux_status connection_await_room(imux_client *client, int64_t deadline, imux_error *error)
 {
+    struct connection *connection = connection_pin(client);
     pthread_mutex_unlock(&connection->client->lock);
     imux_status status = socket_wait(connection->channel.nng, POLLOUT, deadline, error);
     pthread_mutex_lock(&connection->client->lock);
     if (status == IMUX_OK)
         connection->unconfirmed = 0;
+    connection_unpin(connection);
     return status;
 }
 

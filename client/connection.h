@@ -24,6 +24,7 @@ struct connection {
     /* What every request touches comes first, to share a page. */
     imux_client *client;
     bool is_current, is_inherited;
+    bool is_lost; /* it has ended, and not by imux_close */
     struct channel channel;
     struct arena arenas[2]; /* by imux_memory */
     struct wire_board *board;
@@ -37,7 +38,7 @@ struct connection {
     struct slot *slots;
     struct list in_flight; /* tickets, in the order of their submission */
 
-    uint32_t placing;   /* threads that hold room in an arena for a request that they have not sent yet */
+    uint32_t pins;      /* threads that use it without the lock */
     size_t unconfirmed; /* what nng records have taken of the socket since it was last seen to have room */
     struct list stream_holds, spare_holds;
 
@@ -46,6 +47,7 @@ struct connection {
     uint32_t releases[WIRE_MAX_RELEASES];
     char record[WIRE_MAX_RECORD];
 
+    struct list link; /* in its client's `connections` */
     int arena_file;
     struct device_context device;
     imux_error device_error; /* why the device arena can never be opened */
@@ -56,6 +58,10 @@ imux_status connection_open(imux_client *client, int64_t deadline, imux_error *e
 
 /* Gives back whatever it no longer needs, up to itself. Call it after clearing `is_current` or a buffer. */
 void connection_trim(struct connection *connection);
+
+/* Keeps the current connection, and its sockets, through unlocks. Unpinning may free it. */
+struct connection *connection_pin(imux_client *client);
+void connection_unpin(struct connection *connection);
 
 /* In a forked child: closes the parent's sockets, and makes writes to the arena private. */
 void connection_disown(struct connection *connection);
@@ -75,7 +81,7 @@ void connection_flush_releases(struct connection *connection);
 bool connection_is_congested(const struct connection *connection);
 
 /* Waits, without the lock, until a request can be sent without blocking. */
-imux_status connection_await_room(struct connection *connection, int64_t deadline, imux_error *error);
+imux_status connection_await_room(imux_client *client, int64_t deadline, imux_error *error);
 
 /* Asks the broker to end the request in this slot. */
 void connection_cancel(struct connection *connection, uint32_t slot);

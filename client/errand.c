@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "client/framing.h"
+#include "shared/clock.h"
 #include "shared/error.h"
 #include "shared/packet.h"
 
@@ -34,6 +35,22 @@ static imux_status await_answer(int socket, struct errand *errand, int64_t deadl
                                                                         : error_copy(error, &answer->error);
 }
 
+static imux_status await_patiently(imux_client *client, int socket, struct errand *errand, int64_t deadline,
+                                   imux_error *error)
+{
+    for (;;) {
+        int64_t stop =
+            errand->asked.action == WIRE_RECLAIM ? deadline : client_attempt_deadline(client, deadline);
+        imux_error failure;
+        pthread_mutex_unlock(&client->lock);
+        imux_status status = await_answer(socket, errand, stop, &failure);
+        pthread_mutex_lock(&client->lock);
+        if (status != IMUX_TIMEOUT || stop == deadline)
+            return status == IMUX_OK ? IMUX_OK : error_copy(error, &failure);
+        TRY(client_check_interruption(client, error));
+    }
+}
+
 /* The answer gets a socket of its own, since wake-ups, and other threads, use the control socket. */
 imux_status errand_run(const struct connection *connection, struct errand *errand, int64_t deadline,
                        imux_error *error)
@@ -44,10 +61,8 @@ imux_status errand_run(const struct connection *connection, struct errand *erran
         return error_from_errno(error, "cannot create a socket");
     imux_status status = send_errand(connection, errand, pair[1], error);
     close(pair[1]);
-    pthread_mutex_unlock(&connection->client->lock);
     if (status == IMUX_OK)
-        status = await_answer(pair[0], errand, deadline, error);
-    pthread_mutex_lock(&connection->client->lock);
+        status = await_patiently(connection->client, pair[0], errand, deadline, error);
     close(pair[0]);
     return status;
 }

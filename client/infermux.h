@@ -5,6 +5,9 @@
  * Timeouts. In milliseconds; IMUX_FOREVER has no limit. Signals do not end a wait.
  * Threads.  Any function may be called from any thread, at once, except that nothing may use a client
  *           during or after imux_close. The library starts no thread.
+ * Restarts. When the broker goes away, requests in flight fail with IMUX_BROKER_LOST, and are never run
+ * again. The next call that needs a broker reconnects, within its timeout or, if it has none, that of
+ *           imux_connect. Host tensors stay valid; device tensors and links give IMUX_STATE_LOST.
  * Fork.     In a forked child a client reconnects on first use, with none of the parent's requests. Inherited
  *           results and buffers stay mapped and may be released, and the child's writes to them are private.
  *           What it has not written changes when the parent reuses that memory. CUDA does not survive a fork.
@@ -29,7 +32,7 @@ typedef struct imux_options {
     const char *class_name; /**< a class of the broker's config; default: its first */
     /**
      * Called about every 50 ms by a thread that is waiting for a result or for a broker to appear, and every
-     * second by one that is waiting for a frozen broker to connect, list or describe. Returning true ends
+     * second by one that is waiting for any other answer, except in imux_reclaim. Returning true ends
      * that call like a timeout, with IMUX_INTERRUPTED. It may use the client.
      */
     bool (*interrupted)(void *user);
@@ -89,7 +92,11 @@ typedef struct imux_request {
      */
     const imux_allocator *allocator;
     void *user; /**< comes back in the result */
-    void *reserved[6];
+    /** If nonzero, and the model is at another version, the request fails with IMUX_NOT_FOUND. */
+    uint64_t model_version;
+    /** imux_submit: while the broker is away, return IMUX_UNAVAILABLE after one attempt to reconnect. */
+    bool no_wait;
+    void *reserved[4];
 } imux_request;
 
 /** The end of one request. It belongs to the caller until imux_result_release, even past imux_close. */
@@ -100,6 +107,12 @@ typedef struct imux_result {
     size_t output_count;
     imux_error error;         /**< `error.status` is IMUX_OK if the request succeeded */
     uint64_t weights_version; /**< of the weights that made the outputs: see imux_update_weights */
+    uint64_t model_version;   /**< 1, and one more after each reload; 0 if the request reached no model */
+    /**
+     * The broker's time, from admission to completion: waiting, copying, and in the back end. Batch mates
+     * share the last two. On a GPU, transfers that are queued on the model's stream count as running.
+     */
+    uint64_t queued_ns, copy_ns, run_ns;
 } imux_result;
 
 /* Connecting */
@@ -125,6 +138,18 @@ imux_status imux_describe(imux_client *client, const char *model, int timeout_ms
                           imux_error *error);
 
 void imux_free(void *memory);
+
+typedef struct imux_model_info {
+    uint64_t version;
+    uint32_t max_batch; /**< the rows that it merges requests up to; 1 if it does not */
+    uint32_t window;    /**< the requests that this client may have in flight, to all models together */
+    bool is_ready;      /**< false while it is disabled, or the broker is shutting down */
+    char backend[32];
+    void *reserved[6];
+} imux_model_info;
+
+imux_status imux_inspect(imux_client *client, const char *model, int timeout_ms, imux_model_info *info,
+                         imux_error *error);
 
 /**
  * Replaces some or all of a model's weights between two batches, and gives their new version in `*version`,
@@ -207,8 +232,7 @@ imux_status imux_submit(imux_client *client, const imux_request *request, imux_i
 imux_status imux_cancel(imux_client *client, imux_id id, imux_error *error);
 
 /**
- * Collects the next result of imux_submit, successful or not, or returns IMUX_TIMEOUT. If the connection has
- * ended, unfinished requests fail with IMUX_BROKER_LOST, and once they are collected so does this call.
+ * Collects the next result of imux_submit, successful or not, or returns IMUX_TIMEOUT.
  */
 imux_status imux_wait(imux_client *client, int timeout_ms, imux_result **result, imux_error *error);
 
@@ -217,7 +241,8 @@ imux_status imux_poll(imux_client *client, imux_result **result, imux_error *err
 
 /**
  * Gives a descriptor for poll, epoll and the like, which is readable whenever imux_poll has something to say,
- * and now and then when it has not. It belongs to the client. A forked child must ask again.
+ * and now and then when it has not. It belongs to the client, and outlasts restarts. A forked child must ask
+ * again.
  */
 imux_status imux_descriptor(imux_client *client, int *descriptor, imux_error *error);
 
@@ -230,8 +255,9 @@ void imux_result_release(imux_result *result);
 /* Inspection */
 
 /**
- * Asks the broker for a report: "status", "models", "clients" or "resources". It takes no client slot, and
- * works while the broker is starting. `socket` may be NULL. Pass `*json` to imux_free.
+ * Asks the broker for a report, such as "status", or gives it a command in JSON; docs/admin.md lists both. It
+ * takes no client slot, and works while the broker is starting. `socket` may be NULL. Pass `*json` to
+ * imux_free.
  */
 imux_status imux_admin(const char *socket, const char *command, int timeout_ms, char **json,
                        imux_error *error);

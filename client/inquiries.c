@@ -86,6 +86,26 @@ imux_status imux_describe(imux_client *client, const char *model, int timeout_ms
     return IMUX_OK;
 }
 
+imux_status imux_inspect(imux_client *client, const char *model, int timeout_ms, imux_model_info *info,
+                         imux_error *error)
+{
+    REQUIRE(client);
+    REQUIRE(model);
+    REQUIRE(info);
+    struct reply reply;
+    struct wire_model_info told;
+    TRY(ask(client, WIRE_INSPECT, model, timeout_ms, &reply, error));
+    wire_get(&reply.reader, &told, sizeof told);
+    TRY(check_block(&reply, reply.bytes, error));
+    free(reply.bytes);
+    *info = (imux_model_info){.version = told.version,
+                              .max_batch = told.max_batch,
+                              .window = told.window,
+                              .is_ready = told.is_ready};
+    memcpy(info->backend, told.backend, sizeof info->backend - 1);
+    return IMUX_OK;
+}
+
 static imux_status ask_as_admin(const char *socket, const char *command, int64_t deadline,
                                 struct reply *reply, imux_error *error)
 {

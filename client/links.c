@@ -7,13 +7,17 @@ static imux_status attach_finished(struct ticket *ticket, const imux_link *link,
                                    imux_error *error)
 {
     const imux_error *outcome = &source->result.error;
+    if (outcome->status == IMUX_BROKER_LOST)
+        return error_set(error, IMUX_STATE_LOST, "its source request was lost with the broker");
     if (outcome->status != IMUX_OK)
         return error_pass_down(error, outcome);
     const imux_tensor *output = imux_output(&source->result, link->output);
     if (!output)
         return error_set(error, IMUX_NOT_FOUND, "its source request has no output '%s'", link->output);
-    if (output->buffer && output->buffer->connection != ticket->client->connection)
+    if (output->buffer && output->buffer->connection->is_inherited)
         return error_set(error, IMUX_NOT_FOUND, "its source request was made before the fork");
+    if (output->buffer && output->buffer->connection != ticket->client->connection)
+        return error_set(error, IMUX_STATE_LOST, "its source request was made before the broker restarted");
     imux_tensor *placed = (imux_tensor *)ticket->inputs.bytes + ticket->input_count++;
     *placed = *output;
     placed->name = link->input;

@@ -12,10 +12,12 @@ static imux_status lend(imux_client *client, const struct wire_errand *loan, int
 {
     TRY(client_enter(client, client->connect_timeout_ms, error));
     struct errand errand = {.asked = *loan, .file = file};
-    imux_status status = errand_run(client->connection, &errand, client_handshake_deadline(0), error);
+    struct connection *connection = connection_pin(client);
+    imux_status status = errand_run(connection, &errand, client_handshake_deadline(0), error);
     wanted.id = errand.answer.id;
     if (status == IMUX_OK)
-        status = buffer_create(client->connection, wanted, buffer, error);
+        status = buffer_create(connection, wanted, buffer, error);
+    connection_unpin(connection);
     client_leave(client);
     return status;
 }
@@ -67,8 +69,11 @@ static imux_status reclaim(imux_buffer *buffer, imux_error *error)
 {
     if (buffer->kind != BUFFER_LOAN)
         return error_set(error, IMUX_INVALID_ARGUMENT, "the buffer is not lent memory");
-    if (buffer->connection->channel.control >= 0)
-        TRY(take_back(buffer, error));
+    struct connection *connection = buffer->connection;
+    connection->pins++;
+    imux_status status = connection->channel.control >= 0 ? take_back(buffer, error) : IMUX_OK;
+    connection_unpin(connection);
+    TRY(status);
     buffer->id = 0;
     buffer_release(buffer);
     return IMUX_OK;

@@ -6,14 +6,9 @@
 
 enum { SUBMIT_PATIENCE_MS = 1000 };
 
-static bool has_ended(const imux_client *client)
+static bool has_progressed(const imux_client *client, const void *endings)
 {
-    return client->connection->end.status != IMUX_OK;
-}
-
-static bool has_progressed(const imux_client *client, const void *completions)
-{
-    return client->connection->completions != *(const uint64_t *)completions || has_ended(client);
+    return client->endings != *(const uint64_t *)endings;
 }
 
 static bool ticket_has_ended(const imux_client *client, const void *ticket)
@@ -25,7 +20,7 @@ static bool ticket_has_ended(const imux_client *client, const void *ticket)
 static bool has_news(const imux_client *client, const void *unused)
 {
     (void)unused;
-    return !list_is_empty(&client->ready) || has_ended(client);
+    return !list_is_empty(&client->ready);
 }
 
 static void abandon(struct ticket *ticket)
@@ -41,19 +36,23 @@ static void abandon(struct ticket *ticket)
 static imux_status start_when_there_is_room(imux_client *client, const imux_request *request, int timeout_ms,
                                             int64_t deadline, struct ticket **ticket, imux_error *error)
 {
-    struct connection *connection = client->connection;
     for (;;) {
         imux_error refusal;
-        if (connection_is_congested(connection))
-            TRY(connection_await_room(connection, deadline, error));
+        if (connection_is_congested(client->connection))
+            TRY(connection_await_room(client, deadline, error));
         imux_status started = submission_start(client, request, TICKET_AWAITED, ticket, &refusal);
+        if (started == IMUX_BROKER_LOST) {
+            TRY(client_connect_again(client, clock_ms_until(deadline), error));
+            continue;
+        }
         if (started != IMUX_WOULD_BLOCK)
             return started == IMUX_OK ? IMUX_OK : error_copy(error, &refusal);
         /* A thread that holds the room may give it up without sending anything, which wakes nobody. */
-        int64_t until =
-            list_is_empty(&connection->in_flight) ? MIN(clock_now() + MILLISECOND, deadline) : deadline;
-        uint64_t completions = connection->completions;
-        imux_status status = waiting_until(client, has_progressed, &completions, until, error);
+        int64_t until = list_is_empty(&client->connection->in_flight)
+                            ? MIN(clock_now() + MILLISECOND, deadline)
+                            : deadline;
+        uint64_t endings = client->endings;
+        imux_status status = waiting_until(client, has_progressed, &endings, until, error);
         if (status == IMUX_INTERRUPTED)
             return status;
         if (status == IMUX_TIMEOUT && until == deadline)
@@ -103,7 +102,7 @@ static imux_status try_to_submit(imux_client *client, const imux_request *reques
 {
     /* A broker that is running makes room in the socket within moments. */
     if (connection_is_congested(client->connection) &&
-        connection_await_room(client->connection, clock_deadline(SUBMIT_PATIENCE_MS), NULL) != IMUX_OK)
+        connection_await_room(client, clock_deadline(SUBMIT_PATIENCE_MS), NULL) != IMUX_OK)
         return error_set(error, IMUX_WOULD_BLOCK, "the broker is not taking requests from its socket");
     imux_status status = submission_start(client, request, TICKET_SUBMITTED, ticket, error);
     if (status != IMUX_WOULD_BLOCK)
@@ -118,8 +117,12 @@ imux_status imux_submit(imux_client *client, const imux_request *request, imux_i
     REQUIRE(request);
     struct ticket *ticket;
     imux_error refusal;
-    TRY(client_enter(client, client->connect_timeout_ms, error));
-    imux_status status = try_to_submit(client, request, &ticket, &refusal);
+    int timeout_ms = request->no_wait ? 0 : client->connect_timeout_ms;
+    TRY(client_enter(client, timeout_ms, error));
+    imux_status status;
+    while ((status = try_to_submit(client, request, &ticket, &refusal)) == IMUX_BROKER_LOST &&
+           (status = client_connect_again(client, timeout_ms, &refusal)) == IMUX_OK)
+        continue;
     if (id)
         *id = status == IMUX_OK ? ticket->result.id : 0;
     client_leave(client);
@@ -129,7 +132,7 @@ imux_status imux_submit(imux_client *client, const imux_request *request, imux_i
 imux_status imux_cancel(imux_client *client, imux_id id, imux_error *error)
 {
     REQUIRE(client);
-    TRY(client_enter(client, client->connect_timeout_ms, error));
+    TRY(client_enter_as_it_is(client, client->connect_timeout_ms, error));
     const struct ticket *ticket = ticket_find(client, id);
     if (ticket && !ticket->has_ended)
         connection_cancel(client->connection, ticket->slot);
@@ -138,23 +141,20 @@ imux_status imux_cancel(imux_client *client, imux_id id, imux_error *error)
                   : error_set(error, IMUX_NOT_FOUND, "the request is unknown, or its result was released");
 }
 
-/* Releases the lock. IMUX_WOULD_BLOCK if there is nothing to say. */
-static imux_status collect(imux_client *client, imux_result **result, imux_error *error)
+/* Releases the lock. False if no result is ready. */
+static bool collect(imux_client *client, imux_result **result)
 {
     struct ticket *ticket = list_first(&client->ready, struct ticket, link);
-    imux_status status = IMUX_OK;
     if (ticket) {
         list_remove(&ticket->link);
         client->uncollected--;
-    } else {
-        status = has_ended(client) ? error_copy(error, &client->connection->end) : IMUX_WOULD_BLOCK;
     }
     waiting_update_descriptor(client);
     if (ticket)
         *result = ticket_deliver(ticket);
     else
         client_leave(client);
-    return status;
+    return ticket != NULL;
 }
 
 imux_status imux_wait(imux_client *client, int timeout_ms, imux_result **result, imux_error *error)
@@ -163,14 +163,13 @@ imux_status imux_wait(imux_client *client, int timeout_ms, imux_result **result,
     *result = NULL;
     REQUIRE(client);
     int64_t deadline = clock_deadline(timeout_ms);
-    TRY(client_enter(client, timeout_ms, error));
+    TRY(client_enter_as_it_is(client, timeout_ms, error));
     if (waiting_until(client, has_news, NULL, deadline, error) == IMUX_INTERRUPTED) {
         client_leave(client);
         return IMUX_INTERRUPTED;
     }
-    imux_status status = collect(client, result, error);
-    return status == IMUX_WOULD_BLOCK ? error_set(error, IMUX_TIMEOUT, "no result within %d ms", timeout_ms)
-                                      : status;
+    return collect(client, result) ? IMUX_OK
+                                   : error_set(error, IMUX_TIMEOUT, "no result within %d ms", timeout_ms);
 }
 
 imux_status imux_poll(imux_client *client, imux_result **result, imux_error *error)
@@ -178,9 +177,8 @@ imux_status imux_poll(imux_client *client, imux_result **result, imux_error *err
     REQUIRE(result);
     *result = NULL;
     REQUIRE(client);
-    TRY(client_enter(client, client->connect_timeout_ms, error));
+    TRY(client_enter_as_it_is(client, client->connect_timeout_ms, error));
     if (!has_news(client, NULL))
         waiting_look(client);
-    imux_status status = collect(client, result, error);
-    return status == IMUX_WOULD_BLOCK ? error_set(error, IMUX_WOULD_BLOCK, "no result is ready") : status;
+    return collect(client, result) ? IMUX_OK : error_set(error, IMUX_WOULD_BLOCK, "no result is ready");
 }

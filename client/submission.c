@@ -14,7 +14,9 @@
 static imux_status copy_in(imux_client *client, const imux_tensor *placed, const imux_tensor *given,
                            imux_error *error)
 {
-    const struct device_context *device = &client->connection->device;
+    if (given->size == 0)
+        return IMUX_OK;
+    const struct device_context *device = &placed->buffer->connection->device;
     bool unlocks = given->size > LOCKED_COPY_LIMIT || given->memory == IMUX_DEVICE;
     if (unlocks)
         pthread_mutex_unlock(&client->lock);
@@ -27,11 +29,10 @@ static imux_status copy_in(imux_client *client, const imux_tensor *placed, const
 static imux_status place_input(struct ticket *ticket, const imux_tensor *given, imux_error *error)
 {
     imux_client *client = ticket->client;
-    struct connection *connection = client->connection;
     imux_tensor *placed = (imux_tensor *)ticket->inputs.bytes + ticket->input_count;
     TRY(tensor_validate(given, error));
     bool in_place;
-    TRY(buffer_check(connection, given, &in_place, error));
+    TRY(buffer_check(client->connection, given, &in_place, error));
     *placed = *given;
     if (in_place) {
         given->buffer->references++;
@@ -42,8 +43,9 @@ static imux_status place_input(struct ticket *ticket, const imux_tensor *given, 
         return error_set(error, IMUX_INVALID_ARGUMENT, "data is NULL, expected %zu bytes", given->size);
     if (given->size && given->memory == IMUX_DEVICE)
         TRY(call_for_device(client, client_handshake_deadline(0), error));
+    struct connection *connection = client->connection;
     imux_status status = buffer_allocate(connection, placed, error);
-    bool may_fit_later = (!list_is_empty(&connection->in_flight) || connection->placing > 1) &&
+    bool may_fit_later = (!list_is_empty(&connection->in_flight) || client->placing > 1) &&
                          given->size <= connection->arenas[given->memory].inputs.capacity;
     if (status != IMUX_OK)
         return may_fit_later ? error_set(error, IMUX_WOULD_BLOCK, "requests in flight fill the %s arena",
@@ -56,11 +58,12 @@ static imux_status place_input(struct ticket *ticket, const imux_tensor *given, 
 /* The broker must never wait on a client's event, since such a wait cannot be cancelled. */
 static imux_status wait_for_producer(imux_client *client, CUstream stream, imux_error *error)
 {
-    const struct connection *connection = client->connection;
+    struct connection *connection = connection_pin(client);
     const struct device_context *device = connection->arenas[IMUX_DEVICE].base ? &connection->device : NULL;
     pthread_mutex_unlock(&client->lock);
     imux_status status = device_await_stream(device, stream, error);
     pthread_mutex_lock(&client->lock);
+    connection_unpin(connection);
     return status;
 }
 
@@ -115,7 +118,8 @@ static void send_ticket(struct connection *connection, struct ticket *ticket, co
                                  .output_memory = output_memory,
                                  .unordered = request->unordered || ticket->kind == TICKET_AWAITED,
                                  .latest_only = request->latest_only,
-                                 .deadline_us = request->deadline_us};
+                                 .deadline_us = request->deadline_us,
+                                 .model_version = request->model_version};
     struct wire_writer record = connection_begin_record(connection, WIRE_SUBMIT);
     wire_put(&record, &submit, sizeof submit);
     wire_put_string(&record, request->model);
@@ -131,31 +135,32 @@ static void send_ticket(struct connection *connection, struct ticket *ticket, co
     connection_send(connection, &record);
 }
 
-static imux_status check_room(const imux_client *client, enum ticket_kind kind, imux_error *error)
+static imux_status check_room(const struct connection *connection, enum ticket_kind kind, imux_error *error)
 {
-    const struct connection *connection = client->connection;
     if (connection->end.status != IMUX_OK)
         return error_copy(error, &connection->end);
     if (connection->free_slot == connection->window ||
-        (kind == TICKET_SUBMITTED && client->uncollected == connection->window))
+        (kind == TICKET_SUBMITTED && connection->client->uncollected >= connection->window))
         return error_set(error, IMUX_WOULD_BLOCK, "the window of %u requests is full", connection->window);
     return IMUX_OK;
 }
 
-imux_status submission_start(imux_client *client, const imux_request *request, enum ticket_kind kind,
-                             struct ticket **started, imux_error *error)
+static imux_status start(struct connection *connection, const imux_request *request, enum ticket_kind kind,
+                         struct ticket **started, imux_error *error)
 {
+    imux_client *client = connection->client;
     struct ticket *ticket;
-    TRY(check_room(client, kind, error));
+    TRY(check_room(connection, kind, error));
     TRY(ticket_take(client, kind, &ticket, error));
-    stream_holds_collect(client->connection);
-    client->connection->placing++;
+    stream_holds_collect(connection);
+    client->placing++;
     imux_status fault = place_inputs(ticket, request, &ticket->result.error);
     uint16_t output_memory = fault == IMUX_OK ? choose_output_memory(client, request) : IMUX_HOST;
-    client->connection->placing--;
-    /* Other threads may have taken the room while the lock was free. */
-    imux_status status = fault == IMUX_WOULD_BLOCK ? error_copy(error, &ticket->result.error)
-                                                   : check_room(client, kind, error);
+    client->placing--;
+    /* While the lock was free, other threads may have taken the room, or the connection may have ended. */
+    imux_status status = check_room(connection, kind, error);
+    if (status == IMUX_OK && fault == IMUX_WOULD_BLOCK)
+        status = error_copy(error, &ticket->result.error);
     if (status != IMUX_OK) {
         ticket_recycle(ticket);
         return status;
@@ -166,14 +171,23 @@ imux_status submission_start(imux_client *client, const imux_request *request, e
     if (request->allocator)
         ticket->allocator = *request->allocator;
     if (fault == IMUX_OK) {
-        send_ticket(client->connection, ticket, request, output_memory);
+        send_ticket(connection, ticket, request, output_memory);
     } else {
         /* No model has this name, so the broker fails it, in its place in the order. */
         ticket_release_inputs(ticket);
-        send_ticket(client->connection, ticket, &(imux_request){.model = "", .unordered = request->unordered},
+        send_ticket(connection, ticket, &(imux_request){.model = "", .unordered = request->unordered},
                     IMUX_HOST);
     }
     client->uncollected += kind == TICKET_SUBMITTED;
     *started = ticket;
     return IMUX_OK;
+}
+
+imux_status submission_start(imux_client *client, const imux_request *request, enum ticket_kind kind,
+                             struct ticket **started, imux_error *error)
+{
+    struct connection *connection = connection_pin(client);
+    imux_status status = start(connection, request, kind, started, error);
+    connection_unpin(connection);
+    return status;
 }

@@ -5,7 +5,8 @@
 
 /*
  * On success the ticket is in flight, even for a request that is wrong. IMUX_WOULD_BLOCK means that requests
- * in flight hold the window or the arena. It may let go of the lock, to copy.
+ * in flight hold the window or the arena. IMUX_BROKER_LOST means that nothing was sent. It may let go of the
+ * lock, to copy.
  */
 imux_status submission_start(imux_client *client, const imux_request *request, enum ticket_kind kind,
                              struct ticket **started, imux_error *error);

@@ -49,7 +49,8 @@ imux_status ticket_take(imux_client *client, enum ticket_kind kind, struct ticke
     ticket->has_ended = false;
     ticket->allocator.allocate = NULL;
     ticket->response.count = 0;
-    ticket->result.weights_version = 0;
+    ticket->result.model_version = ticket->result.weights_version = 0;
+    ticket->result.queued_ns = ticket->result.copy_ns = ticket->result.run_ns = 0;
     error_clear(&ticket->result.error);
     return IMUX_OK;
 }
@@ -127,7 +128,9 @@ static imux_status copy_to_users_memory(struct ticket *ticket, imux_error *error
         const imux_allocation *allocation = &ticket->response.outputs[i].allocation;
         TRY(response_allocate(&ticket->response, i,
                               &(imux_allocation_request){output->name, output->size, output->memory}, error));
-        TRY(buffer_copy(ticket->client, allocation->data, allocation->memory, output, error));
+        TRY(buffer_copy(ticket->client,
+                        &(imux_tensor){.data = allocation->data, .memory = allocation->memory}, output,
+                        error));
         output->data = allocation->data;
         output->memory = allocation->memory;
     }

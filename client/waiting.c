@@ -61,6 +61,19 @@ static void ask_for_wake_up(const struct connection *connection)
     full_fence();
 }
 
+/* A socket that has hung up would keep the descriptor readable. */
+static bool poll_live_socket(imux_client *client)
+{
+    int live = client_is_connected(client) ? client->connection->channel.control : -1;
+    if (client->event_loop < 0 || live == client->polled)
+        return true;
+    if (client->polled >= 0)
+        epoll_ctl(client->event_loop, EPOLL_CTL_DEL, client->polled, NULL);
+    client->polled = live;
+    return live < 0 ||
+           epoll_ctl(client->event_loop, EPOLL_CTL_ADD, live, &(struct epoll_event){.events = EPOLLIN}) == 0;
+}
+
 static void show_ready(imux_client *client)
 {
     bool is_ready = !list_is_empty(&client->ready);
@@ -81,7 +94,26 @@ void waiting_update_descriptor(imux_client *client)
         ask_for_wake_up(client->connection);
         take(client);
     }
+    poll_live_socket(client);
     show_ready(client);
+}
+
+static void appoint_leader(imux_client *client)
+{
+    struct waiter *successor = list_first(&client->waiters, struct waiter, link);
+    if (successor && !client->has_leader)
+        pthread_cond_signal(&successor->wake);
+}
+
+void waiting_resume(imux_client *client)
+{
+    static const imux_error reason = {IMUX_BROKER_LOST, false, "cannot poll the new connection"};
+    if (!poll_live_socket(client))
+        completions_fail_all(client->connection, &reason);
+    /* A leader that is still leaving the old connection would not do it. */
+    if (client->event_loop >= 0)
+        ask_for_wake_up(client->connection);
+    appoint_leader(client);
 }
 
 void waiting_look(imux_client *client)
@@ -144,7 +176,7 @@ static bool wait_unlocked(imux_client *client, const struct connection *connecti
 /* Returns false once the deadline has passed. */
 static bool lead(imux_client *client, int64_t deadline)
 {
-    const struct connection *connection = client->connection;
+    struct connection *connection = connection_pin(client);
     struct expected expected = {connection_next_entry(connection),
                                 wire_completion_entry(connection->completions, 0)};
     show_ready(client);
@@ -153,12 +185,14 @@ static bool lead(imux_client *client, int64_t deadline)
     bool has_slept = wait_unlocked(client, connection, expected, deadline);
     pthread_mutex_lock(&client->lock);
     client->has_leader = false;
+    connection_unpin(connection);
     /* Anything after the first wake-up would end the next sleep at once. */
     if (has_slept)
         listen_and_take(client, false);
     else
         take(client);
-    return (has_slept ? clock_now() : client->spinner.now) < deadline;
+    client->last_heard = has_slept ? clock_now() : client->spinner.now;
+    return client->last_heard < deadline;
 }
 
 static bool follow(imux_client *client, struct waiter waiter, int64_t deadline)
@@ -175,12 +209,10 @@ static bool follow(imux_client *client, struct waiter waiter, int64_t deadline)
 static bool wait_for(imux_client *client, wait_condition *is_over, const void *subject, int64_t deadline)
 {
     for (bool in_time = true; in_time && !is_over(client, subject);)
-        in_time = client->has_leader
+        in_time = client->has_leader || !client_is_connected(client)
                       ? follow(client, (struct waiter){.is_over = is_over, .subject = subject}, deadline)
                       : lead(client, deadline);
-    struct waiter *successor = list_first(&client->waiters, struct waiter, link);
-    if (successor && !client->has_leader)
-        pthread_cond_signal(&successor->wake);
+    appoint_leader(client);
     return is_over(client, subject);
 }
 
@@ -198,13 +230,25 @@ imux_status waiting_until(imux_client *client, wait_condition *is_over, const vo
     }
 }
 
+static bool has_ended(const imux_client *client, const void *connection)
+{
+    (void)client;
+    return ((const struct connection *)connection)->end.status != IMUX_OK;
+}
+
+void waiting_for_end(const struct connection *connection)
+{
+    wait_for(connection->client, has_ended, connection, NEVER);
+    waiting_update_descriptor(connection->client);
+}
+
 void waiting_close_descriptor(imux_client *client)
 {
     if (client->event_loop >= 0)
         close(client->event_loop);
     if (client->event >= 0)
         close(client->event);
-    client->event_loop = client->event = -1;
+    client->event_loop = client->event = client->polled = -1;
     client->event_is_set = false;
 }
 
@@ -215,7 +259,7 @@ static imux_status open_descriptor(imux_client *client, imux_error *error)
     if ((client->event_loop = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
         (client->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) >= 0 &&
         epoll_ctl(client->event_loop, EPOLL_CTL_ADD, client->event, &readable) == 0 &&
-        epoll_ctl(client->event_loop, EPOLL_CTL_ADD, client->connection->channel.control, &readable) == 0)
+        poll_live_socket(client))
         return IMUX_OK;
     imux_status status = error_from_errno(error, "cannot create the descriptor");
     waiting_close_descriptor(client);
@@ -226,7 +270,7 @@ imux_status imux_descriptor(imux_client *client, int *descriptor, imux_error *er
 {
     REQUIRE(client);
     REQUIRE(descriptor);
-    TRY(client_enter(client, client->connect_timeout_ms, error));
+    TRY(client_enter_as_it_is(client, client->connect_timeout_ms, error));
     imux_status status = client->event_loop < 0 ? open_descriptor(client, error) : IMUX_OK;
     waiting_update_descriptor(client);
     *descriptor = client->event_loop;

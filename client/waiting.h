@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/client.h"
+#include "client/connection.h"
 
 void waiting_init(imux_client *client);
 
@@ -24,3 +24,9 @@ void waiting_look(imux_client *client);
 void waiting_update_descriptor(imux_client *client);
 
 void waiting_close_descriptor(imux_client *client);
+
+/* Turns the waiting threads, and the descriptor, to a new connection. */
+void waiting_resume(imux_client *client);
+
+/* Waits until the hang-up of a pinned connection, which has been shut, has been read. */
+void waiting_for_end(const struct connection *connection);

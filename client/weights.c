@@ -68,7 +68,9 @@ static imux_status send_file(imux_client *client, int file, int timeout_ms, uint
     if (fcntl(file, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) != 0)
         return error_from_errno(error, "cannot seal the weights");
     TRY(client_enter(client, timeout_ms, error));
-    imux_status status = errand_run(client->connection, &errand, deadline, error);
+    struct connection *connection = connection_pin(client);
+    imux_status status = errand_run(connection, &errand, deadline, error);
+    connection_unpin(connection);
     client_leave(client);
     if (status == IMUX_OK && version)
         *version = errand.answer.weights_version;

@@ -31,6 +31,9 @@ static const char *const names[] = {
     [IMUX_CANCELLED] = "cancelled",
     [IMUX_DEADLINE_EXCEEDED] = "deadline_exceeded",
     [IMUX_REPLACED] = "replaced",
+    [IMUX_STATE_LOST] = "state_lost",
+    [IMUX_QUARANTINED] = "quarantined",
+    [IMUX_EVICTED] = "evicted",
 };
 
 bool status_is_known(imux_status status)

@@ -1,8 +1,11 @@
 #include "shared/plugin.h"
 
 #include <dlfcn.h>
+#include <limits.h>
+#include <sys/stat.h>
 
 #include "shared/error.h"
+#include "shared/text.h"
 
 static imux_status find_table(void *library, const imux_backend **found, imux_error *error)
 {
@@ -26,10 +29,26 @@ static imux_status find_table(void *library, const imux_backend **found, imux_er
     return IMUX_OK;
 }
 
+/* dlopen takes a name that it knows for the file that it first saw there, so the name spells out the inode.
+ */
+void *plugin_open_current(const char *path, int flags)
+{
+    char spelling[PATH_MAX] = "";
+    struct stat file;
+    void *known = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    if (known)
+        dlclose(known);
+    for (uint64_t bits = known && path[0] == '/' && stat(path, &file) == 0 ? file.st_ino : 0; bits;
+         bits >>= 1)
+        text_append(spelling, sizeof spelling, bits & 1 ? "/." : "/");
+    text_append(spelling, sizeof spelling, "%s", path);
+    return dlopen(spelling, flags);
+}
+
 imux_status plugin_open(const char *path, void **library, const imux_backend **backend, imux_error *error)
 {
     /* Its code stays mapped, for the threads and exit handlers that its libraries may leave behind. */
-    void *opened = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *opened = plugin_open_current(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!opened)
         return error_set(error, IMUX_INVALID_ARGUMENT, "cannot load the plugin: %s", dlerror());
     imux_status status = find_table(opened, backend, error);

@@ -8,3 +8,6 @@ imux_status plugin_open(const char *path, void **library, const imux_backend **b
 
 /* Accepts NULL. */
 void plugin_close(void *library);
+
+/* dlopen, for the file that is at `path` now, even if one that it replaced is still loaded. */
+void *plugin_open_current(const char *path, int flags);

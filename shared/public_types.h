@@ -25,7 +25,7 @@ typedef enum imux_status {
     IMUX_WOULD_BLOCK = 6,      /**< nothing happened; try again after a completion */
     IMUX_TIMEOUT = 7,          /**< the caller's time ran out */
     IMUX_UNAVAILABLE = 8,      /**< no broker, or one that is starting, full or stopping */
-    IMUX_BROKER_LOST = 9,      /**< the connection has ended */
+    IMUX_BROKER_LOST = 9,      /**< the connection ended while the request was in flight; it may have run */
     IMUX_PERMISSION_DENIED = 10,
     IMUX_UNSUPPORTED = 11,
     IMUX_EXECUTION_FAILED = 12, /**< the model refused these inputs, or failed */
@@ -35,7 +35,10 @@ typedef enum imux_status {
     IMUX_INTERRUPTED = 16,    /**< the client's `interrupted` callback ended a wait */
     IMUX_CANCELLED = 17,
     IMUX_DEADLINE_EXCEEDED = 18,
-    IMUX_REPLACED = 19 /**< a newer `latest_only` request took its place */
+    IMUX_REPLACED = 19,    /**< a newer `latest_only` request took its place */
+    IMUX_STATE_LOST = 20,  /**< a device tensor or a link is from before the broker's restart */
+    IMUX_QUARANTINED = 21, /**< the request, its sender or its model has crashed the broker */
+    IMUX_EVICTED = 22      /**< an administrator has disconnected this client for good */
 } imux_status;
 
 /** Filled in on failure and left alone on success. The message is one line of printable UTF-8. */

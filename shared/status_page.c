@@ -16,8 +16,22 @@
 
 const char *broker_state_name(enum broker_state state)
 {
-    static const char *const names[] = {"Initialization", "Operational", "Draining", "Closed", "Failed"};
-    return state <= BROKER_FAILED ? names[state] : "Unknown";
+    static const char *const names[] = {"Initialization", "Operational", "Draining",
+                                        "Closed",         "Failed",      "Restarting"};
+    return state < COUNT_OF(names) ? names[state] : "Unknown";
+}
+
+const char *activity_kind_name(enum activity_kind kind)
+{
+    static const char *const names[] = {"running", "loading", "unloading", "updating"};
+    return kind < COUNT_OF(names) ? names[kind] : "unknown";
+}
+
+void status_page_reset(struct status_page *page)
+{
+    memset(&page->pid, 0, sizeof *page - offsetof(struct status_page, pid));
+    page->pid = getpid();
+    page->started = clock_now();
 }
 
 static bool read_name(int lock_file, char name[STATUS_PAGE_NAME_SIZE])
@@ -66,7 +80,8 @@ imux_status status_page_create(int lock_file, struct status_page **page, imux_er
         return status;
     }
     *page = mapped;
-    **page = (struct status_page){.version = STATUS_PAGE_VERSION, .pid = getpid(), .started = clock_now()};
+    (*page)->version = STATUS_PAGE_VERSION;
+    status_page_reset(*page);
     return IMUX_OK;
 }
 

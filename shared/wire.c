@@ -106,6 +106,8 @@ imux_status wire_get_outcome(struct wire_reader *reader, imux_error *error)
     imux_status status = wire_get_u32(reader);
     if (status == IMUX_OK)
         return IMUX_OK;
+    if (!status_is_known(status))
+        return error_set(error, IMUX_PROTOCOL_ERROR, "the broker sent the unknown status %u", status);
     return error_set(error, status, "%s", wire_get_string(reader, IMUX_MAX_MESSAGE));
 }
 

@@ -14,7 +14,8 @@ enum {
     WIRE_MAX_RECORD = 200 * 1024, /* holds any submission or completion within the public limits */
     WIRE_MAX_RELEASES = 256,      /* in one record */
     WIRE_MAX_WINDOW = 4096,
-    WIRE_MAX_LOANS = 256
+    WIRE_MAX_LOANS = 256,
+    WIRE_MAX_COMMAND = 64 * 1024
 };
 
 /* The control socket carries one message a packet. */
@@ -24,6 +25,7 @@ enum wire_role { WIRE_ROLE_CLIENT, WIRE_ROLE_ADMIN };
 struct wire_hello {
     uint32_t version;
     uint32_t role;
+    uint64_t sender; /* the same in all of one process's connections, and in no other's; or 0 */
     char name[IMUX_MAX_NAME + 1];
     char class_name[IMUX_MAX_NAME + 1];
 };
@@ -110,6 +112,7 @@ enum wire_type {
     WIRE_BIND,
     WIRE_LIST,
     WIRE_DESCRIBE,
+    WIRE_INSPECT,
     WIRE_LEASE,
     WIRE_ADMIN
 };
@@ -134,6 +137,20 @@ struct wire_submit {
     uint16_t unordered;
     uint32_t latest_only;
     uint64_t deadline_us;
+    uint64_t model_version;
+};
+
+/* The end of every completion. Times are in nanoseconds. */
+struct wire_receipt {
+    uint64_t model_version, weights_version;
+    uint64_t queued, copying, running;
+};
+
+struct wire_model_info {
+    uint64_t version;
+    uint32_t max_batch, window;
+    uint64_t is_ready;
+    char backend[32];
 };
 
 /*

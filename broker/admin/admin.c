@@ -85,13 +85,17 @@ static json_t *report_status(const struct admin *admin)
         {"state", text(broker_state_name(core->state))},
         {"version", text(IMUX_VERSION)},
         {"pid", NUMBER(page->pid)},
+        {"supervisor_pid", page->supervisor_pid ? NUMBER(page->supervisor_pid) : json_null()},
+        {"restarts", NUMBER(page->restarts)},
+        {"last_crash",
+         text(page->restarts ? page->crashes[(page->restarts - 1) % STATUS_PAGE_CRASHES].text : NULL)},
         {"uptime_seconds", json_real((double)(clock_now() - page->started) / SECOND)},
         {"socket", text(admin->socket)},
         {"lane", text(config->lane == LANE_NNG ? "nng" : "auto")},
         {"spin_us", NUMBER(config->spin / MICROSECOND)},
-        {"workers", NUMBER(config->workers)},
+        {"workers", NUMBER(admin->engine->worker_count)},
         {"device", report_device(core)},
-        {"models", NUMBER(core->scheduler.queue_count)},
+        {"models", NUMBER(core->scheduler.service_count)},
         {"clients", NUMBER(page->clients)},
         {"requests", OBJECT(requests)},
     };
@@ -121,15 +125,28 @@ static json_t *report_specs(const imux_tensor_spec *specs, size_t count)
     return list;
 }
 
-static json_t *report_model(const struct model_queue *queue)
+static json_t *report_outage(const struct service *service)
 {
+    imux_error why;
+    return text(service_check(service, clock_now(), &why) == IMUX_OK ? NULL : why.message);
+}
+
+static json_t *report_model(const struct service *service)
+{
+    const struct model_queue *queue = service->queue;
+    if (!queue) {
+        const struct field fields[] = {{"name", text(service->name)}, {"disabled", report_outage(service)}};
+        return OBJECT(fields);
+    }
     const struct model *model = queue->model;
     const imux_signature *signature = &model->signature;
     const struct batching *batching = &model->batching;
-    double runs = (double)MAX(queue->batches, 1);
+    double runs = (double)MAX(service->batches, 1);
     bool is_batched = batching->max_rows > 1;
     const struct field fields[] = {
         {"name", text(model->config->name)},
+        {"version", NUMBER(queue->version)},
+        {"disabled", report_outage(service)},
         {"path", text(model->config->path)},
         {"plugin", text(model->config->plugin)},
         {"backend", text(model->backend->name)},
@@ -145,15 +162,15 @@ static json_t *report_model(const struct model_queue *queue)
         {"outputs", report_specs(signature->outputs, signature->output_count)},
         {"queued", NUMBER(queue->queued)},
         {"running", NUMBER(queue->running)},
-        {"succeeded", NUMBER(queue->succeeded)},
-        {"failed", NUMBER(queue->failed)},
-        {"mean_run_us", json_real((double)queue->total_run_time / MICROSECOND / runs)},
+        {"succeeded", NUMBER(service->tally.succeeded)},
+        {"failed", NUMBER(service->tally.failed)},
+        {"mean_run_us", json_real((double)service->total_run_time / MICROSECOND / runs)},
         {"max_batch", NUMBER(batching->max_rows)},
         {"pads", json_boolean(batching->pads && is_batched)},
         {"batching_refusal", text(batching->refusal.status != IMUX_OK ? batching->refusal.message : NULL)},
-        {"batches", NUMBER(queue->batches)},
+        {"batches", NUMBER(service->batches)},
         {"mean_batch_rows",
-         is_batched && queue->batches > 0 ? json_real((double)queue->rows / runs) : json_null()},
+         is_batched && service->batches > 0 ? json_real((double)service->rows / runs) : json_null()},
     };
     return OBJECT(fields);
 }
@@ -162,8 +179,8 @@ static json_t *report_models(const struct admin *admin)
 {
     const struct scheduler *scheduler = &admin->core->scheduler;
     json_t *list = json_array();
-    for (size_t i = 0; i < scheduler->queue_count; i++)
-        append(&list, report_model(&scheduler->queues[i]));
+    for (size_t i = 0; i < scheduler->service_count; i++)
+        append(&list, report_model(scheduler->services[i]));
     return list;
 }
 
@@ -179,8 +196,8 @@ static json_t *report_client(struct client *client)
         {"priority", NUMBER(client->account.priority)},
         {"window", NUMBER(client->sequencer.capacity)},
         {"in_flight", NUMBER(sequencer_in_flight(&client->sequencer))},
-        {"succeeded", NUMBER(client->succeeded)},
-        {"failed", NUMBER(client->failed)},
+        {"succeeded", NUMBER(client->tally.succeeded)},
+        {"failed", NUMBER(client->tally.failed)},
         {"watched", json_boolean(client->watch)},
         {"host_output_bytes", NUMBER(outputs_bytes_in_use(&client->outputs, IMUX_HOST))},
         {"device_output_bytes", NUMBER(outputs_bytes_in_use(&client->outputs, IMUX_DEVICE))},
@@ -266,14 +283,31 @@ static json_t *report_resources(const struct admin *admin)
     json_t *models = json_array();
     for (size_t i = 0; i < core->class_count; i++)
         append(&classes, report_class(&core->classes[i]));
-    for (size_t i = 0; i < core->scheduler.queue_count; i++)
-        append(&models, report_model_resources(core->scheduler.queues[i].model));
+    for (size_t i = 0; i < core->scheduler.service_count; i++)
+        if (core->scheduler.services[i]->queue)
+            append(&models, report_model_resources(core->scheduler.services[i]->queue->model));
     const struct field fields[] = {{"classes", classes}, {"models", models}};
     return OBJECT(fields);
 }
 
-imux_status admin_report(const struct admin *admin, const char *command, json_t **report, imux_error *error)
+imux_status admin_find_client(const struct core *core, const json_t *command, struct client **found,
+                              imux_error *error)
 {
+    const json_t *id = json_object_get(command, "id");
+    if (!json_is_integer(id))
+        return error_set(error, IMUX_INVALID_ARGUMENT, "the command needs a client's 'id', a whole number");
+    list_for_each(struct client, client, &core->clients, link) {
+        *found = client;
+        if (client->id == (uint64_t)json_integer_value(id))
+            return IMUX_OK;
+    }
+    return error_set(error, IMUX_NOT_FOUND, "no client has id %lld", json_integer_value(id));
+}
+
+imux_status admin_report(const struct admin *admin, const char *name, const json_t *command, json_t **report,
+                         imux_error *error)
+{
+    (void)command;
     static const struct {
         const char *command;
         json_t *(*build)(const struct admin *admin);
@@ -284,11 +318,11 @@ imux_status admin_report(const struct admin *admin, const char *command, json_t 
         {"resources", report_resources},
     };
     for (size_t i = 0; i < COUNT_OF(reports); i++) {
-        if (strcmp(command, reports[i].command) == 0) {
+        if (strcmp(name, reports[i].command) == 0) {
             *report = reports[i].build(admin);
             return *report ? IMUX_OK : error_set(error, IMUX_OUT_OF_MEMORY, "no memory for the report");
         }
     }
     return error_set(error, IMUX_NOT_FOUND,
-                     "unknown command '%s', expected status, models, clients or resources", command);
+                     "unknown command '%s', expected status, models, clients or resources", name);
 }

@@ -9,6 +9,7 @@
 
 #include "shared/error.h"
 #include "shared/files.h"
+#include "shared/plugin.h"
 #include "shared/util.h"
 
 #define MODEL_FILE(suffix) "*/data/aotinductor/*/*.wrapper" suffix
@@ -120,6 +121,7 @@ imux_status aoti_package_open(struct aoti_package *package, const char *path, im
 void aoti_package_close(struct aoti_package *package)
 {
     json_decref(package->description);
+    plugin_close(package->library);
     if (package->code >= 0)
         close(package->code);
 }
@@ -128,9 +130,7 @@ imux_status aoti_package_link(struct aoti_package *package, void **library, imux
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", package->code);
-    if (!(*library = dlopen(path, RTLD_NOW | RTLD_LOCAL)))
+    if (!(*library = package->library = plugin_open_current(path, RTLD_NOW | RTLD_LOCAL)))
         return error_set(error, IMUX_UNSUPPORTED, "cannot load the compiled model: %s", dlerror());
-    /* It stays open, since dlopen would take another model under the same path for this one. */
-    package->code = -1;
     return IMUX_OK;
 }

@@ -8,6 +8,7 @@
 struct aoti_package {
     json_t *description;
     int code; /* a memfd with the model's shared object, so that not even a crash leaves a file behind */
+    void *library;
 };
 
 /* Call aoti_package_close whatever it returns. */

@@ -99,6 +99,9 @@ static imux_status place_output(struct instance *instance, uint32_t index, uint3
     if (!usable_in_place(instance, tensor))
         TRY(staging_take(&instance->staging, tensor->name, tensor->size, &output->staged, error));
     *data = output->staged ? output->staged : tensor->data;
+    /* Staging holds other clients' data, and a plugin may not write all of its output. */
+    if (instance->model->config->plugin && tensor->size > 0 && staging_holds(&instance->staging, *data))
+        return staging_clear(&instance->staging, *data, tensor->size, error);
     return IMUX_OK;
 }
 
@@ -167,20 +170,43 @@ static void take_on(struct instance *instance, const struct work *work)
     response_start(&instance->response, work->allocator, instance->allocations, output_count);
 }
 
+static void note_running(struct instance *instance, int64_t since)
+{
+    instance->stopwatch.last_read = clock_now();
+    instance->stopwatch.running += instance->stopwatch.last_read - since;
+}
+
+static imux_status call_backend(struct instance *instance, imux_error *error)
+{
+    int64_t since = instance_now(instance);
+    error_clear(error);
+    imux_status status =
+        error_adopt(error, instance->model->backend->run(instance->state, &instance->batch, error));
+    note_running(instance, since);
+    if (instance->output_error.status != IMUX_OK && !error->fatal)
+        return error_copy(error, &instance->output_error);
+    return status;
+}
+
+static imux_status await_stream(struct instance *instance, imux_error *error)
+{
+    if (instance->staging.memory != IMUX_DEVICE)
+        return staging_settle(&instance->staging, error);
+    int64_t since = instance_now(instance);
+    imux_status status = staging_settle(&instance->staging, error);
+    note_running(instance, since);
+    return status;
+}
+
 imux_status instance_execute(struct instance *instance, const struct work *work, imux_error *error)
 {
     take_on(instance, work);
     TRY(stage_inputs(instance, error));
     TRY(staging_flush(&instance->staging, error));
     instance->staging.is_busy |= instance->staging.memory == IMUX_DEVICE;
-    error_clear(error);
-    imux_status status =
-        error_adopt(error, instance->model->backend->run(instance->state, &instance->batch, error));
-    if (instance->output_error.status != IMUX_OK && !error->fatal)
-        return error_copy(error, &instance->output_error);
-    TRY(status);
+    TRY(call_backend(instance, error));
     TRY(unstage_outputs(instance, error));
-    return staging_settle(&instance->staging, error);
+    return await_stream(instance, error);
 }
 
 imux_status instance_fail(struct instance *instance, imux_error *error)

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "broker/backends/staging.h"
+#include "shared/clock.h"
 #include "shared/infermux_backend.h"
 #include "shared/list.h"
 #include "shared/response.h"
@@ -28,6 +29,11 @@ struct instance_output {
     bool wanted;
 };
 
+struct stopwatch {
+    int64_t started, last_read;
+    int64_t running; /* in the back end */
+};
+
 struct instance {
     const struct model *model;
     void *state; /* the back end's own */
@@ -35,6 +41,7 @@ struct instance {
     struct list idle_link; /* the scheduler's */
 
     /* The current run. Arrays follow the signature. */
+    struct stopwatch stopwatch;
     const struct work *work;
     imux_batch batch;
     imux_tensor *inputs;
@@ -57,6 +64,20 @@ struct instance *instance_init(void *block, const struct model *model);
  * On failure none is left.
  */
 imux_status instance_run(struct instance *instance, const struct work *work, imux_error *error);
+
+static inline void instance_start_stopwatch(struct instance *instance)
+{
+    int64_t now = clock_now();
+    instance->stopwatch = (struct stopwatch){now, now, 0};
+}
+
+/* Reading the clock is 1% of a small request, and without staging no time passes outside the back end. */
+static inline int64_t instance_now(struct instance *instance)
+{
+    if (instance->staging.used > 0)
+        instance->stopwatch.last_read = clock_now();
+    return instance->stopwatch.last_read;
+}
 
 /* The steps of instance_run, for a caller that stages tensors itself. Any failure goes to instance_fail. */
 imux_status instance_begin(struct instance *instance, imux_error *error);

@@ -1,5 +1,7 @@
 #include "broker/backends/staging.h"
 
+#include <string.h>
+
 #include "broker/resources/device.h"
 #include "shared/error.h"
 #include "shared/tensor.h"
@@ -50,6 +52,17 @@ imux_status staging_copy(struct staging *staging, void *to, imux_memory to_memor
         from = (const char *)from + direct;
     }
     return (is_upload ? bounce_upload : bounce_download)(staging->bounce, to, from, size, error);
+}
+
+imux_status staging_clear(struct staging *staging, void *data, size_t size, imux_error *error)
+{
+    if (staging->memory == IMUX_HOST) {
+        memset(data, 0, size);
+        return IMUX_OK;
+    }
+    staging->is_busy = true;
+    return cuda_check(cuda.set_bytes((CUdeviceptr)data, 0, size, staging->stream), "zeroing an output",
+                      error);
 }
 
 imux_status staging_settle(struct staging *staging, imux_error *error)

@@ -28,6 +28,9 @@ static inline bool staging_holds(const struct staging *staging, const void *data
 imux_status staging_copy(struct staging *staging, void *to, imux_memory to_memory, const void *from,
                          imux_memory from_memory, size_t size, imux_error *error);
 
+/* Zeroes what staging_take gave. On the device, that is queued as a copy is. */
+imux_status staging_clear(struct staging *staging, void *data, size_t size, imux_error *error);
+
 /* Puts the copies so far ahead of whatever is queued on the stream next. */
 imux_status staging_flush(struct staging *staging, imux_error *error);
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "shared/error.h"
+#include "shared/hash.h"
 #include "shared/tensor.h"
 #include "shared/text.h"
 #include "shared/util.h"
@@ -20,12 +21,10 @@ static imux_status hash_model(struct weights *weights, imux_error *error)
     FILE *file = fopen(path, "re");
     if (!file)
         return error_from_errno(error, "cannot read '%s'", path);
-    uint64_t words[8 * KIB], hash = 0;
-    for (size_t size; memset(words, 0, sizeof words), (size = fread(words, 1, sizeof words, file)) > 0;)
-        for (size_t i = 0; i * sizeof *words < size; i++) {
-            hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15 + size;
-            hash ^= hash >> 32;
-        }
+    char bytes[64 * KIB];
+    uint64_t hash = 0;
+    for (size_t size; (size = fread(bytes, 1, sizeof bytes, file)) > 0;)
+        hash = hash_add(hash, bytes, size);
     imux_status status = ferror(file) ? error_from_errno(error, "cannot read '%s'", path) : IMUX_OK;
     fclose(file);
     weights->model_hash = hash;

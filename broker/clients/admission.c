@@ -41,7 +41,7 @@ static imux_status take_releases(struct client *client, uint32_t count, struct w
 }
 
 static imux_status open_request(struct core *core, struct client *client, const struct wire_submit *submit,
-                                struct request **opened, imux_error *error)
+                                int64_t now, struct request **opened, imux_error *error)
 {
     if (submit->slot >= client->sequencer.capacity || client->requests[submit->slot].client)
         return error_set(error, IMUX_PROTOCOL_ERROR, "the client overran its window of %u with slot %u",
@@ -53,6 +53,8 @@ static imux_status open_request(struct core *core, struct client *client, const 
     request->latest_only = submit->latest_only;
     request->job.account = &client->account;
     request->job.queue = NULL;
+    request->admitted = now;
+    request->receipt = (struct wire_receipt){0};
     list_init(&request->dependents);
     list_append(&client->unfinished, &request->link);
     core->unfinished++;
@@ -69,7 +71,7 @@ static imux_status take_submission(struct core *core, struct client *client, str
     wire_get(reader, &submit, sizeof submit);
     if (reader->broken || submit.output_memory > WIRE_MODEL_MEMORY)
         return malformed(error, "submission");
-    TRY(open_request(core, client, &submit, &request, error));
+    TRY(open_request(core, client, &submit, now, &request, error));
     status_page_add(lane == BY_RING ? &core->page->by_ring : &core->page->by_nng, 1);
     imux_status status = core_require_operational(core, error);
     if (status == IMUX_OK)

@@ -3,9 +3,9 @@
 
 #include "broker/resources/device.h"
 #include "broker/resources/device_arena.h"
-#include "shared/wire.h"
+#include "broker/scheduler/tally.h"
 
-/* `connected` and the leases change under the engine's lock; the rest is fixed once it is open. */
+/* `connected`, `tally` and the leases change under the engine's lock; the rest is fixed once it is open. */
 struct client_class {
     const struct class_config *config;
     const struct device *device;
@@ -17,6 +17,7 @@ struct client_class {
     CUstream stream;
     CUevent event;
     uint32_t connected, leased;
+    struct tally tally;
 };
 
 /* The size of a device arena whose class gives none. */

@@ -33,7 +33,8 @@ struct request {
     uint32_t slot;
     uint32_t latest_only;
     bool has_succeeded;
-    int64_t deadline;
+    int64_t admitted, deadline;
+    struct wire_receipt receipt;
     struct list timer_link; /* in the core's `deadlines`, `stopping` or `failed` */
     struct list dependents;
     uint32_t link_count, unresolved, loan_count;
@@ -61,7 +62,8 @@ struct client {
     struct account account;
     struct list unfinished;   /* in the order of admission */
     struct request *requests; /* one for each slot of the window */
-    uint64_t succeeded, failed;
+    uint64_t sender;          /* what stands for its process in the ledger of crashes */
+    struct tally tally;
 
     struct list notice_link;
     int socket;                   /* the control socket, which it owns */

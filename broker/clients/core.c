@@ -20,6 +20,10 @@ void core_set_state(struct core *core, enum broker_state state)
 {
     core->state = state;
     core->page->state = state;
+    if (state == BROKER_OPERATIONAL)
+        core->page->has_served = true;
+    if (state == BROKER_DRAINING)
+        core->page->is_told_to_stop = true;
 }
 
 imux_status core_require_operational(const struct core *core, imux_error *error)
@@ -78,6 +82,13 @@ void core_let_go(struct core *core, struct client *client)
 {
     client->is_held = false;
     core_retire_if_unused(core, client);
+}
+
+void core_forget_queue(struct core *core, const struct model_queue *queue)
+{
+    list_for_each(struct client, client, &core->clients, link)
+        if (client->account.regular.left == &queue->gathering)
+            client->account.regular.left = NULL;
 }
 
 void core_free_room(struct core *core, struct client_class *class)

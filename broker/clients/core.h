@@ -50,6 +50,9 @@ imux_status core_find_room(const struct core *core, const char *class_name, stru
 void core_add_client(struct core *core, struct client *client, int64_t now);
 void core_let_go(struct core *core, struct client *client);
 
+/* A version of a model that no request refers to is about to be destroyed. */
+void core_forget_queue(struct core *core, const struct model_queue *queue);
+
 /* A retired client of this class has been destroyed. */
 void core_free_room(struct core *core, struct client_class *class);
 
@@ -64,6 +67,9 @@ void core_abort(struct core *core, struct request *request, imux_status reason);
 
 /* Aborts the requests whose deadlines have passed. */
 void core_expire(struct core *core, int64_t now);
+
+/* Aborts the requests that have run for longer than their models may. */
+void core_abort_overdue(struct core *core, int64_t now);
 
 /* Repeats the interruptions, since one that comes just as a run starts is lost. */
 void core_keep_stopping(struct core *core);

@@ -50,6 +50,18 @@ static void pass_down(struct core *core, struct request *source, struct list *fa
     }
 }
 
+static void count(struct core *core, const struct request *request)
+{
+    struct model_queue *queue = request->job.queue;
+    status_page_add(request->has_succeeded ? &core->page->succeeded : &core->page->failed, 1);
+    tally_add(&request->client->tally, request->has_succeeded, &request->receipt);
+    tally_add(&request->client->class->tally, request->has_succeeded, &request->receipt);
+    if (!queue)
+        return;
+    tally_add(&queue->service->tally, request->has_succeeded, &request->receipt);
+    queue->references--;
+}
+
 static void settle(struct core *core, struct request *request)
 {
     struct client *client = request->client;
@@ -57,8 +69,7 @@ static void settle(struct core *core, struct request *request)
     forget_timer(request);
     chain_unlink(request);
     core->unfinished--;
-    ++*(request->has_succeeded ? &client->succeeded : &client->failed);
-    status_page_add(request->has_succeeded ? &core->page->succeeded : &core->page->failed, 1);
+    count(core, request);
     imux_error error;
     if (sequencer_finish(&client->sequencer, request->number, request, deliver, &error) != IMUX_OK)
         log_line("internal error: client '%s': %s", client->name, error.message);
@@ -111,6 +122,16 @@ void core_expire(struct core *core, int64_t now)
         core_abort(core, request, IMUX_DEADLINE_EXCEEDED);
 }
 
+void core_abort_overdue(struct core *core, int64_t now)
+{
+    list_for_each(struct client, client, &core->clients, link)
+        list_for_each(struct request, request, &client->unfinished, link) {
+            int64_t limit = request->job.queue->model->config->hang_time;
+            if (request->job.batch && limit > 0 && now - request->job.batch->started > limit)
+                core_abort(core, request, IMUX_TIMEOUT);
+        }
+}
+
 void core_keep_stopping(struct core *core)
 {
     list_for_each(struct request, request, &core->stopping, timer_link)
@@ -140,11 +161,11 @@ static void replace(struct core *core, struct request *older, struct request *ne
 /* The newest may itself end here, if it links to one that it replaces. */
 static void replace_older(struct core *core, struct request *newest)
 {
-    const struct model_queue *queue = newest->job.queue;
+    const struct service *service = newest->job.queue->service;
     const struct list *unfinished = &newest->client->unfinished;
     uint32_t stream = newest->latest_only;
     list_for_each_reversed(struct request, request, unfinished, link)
-        if (request != newest && request->latest_only == stream && request->job.queue == queue &&
+        if (request != newest && request->latest_only == stream && request->job.queue->service == service &&
             !request->job.batch)
             replace(core, request, newest);
 }

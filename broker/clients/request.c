@@ -1,5 +1,7 @@
 #include "broker/clients/request.h"
 
+#include <inttypes.h>
+
 #include "broker/backends/signature.h"
 #include "broker/backends/weights.h"
 #include "broker/clients/chain.h"
@@ -67,10 +69,23 @@ static imux_memory choose_output_memory(struct client *client, const struct mode
                                                                                            : IMUX_HOST;
 }
 
+static imux_status bind_model(struct request *request, const struct scheduler *scheduler, const char *name,
+                              uint64_t version, imux_error *error)
+{
+    TRY(scheduler_find(scheduler, name, &request->job.queue, error));
+    struct model_queue *queue = request->job.queue;
+    queue->references++;
+    request->receipt.model_version = queue->version;
+    if (version != 0 && version != queue->version)
+        return error_set(error, IMUX_NOT_FOUND, "it is at version %" PRIu64 ", not %" PRIu64, queue->version,
+                         version);
+    return IMUX_OK;
+}
+
 imux_status request_bind(struct request *request, const struct scheduler *scheduler,
                          const struct wire_submit *submit, struct wire_reader *reader, imux_error *error)
 {
-    TRY(scheduler_find(scheduler, wire_get_string(reader, IMUX_MAX_NAME), &request->job.queue, error));
+    TRY(bind_model(request, scheduler, wire_get_string(reader, IMUX_MAX_NAME), submit->model_version, error));
     const struct model *model = request->job.queue->model;
     request->job.work =
         (struct work){.inputs = request->inputs,
@@ -91,8 +106,9 @@ static struct wire_writer body_writer(const struct request *request)
     return (struct wire_writer){body, WIRE_MAX_RECORD, sizeof(uint32_t)};
 }
 
-static void seal_body(const struct wire_writer *writer)
+static void seal_body(const struct request *request, struct wire_writer *writer)
 {
+    wire_put(writer, &request->receipt, sizeof request->receipt);
     memcpy(writer->bytes, &(uint32_t){(uint32_t)writer->size}, sizeof(uint32_t));
 }
 
@@ -103,17 +119,29 @@ void request_write_failure(struct request *request, const imux_error *error)
     if (request->job.queue)
         error_add_context(&told, "model '%s'", request->job.queue->model->config->name);
     wire_put_failure(&writer, &told);
-    seal_body(&writer);
+    seal_body(request, &writer);
     request->has_succeeded = false;
 }
 
+static const char *abort_text(imux_status reason)
+{
+    switch (reason) {
+    case IMUX_DEADLINE_EXCEEDED:
+        return "the request's deadline has passed";
+    case IMUX_TIMEOUT:
+        return "the request ran for longer than the model's hang_seconds";
+    case IMUX_REPLACED:
+        return "a newer request has taken this one's place";
+    default:
+        return "the request was cancelled";
+    }
+}
+
+/* IMUX_TIMEOUT is kept for a caller that stops waiting. */
 void request_write_abort(struct request *request, imux_status reason)
 {
     imux_error error;
-    error_write(&error, reason, "%s",
-                reason == IMUX_DEADLINE_EXCEEDED ? "the request's deadline has passed"
-                : reason == IMUX_REPLACED        ? "a newer request has taken this one's place"
-                                                 : "the request was cancelled");
+    error_write(&error, reason == IMUX_TIMEOUT ? IMUX_DEADLINE_EXCEEDED : reason, "%s", abort_text(reason));
     request_write_failure(request, &error);
 }
 
@@ -128,8 +156,17 @@ static void write_outputs(const struct request *request, const struct instance *
             outputs_give(&request->client->outputs, &instance->allocations[index].allocation);
         wire_put_tensor(&writer, &instance->outputs[index].tensor, place);
     }
-    wire_put(&writer, &(uint64_t){weights_version(instance->model)}, sizeof(uint64_t));
-    seal_body(&writer);
+    seal_body(request, &writer);
+}
+
+static void note_times(struct request *request, struct instance *instance)
+{
+    struct wire_receipt *receipt = &request->receipt;
+    const struct stopwatch *watch = &instance->stopwatch;
+    receipt->weights_version = weights_version(instance->model);
+    receipt->queued = (uint64_t)MAX(watch->started - request->admitted, 0);
+    receipt->running = (uint64_t)watch->running;
+    receipt->copying = (uint64_t)(instance_now(instance) - watch->started - watch->running);
 }
 
 void request_conclude(struct work *work, struct instance *instance, imux_error *failure)
@@ -138,6 +175,7 @@ void request_conclude(struct work *work, struct instance *instance, imux_error *
     imux_status aborted = work->aborted;
     imux_error damage;
     bool is_damaged = loans_check(request, &damage) != IMUX_OK;
+    note_times(request, instance);
     request->has_succeeded = !failure && !aborted && !is_damaged;
     if (request->has_succeeded)
         write_outputs(request, instance);

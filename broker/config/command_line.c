@@ -26,17 +26,19 @@ static const char usage[] =
     "  --spin MICROSECONDS  how long to watch a client's ring after a request (default: 100)\n"
     "  --workers N          threads that run models (default: one per CPU, from 2 to 16,\n"
     "                       and more with several models)\n"
+    "  --hang-seconds N     how long one run of a model may take; 0 for no limit (default: 60)\n"
+    "  --no-supervisor      serve in this process, so that a crash or a hang is not survived\n"
     "  --onnxruntime PATH   load this libonnxruntime.so instead of the bundled one\n"
     "  --libtorch FOLDER    PyTorch's torch/lib, for .pt2 models (default: $INFERMUX_LIBTORCH)\n"
     "  -h, --help           print this and exit\n"
     "  --version            print the version and exit\n";
 
 /* Above any character, which getopt returns for a short option. */
-enum { OPTION_CONFIG = 256, OPTION_HELP, OPTION_VERSION, OPTION_FIRST_SETTING };
+enum { OPTION_CONFIG = 256, OPTION_HELP, OPTION_VERSION, OPTION_NO_SUPERVISOR, OPTION_FIRST_SETTING };
 
 /* The first options stand for these keys of the file. */
 static const char *const setting_keys[SETTING_OPTION_COUNT] = {
-    "socket", "device", "lane", "spin_us", "workers", "onnxruntime", "max_batch", "libtorch"};
+    "socket", "device", "lane", "spin_us", "workers", "onnxruntime", "max_batch", "libtorch", "hang_seconds"};
 
 static const struct option options[] = {
     {"socket", required_argument, NULL, OPTION_FIRST_SETTING},
@@ -47,6 +49,8 @@ static const struct option options[] = {
     {"onnxruntime", required_argument, NULL, OPTION_FIRST_SETTING + 5},
     {"max-batch", required_argument, NULL, OPTION_FIRST_SETTING + 6},
     {"libtorch", required_argument, NULL, OPTION_FIRST_SETTING + 7},
+    {"hang-seconds", required_argument, NULL, OPTION_FIRST_SETTING + 8},
+    {"no-supervisor", no_argument, NULL, OPTION_NO_SUPERVISOR},
     {"config", required_argument, NULL, OPTION_CONFIG},
     {"help", no_argument, NULL, OPTION_HELP},
     {"version", no_argument, NULL, OPTION_VERSION},
@@ -76,6 +80,9 @@ static imux_status take_option(struct command_line *line, int option, const char
         return answer(line, usage, error);
     case OPTION_VERSION:
         return answer(line, "infermuxd " IMUX_VERSION "\n", error);
+    case OPTION_NO_SUPERVISOR:
+        line->has_no_supervisor = true;
+        return IMUX_OK;
     case OPTION_CONFIG:
         if (line->file || !optarg[0])
             return error_set(error, IMUX_INVALID_ARGUMENT, "--config: expected one file");
@@ -104,6 +111,7 @@ imux_status command_line_parse(struct command_line *line, int argc, char **argv,
 imux_status command_line_apply_settings(const struct command_line *line, struct config *config,
                                         imux_error *error)
 {
+    config->is_supervised = !line->has_no_supervisor;
     for (size_t i = 0; i < SETTING_OPTION_COUNT; i++)
         if (line->settings[i] && schema_set(config, setting_keys[i], line->settings[i], error) != IMUX_OK) {
             error_add_context(error, "--%s", options[i].name);

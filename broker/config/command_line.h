@@ -3,11 +3,12 @@
 
 #include "broker/config/config.h"
 
-enum { SETTING_OPTION_COUNT = 8 };
+enum { SETTING_OPTION_COUNT = 9 };
 
 /* Starts zeroed, and points into argv. */
 struct command_line {
     bool answered; /* --help or --version was printed */
+    bool has_no_supervisor;
     const char *file;
     const char *settings[SETTING_OPTION_COUNT];
     char *const *models;

@@ -16,15 +16,15 @@ static imux_status combine(struct config *config, struct config_file *file, cons
     return command_line_add_models(line, config, error);
 }
 
-static imux_status complete(struct config *config, const char *file, imux_error *error)
+static imux_status complete(struct config *config, const char *file, bool lists_models, imux_error *error)
 {
-    if (config->model_count == 0 && file)
-        return error_set(error, IMUX_INVALID_ARGUMENT, "%s: no models; expected at least one under 'models'",
-                         file);
-    if (config->model_count == 0)
+    if (config->model_count == 0 && file && !lists_models)
+        return error_set(
+            error, IMUX_INVALID_ARGUMENT,
+            "%s: no models; expected at least one under 'models', or 'models: []' to load them later", file);
+    if (config->model_count == 0 && !file)
         return error_set(error, IMUX_INVALID_ARGUMENT,
                          "no models; expected a model file or --config FILE, see --help");
-    entries_complete_workers(config);
     return config->class_count == 0 ? entries_add_class(config, entries_default_class(), error) : IMUX_OK;
 }
 
@@ -40,7 +40,21 @@ imux_status config_load(struct config *config, int argc, char **argv, bool *done
     struct config_file file = {.config = config, .path = line.file};
     imux_status status = combine(config, &file, &line, error);
     document_destroy(&file.document);
-    return status == IMUX_OK ? complete(config, line.file, error) : status;
+    return status == IMUX_OK ? complete(config, line.file, file.lists_models, error) : status;
+}
+
+imux_status config_derive_model(struct config *derived, const struct config *config,
+                                const struct model_config *base, const char *changes, imux_error *error)
+{
+    *derived = *config;
+    derived->storage = NULL;
+    derived->model_count = 0;
+    if (!(derived->models = storage_allocate(derived, sizeof *derived->models, error)))
+        return IMUX_OUT_OF_MEMORY;
+    struct config_file file = {.config = derived};
+    imux_status status = schema_read_changes(&file, base, changes, error);
+    document_destroy(&file.document);
+    return status;
 }
 
 void config_destroy(struct config *config)

@@ -9,7 +9,7 @@ enum export_choice { EXPORT_AUTO, EXPORT_IPC, EXPORT_VMM };
 
 enum lane_choice { LANE_AUTO, LANE_NNG };
 
-enum { MAX_BATCH_ROWS = 4096, PRIORITY_LEVELS = 8 };
+enum { MAX_MODELS = 1024, MAX_WORKERS = 256, MAX_BATCH_ROWS = 4096, PRIORITY_LEVELS = 8 };
 
 /* An arena's two parts, in bytes. */
 struct arena_sizes {
@@ -67,6 +67,7 @@ struct model_config {
     enum device_choice device;           /* the broker's unless the model names its own */
     uint32_t instances, gpu_instances;   /* which applies depends on where the back end puts it */
     uint32_t max_batch;                  /* rows; 1 is no batching */
+    int64_t hang_time;                   /* nanoseconds that one run may take; 0 for no limit */
     size_t host_staging, device_staging; /* bytes for each instance */
     const imux_option *options;
     size_t option_count;
@@ -88,11 +89,13 @@ struct config {
     size_t pinned_bytes; /* of all host arenas together */
     enum lane_choice lane;
     int64_t spin, drain_time; /* nanoseconds */
-    uint32_t workers;
-    uint32_t max_batch;          /* the models' default */
-    struct model_config *models; /* at least one, with unique printable names */
+    uint32_t workers;         /* 0 for the default: see config_workers_for */
+    bool is_supervised;
+    uint32_t max_batch; /* the models' default, like `hang_time` */
+    int64_t hang_time;
+    struct model_config *models; /* with unique printable names */
     size_t model_count;
-    struct class_config *classes; /* likewise */
+    struct class_config *classes; /* likewise, and at least one */
     size_t class_count;
     struct config_storage *storage; /* owns all that the fields point to */
 };
@@ -102,5 +105,14 @@ struct config {
  * it has printed the answer and sets `*done`. Call config_destroy whatever it returns.
  */
 imux_status config_load(struct config *config, int argc, char **argv, bool *done, imux_error *error);
+
+/*
+ * Makes a config like `config` with one model: `base`, or the defaults if that is NULL, with the changes in a
+ * YAML mapping. It points into both. Call config_destroy whatever it returns.
+ */
+imux_status config_derive_model(struct config *derived, const struct config *config,
+                                const struct model_config *base, const char *changes, imux_error *error);
+
+uint32_t config_workers_for(const struct config *config, size_t model_count);
 
 void config_destroy(struct config *config);

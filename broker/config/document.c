@@ -111,6 +111,13 @@ static imux_status parse(struct document *document, const struct source *source,
     return status;
 }
 
+imux_status document_parse(struct document *document, const char *text, size_t size, imux_error *error)
+{
+    const struct source source = {(unsigned char *)text, size};
+    TRY(parse(document, &source, check_tokens, error));
+    return parse(document, &source, load_only_document, error);
+}
+
 imux_status document_load(struct document *document, const char *path, imux_error *error)
 {
     struct source source = {.bytes = malloc(MAX_FILE_SIZE + 1)};
@@ -118,9 +125,7 @@ imux_status document_load(struct document *document, const char *path, imux_erro
         return error_from_errno(error, "cannot read the config file");
     imux_status status = read_source(&source, path, error);
     if (status == IMUX_OK)
-        status = parse(document, &source, check_tokens, error);
-    if (status == IMUX_OK)
-        status = parse(document, &source, load_only_document, error);
+        status = document_parse(document, (const char *)source.bytes, source.size, error);
     free(source.bytes);
     return status;
 }
@@ -135,6 +140,12 @@ void document_destroy(struct document *document)
 node_id document_root(struct document *document)
 {
     return yaml_document_get_root_node(&document->yaml) ? 1 : 0;
+}
+
+bool document_is_list(struct document *document, node_id node)
+{
+    const yaml_node_t *found = yaml_document_get_node(&document->yaml, node);
+    return found && found->type == YAML_SEQUENCE_NODE;
 }
 
 void document_point_at(struct document *document, node_id node)

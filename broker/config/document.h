@@ -15,14 +15,17 @@ struct document {
 /* A node's number. 0 is a node that was left out, which reads as an empty list or mapping. */
 typedef int node_id;
 
-/* Call document_destroy whatever it returns. */
+/* Call document_destroy whatever these return. */
 imux_status document_load(struct document *document, const char *path, imux_error *error);
+imux_status document_parse(struct document *document, const char *text, size_t size, imux_error *error);
 void document_destroy(struct document *document);
 
 node_id document_root(struct document *document);
 
 /* The value of a key of the root, which document_mapping has accepted. */
 node_id document_section(struct document *document, const char *key);
+
+bool document_is_list(struct document *document, node_id node);
 
 /* Makes the next error be about `node`. */
 void document_point_at(struct document *document, node_id node);

@@ -27,7 +27,9 @@ imux_status entries_init(struct config *config, imux_error *error)
 {
     *config = (struct config){.spin = 100 * MICROSECOND,
                               .drain_time = 30 * SECOND,
+                              .is_supervised = true,
                               .max_batch = 1,
+                              .hang_time = 60 * SECOND,
                               .pinned_bytes = default_pinned_bytes()};
     config->models = storage_allocate(config, MAX_MODELS * sizeof *config->models, error);
     config->classes = storage_allocate(config, MAX_CLASSES * sizeof *config->classes, error);
@@ -41,6 +43,7 @@ struct model_config entries_default_model(const struct config *config)
     return (struct model_config){
         .device = config->device,
         .max_batch = config->max_batch,
+        .hang_time = config->hang_time,
         .host_staging = GIB,
         .device_staging = 64 * MIB,
     };
@@ -126,11 +129,28 @@ imux_status entries_add_model(struct config *config, struct model_config model, 
     return IMUX_OK;
 }
 
-/* Each further model adds a worker, so that one model's slow requests cannot keep the others waiting. */
-void entries_complete_workers(struct config *config)
+imux_status entries_add_changed_model(struct config *config, struct model_config model,
+                                      const struct model_config *base, imux_error *error)
 {
-    if (config->workers == 0)
-        config->workers = default_instances() + MIN((uint32_t)config->model_count - 1, default_instances());
+    /* One of the two was filled in from the other, and so follows it. */
+    bool is_one_file = base->plugin && strcmp(base->plugin, base->path) == 0;
+    if (is_one_file && model.path != base->path && model.plugin == base->plugin)
+        model.plugin = NULL;
+    else if (is_one_file && model.plugin != base->plugin && model.path == base->path)
+        model.path = NULL;
+    TRY(entries_add_model(config, model, error));
+    if (model.instances == 0) {
+        config->models[config->model_count - 1].instances = base->instances;
+        config->models[config->model_count - 1].gpu_instances = base->gpu_instances;
+    }
+    return IMUX_OK;
+}
+
+/* Each further model adds a worker, so that one model's slow requests cannot keep the others waiting. */
+uint32_t config_workers_for(const struct config *config, size_t model_count)
+{
+    uint32_t further_models = (uint32_t)MAX(model_count, 1) - 1;
+    return config->workers ? config->workers : default_instances() + MIN(further_models, default_instances());
 }
 
 /* Classes */

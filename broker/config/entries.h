@@ -3,7 +3,7 @@
 
 #include "broker/config/config.h"
 
-enum { MAX_MODELS = 1024, MAX_CLASSES = 64 };
+enum { MAX_CLASSES = 64 };
 
 /* Gives the broker's settings their defaults, and makes room for models and classes. */
 imux_status entries_init(struct config *config, imux_error *error);
@@ -16,5 +16,6 @@ struct class_config entries_default_class(void);
 imux_status entries_add_model(struct config *config, struct model_config model, imux_error *error);
 imux_status entries_add_class(struct config *config, struct class_config class, imux_error *error);
 
-/* Once all models are there. */
-void entries_complete_workers(struct config *config);
+/* The same for a model that was `base` before some of its settings were read again. */
+imux_status entries_add_changed_model(struct config *config, struct model_config model,
+                                      const struct model_config *base, imux_error *error);

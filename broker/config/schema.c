@@ -1,5 +1,7 @@
 #include "broker/config/schema.h"
 
+#include <string.h>
+
 #include "broker/config/entries.h"
 #include "broker/config/mappings.h"
 #include "broker/config/storage.h"
@@ -8,7 +10,7 @@
 
 #define DAY_IN_SECONDS UINT64_C(86400)
 
-enum { MAX_WORKERS = 256, MAX_CLIENTS = 4096, MAX_WINDOW = 4096, MAX_WEIGHT = 1000 };
+enum { MAX_CLIENTS = 4096, MAX_WINDOW = 4096, MAX_WEIGHT = 1000 };
 
 #define BROKER(field) .offset = offsetof(struct config, field)
 #define MODEL(field) .offset = offsetof(struct model_config, field)
@@ -22,6 +24,7 @@ static const struct setting broker_settings[] = {
     {"workers", BROKER(workers), COUNT(1, MAX_WORKERS)},
     {"max_batch", BROKER(max_batch), COUNT(1, MAX_BATCH_ROWS)},
     {"drain_seconds", BROKER(drain_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
+    {"hang_seconds", BROKER(hang_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
     {"onnxruntime", BROKER(onnxruntime), .parse = value_path},
     {"libtorch", BROKER(libtorch), .parse = value_path},
     {"device_export", BROKER(device_export), .parse = value_export},
@@ -42,6 +45,7 @@ static const struct setting model_settings[] = {
     {"options", .read = mappings_read_options},
     {"warm_up", .read = mappings_read_warm_up},
     {"max_batch", MODEL(max_batch), COUNT(1, MAX_BATCH_ROWS)},
+    {"hang_seconds", MODEL(hang_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
     {"pad", .read = mappings_read_pad},
     {"probe", .read = mappings_read_probe},
     {0},
@@ -89,6 +93,19 @@ static imux_status read_model(struct config_file *file, node_id node, imux_error
     return entries_add_model(file->config, model, error);
 }
 
+imux_status schema_read_changes(struct config_file *file, const struct model_config *base,
+                                const char *changes, imux_error *error)
+{
+    TRY(document_parse(&file->document, changes, strlen(changes), error));
+    node_id root = document_root(&file->document);
+    if (!base)
+        return read_model(file, root, error);
+    struct model_config model = *base;
+    model.instances = 0;
+    TRY(setting_read_table(file, root, model_settings, &model, error));
+    return entries_add_changed_model(file->config, model, base, error);
+}
+
 static imux_status read_class(struct config_file *file, node_id node, imux_error *error)
 {
     struct class_config class = entries_default_class();
@@ -134,6 +151,7 @@ static imux_status read_entries(struct config_file *file, imux_error *error)
     node_id models = document_section(&file->document, "models");
     node_id classes = document_section(&file->document, "classes");
     TRY(setting_under_key("models", read_list(file, models, read_model, error), error));
+    file->lists_models = document_is_list(&file->document, models);
     return setting_under_key("classes", read_list(file, classes, read_class, error), error);
 }
 

@@ -13,8 +13,13 @@ struct config_file {
     const char *path;
     const char *folder; /* NULL for the working directory */
     struct document document;
+    bool lists_models; /* even as [] */
 };
 
 /* Two steps, because models depend on the broker's settings, which the command line may override. */
 imux_status schema_read_settings(struct config_file *file, imux_error *error);
 imux_status schema_read_entries(struct config_file *file, imux_error *error);
+
+/* Adds one model, as config_derive_model describes it. */
+imux_status schema_read_changes(struct config_file *file, const struct model_config *base,
+                                const char *changes, imux_error *error);

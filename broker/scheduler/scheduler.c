@@ -7,66 +7,76 @@
 #include "shared/error.h"
 #include "shared/text.h"
 
-static const char *name_of(const struct model_queue *queue)
+static int compare_name(const void *name, const void *service)
 {
-    return queue->model->config->name;
-}
-
-static int compare_queues(const void *a, const void *b)
-{
-    return strcmp(name_of(a), name_of(b));
-}
-
-static int compare_name(const void *name, const void *queue)
-{
-    return strcmp(name, name_of(queue));
+    return strcmp(name, (*(struct service *const *)service)->name);
 }
 
 void scheduler_init(struct scheduler *scheduler)
 {
-    *scheduler = (struct scheduler){.queues = NULL};
+    *scheduler = (struct scheduler){.service_count = 0};
     list_init(&scheduler->ready);
     list_init(&scheduler->held);
 }
 
-imux_status scheduler_serve(struct scheduler *scheduler, const struct model *models, size_t count,
-                            imux_error *error)
+void model_queue_init(struct model_queue *queue, const struct model *model, struct service *service,
+                      uint64_t version)
 {
-    struct model_queue *queues = calloc(count, sizeof *queues);
-    if (!queues)
-        return error_from_errno(error, "cannot allocate the models' queues");
-    for (size_t i = 0; i < count; i++)
-        queues[i] = (struct model_queue){.model = &models[i], .last_run_time = LONGEST_ESTIMATE};
-    qsort(queues, count, sizeof *queues, compare_queues);
-    for (struct model_queue *queue = queues; queue < queues + count; queue++) {
-        list_init(&queue->leaders);
-        list_init(&queue->idle_instances);
-        for (uint32_t i = 0; i < queue->model->instance_count; i++)
-            list_append(&queue->idle_instances, &queue->model->instances[i]->idle_link);
-    }
-    scheduler->queues = queues;
-    scheduler->queue_count = count;
-    return IMUX_OK;
+    *queue = (struct model_queue){
+        .model = model, .service = service, .version = version, .last_run_time = LONGEST_ESTIMATE};
+    list_init(&queue->leaders);
+    list_init(&queue->idle_instances);
+    for (uint32_t i = 0; i < model->instance_count; i++)
+        list_append(&queue->idle_instances, &model->instances[i]->idle_link);
 }
 
-void scheduler_destroy(struct scheduler *scheduler)
+void scheduler_add_service(struct scheduler *scheduler, struct service *service)
 {
-    free(scheduler->queues);
-    scheduler_init(scheduler);
+    size_t place = scheduler->service_count++;
+    for (; place > 0 && compare_name(service->name, &scheduler->services[place - 1]) < 0; place--)
+        scheduler->services[place] = scheduler->services[place - 1];
+    scheduler->services[place] = service;
+}
+
+void scheduler_remove_service(struct scheduler *scheduler, const struct service *service)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < scheduler->service_count; i++)
+        if (scheduler->services[i] != service)
+            scheduler->services[kept++] = scheduler->services[i];
+    scheduler->service_count = kept;
+}
+
+imux_status scheduler_find_service(const struct scheduler *scheduler, const char *name,
+                                   struct service **service, imux_error *error)
+{
+    size_t count = scheduler->service_count;
+    struct service **found =
+        bsearch(name, scheduler->services, count, sizeof(struct service *), compare_name);
+    if (found) {
+        *service = *found;
+        return IMUX_OK;
+    }
+    char known[IMUX_MAX_MESSAGE] = "";
+    for (size_t i = 0; i < count && strlen(known) + 1 < sizeof known; i++)
+        text_append(known, sizeof known, "%s'%s'", i ? ", " : "", scheduler->services[i]->name);
+    return error_set(error, IMUX_NOT_FOUND, "unknown model '%s'; the broker serves %s", name,
+                     count ? known : "none");
+}
+
+imux_status service_check(const struct service *service, int64_t now, imux_error *error)
+{
+    return service->queue ? probation_check_model(&service->queue->probation, now, error)
+                          : error_copy(error, &service->outage);
 }
 
 imux_status scheduler_find(const struct scheduler *scheduler, const char *name, struct model_queue **queue,
                            imux_error *error)
 {
-    size_t count = scheduler->queue_count;
-    *queue = count ? bsearch(name, scheduler->queues, count, sizeof **queue, compare_name) : NULL;
-    if (*queue)
-        return IMUX_OK;
-    char known[IMUX_MAX_MESSAGE] = "";
-    for (size_t i = 0; i < count && strlen(known) + 1 < sizeof known; i++)
-        text_append(known, sizeof known, "%s'%s'", i ? ", " : "", name_of(&scheduler->queues[i]));
-    return error_set(error, IMUX_NOT_FOUND, "unknown model '%s'; the broker serves %s", name,
-                     count ? known : "none yet");
+    struct service *service;
+    TRY(scheduler_find_service(scheduler, name, &service, error));
+    *queue = service->queue;
+    return *queue ? IMUX_OK : error_known_failure(error_copy(error, &service->outage));
 }
 
 void account_init(struct account *account, uint32_t weight, uint32_t priority)
@@ -92,11 +102,9 @@ void scheduler_finish(struct scheduler *scheduler, struct batch *batch, size_t s
     }
     list_prepend(&queue->idle_instances, &batch->instance->idle_link);
     queue->running -= batch->count;
-    queue->succeeded += successes;
-    queue->failed += batch->count - successes;
-    queue->batches++;
-    queue->rows += MAX(batch->rows, 1);
-    queue->total_run_time += run_time;
+    queue->service->batches++;
+    queue->service->rows += MAX(batch->rows, 1);
+    queue->service->total_run_time += run_time;
     /* A failure may have come early, and tells nothing of the next run. */
     if (successes > 0 && successes == batch->count) {
         queue->last_run_time = run_time / (int64_t)successes;

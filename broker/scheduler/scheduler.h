@@ -13,6 +13,8 @@
 
 #include "broker/backends/model.h"
 #include "broker/scheduler/gathering.h"
+#include "broker/scheduler/tally.h"
+#include "broker/supervisor/ledger.h"
 
 enum { MAX_BATCH_JOBS = 1024 };
 
@@ -40,7 +42,7 @@ struct job {
 
 struct batch {
     struct instance *instance;
-    int64_t estimate;
+    int64_t started, estimate;
     size_t count, rows;
     struct work *members[MAX_BATCH_JOBS]; /* each within a job */
 };
@@ -50,8 +52,24 @@ static inline struct job *batch_job(const struct batch *batch, size_t index)
     return CONTAINER_OF(batch->members[index], struct job, work);
 }
 
+/* A name that is served, through all of its versions. */
+struct service {
+    struct model_queue *queue; /* the current version's; NULL if that could not be loaded after a restart */
+    imux_error outage;         /* then, why */
+    uint64_t batches;
+    uint64_t rows; /* of all its batches; a job that cannot share one counts as 1 */
+    int64_t total_run_time;
+    struct tally tally;
+    char name[IMUX_MAX_NAME + 1];
+};
+
+/* One version of a model. Once it is replaced, it still runs the jobs that it has. */
 struct model_queue {
     const struct model *model;
+    struct service *service;
+    uint64_t version;
+    struct probation probation;
+    size_t references;          /* requests that have not ended */
     struct list leaders;        /* by priority, then by turn */
     struct list idle_instances; /* the one used last comes first, since its memory is warm */
     struct list ready_link;     /* linked while one of its jobs should start */
@@ -63,9 +81,7 @@ struct model_queue {
     struct gathering gathering;
     int64_t busy_until;    /* when its latest batch is well overdue */
     struct list held_link; /* linked while it could start a batch, but a fuller one is coming */
-    uint64_t queued, running, succeeded, failed, batches;
-    uint64_t rows; /* of all its batches; a job that cannot share one counts as 1 */
-    int64_t total_run_time;
+    uint64_t queued, running;
 };
 
 /* One priority. */
@@ -75,22 +91,32 @@ struct level {
 };
 
 struct scheduler {
-    struct model_queue *queues; /* sorted by name */
-    size_t queue_count;
+    size_t service_count;
     struct list ready, held;
     int64_t now;
     int64_t backlog; /* the ready queues' waiting time */
     struct level levels[PRIORITY_LEVELS];
+    struct service *services[MAX_MODELS]; /* sorted by name */
 };
 
 void account_init(struct account *account, uint32_t weight, uint32_t priority);
 
-/* It has no models until scheduler_serve. */
 void scheduler_init(struct scheduler *scheduler);
-imux_status scheduler_serve(struct scheduler *scheduler, const struct model *models, size_t count,
-                            imux_error *error);
-void scheduler_destroy(struct scheduler *scheduler);
 
+void model_queue_init(struct model_queue *queue, const struct model *model, struct service *service,
+                      uint64_t version);
+
+/* The caller owns the service. There is room for it, and no other has its name. */
+void scheduler_add_service(struct scheduler *scheduler, struct service *service);
+void scheduler_remove_service(struct scheduler *scheduler, const struct service *service);
+
+imux_status scheduler_find_service(const struct scheduler *scheduler, const char *name,
+                                   struct service **service, imux_error *error);
+
+/* IMUX_QUARANTINED while it is disabled. */
+imux_status service_check(const struct service *service, int64_t now, imux_error *error);
+
+/* The current version. */
 imux_status scheduler_find(const struct scheduler *scheduler, const char *name, struct model_queue **queue,
                            imux_error *error);
 

@@ -62,6 +62,7 @@ void scheduler_start(struct scheduler *scheduler, struct job *job, struct batch 
     batch->instance = CONTAINER_OF(queue->idle_instances.next, struct instance, idle_link);
     batch->count = batch->rows = 0;
     batch->estimate = 0;
+    batch->started = scheduler->now;
     list_remove(&batch->instance->idle_link);
     struct selection selection = {.batch = batch,
                                   .first = job,

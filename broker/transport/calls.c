@@ -3,28 +3,125 @@
 #include <stdlib.h>
 
 #include "shared/error.h"
+#include "shared/text.h"
+
+typedef void put_function(struct wire_writer *writer, const void *subject);
+
+static void put_reply(struct wire_writer *writer, const struct call *call, put_function *put,
+                      const void *subject)
+{
+    if (call->error.status != IMUX_OK) {
+        wire_put_failure(writer, &call->error);
+        return;
+    }
+    wire_put_success(writer);
+    if (subject)
+        put(writer, subject);
+}
+
+/* It overwrites the arguments. */
+static imux_status write_reply(struct call *call, put_function *put, const void *subject)
+{
+    struct wire_writer measure = {0};
+    put_reply(&measure, call, put, subject);
+    if (nng_msg_realloc(call->message, measure.size) != 0)
+        return error_set(&call->error, IMUX_OUT_OF_MEMORY, "no memory for the reply");
+    put_reply(&(struct wire_writer){nng_msg_body(call->message), measure.size, 0}, call, put, subject);
+    call->is_written = true;
+    return IMUX_OK;
+}
+
+static void put_text(struct wire_writer *writer, const void *text)
+{
+    wire_put_string(writer, text);
+}
+
+static void put_names(struct wire_writer *writer, const void *subject)
+{
+    const struct scheduler *scheduler = subject;
+    wire_put_u32(writer, (uint32_t)scheduler->service_count);
+    for (size_t i = 0; i < scheduler->service_count; i++)
+        wire_put_string(writer, scheduler->services[i]->name);
+}
+
+static void put_signature(struct wire_writer *writer, const void *described)
+{
+    const imux_signature *signature = described;
+    wire_put_u32(writer, signature->memory);
+    wire_put_u32(writer, (uint32_t)signature->input_count);
+    wire_put_u32(writer, (uint32_t)signature->output_count);
+    for (size_t i = 0; i < signature->input_count; i++)
+        wire_put_spec(writer, &signature->inputs[i]);
+    for (size_t i = 0; i < signature->output_count; i++)
+        wire_put_spec(writer, &signature->outputs[i]);
+}
+
+static void put_info(struct wire_writer *writer, const void *info)
+{
+    wire_put(writer, info, sizeof(struct wire_model_info));
+}
+
+static void put_lease(struct wire_writer *writer, const void *lease)
+{
+    wire_put(writer, lease, sizeof(struct wire_lease));
+}
+
+static imux_status describe(struct call *call, const struct core *core, const char *name, imux_error *error)
+{
+    struct model_queue *queue;
+    TRY(scheduler_find(&core->scheduler, name, &queue, error));
+    return write_reply(call, put_signature, &queue->model->signature);
+}
+
+static imux_status inspect(struct call *call, const struct core *core, const char *name, imux_error *error)
+{
+    struct service *service;
+    struct wire_model_info info = {.window = call->client->sequencer.capacity};
+    TRY(scheduler_find_service(&core->scheduler, name, &service, error));
+    const struct model_queue *queue = service->queue;
+    if (queue) {
+        info.version = queue->version;
+        info.max_batch = queue->model->batching.max_rows;
+        info.is_ready =
+            core->state == BROKER_OPERATIONAL && service_check(service, clock_now(), NULL) == IMUX_OK;
+        text_escape(info.backend, sizeof info.backend, queue->model->backend->name);
+    }
+    return write_reply(call, put_info, &info);
+}
+
+static imux_status lease(struct call *call, imux_error *error)
+{
+    struct wire_lease given = {0};
+    TRY(client_export_lease(call->client, &given, error));
+    return write_reply(call, put_lease, &given);
+}
+
+static const char *read_argument(struct call *call)
+{
+    if (call->type == WIRE_ADMIN)
+        return wire_get_string(&call->arguments, WIRE_MAX_COMMAND);
+    bool takes_name = call->type == WIRE_DESCRIBE || call->type == WIRE_INSPECT;
+    return takes_name ? wire_get_string(&call->arguments, IMUX_MAX_NAME) : "";
+}
 
 static imux_status answer(struct call *call, const struct admin *admin, imux_error *error)
 {
-    bool takes_name = call->type == WIRE_DESCRIBE || call->type == WIRE_ADMIN;
-    const char *name = takes_name ? wire_get_string(&call->arguments, IMUX_MAX_NAME) : "";
+    const char *argument = read_argument(call);
     if (!wire_finished(&call->arguments))
         return error_set(error, IMUX_PROTOCOL_ERROR, "the client sent a malformed call");
     if (call->type == WIRE_ADMIN)
-        return admin_report(admin, name, &call->report, error);
+        return commands_run(admin, argument, &call->report, &call->change, error);
     if (!call->client)
         return error_set(error, IMUX_INVALID_STATE, "an admin connection can only ask for reports");
-    call->scheduler = &admin->core->scheduler;
-    struct model_queue *queue;
     switch (call->type) {
     case WIRE_LIST:
-        return IMUX_OK;
+        return write_reply(call, put_names, &admin->core->scheduler);
     case WIRE_DESCRIBE:
-        TRY(scheduler_find(call->scheduler, name, &queue, error));
-        call->queue = queue;
-        return IMUX_OK;
+        return describe(call, admin->core, argument, error);
+    case WIRE_INSPECT:
+        return inspect(call, admin->core, argument, error);
     case WIRE_LEASE:
-        return client_export_lease(call->client, &call->lease, error);
+        return lease(call, error);
     default:
         return error_set(error, IMUX_PROTOCOL_ERROR, "the client sent a record of unknown type %u",
                          call->type);
@@ -36,49 +133,16 @@ void call_answer(struct call *call, const struct admin *admin)
     call->error.status = answer(call, admin, &call->error);
 }
 
-static void put_signature(struct wire_writer *writer, const imux_signature *signature)
-{
-    wire_put_u32(writer, signature->memory);
-    wire_put_u32(writer, (uint32_t)signature->input_count);
-    wire_put_u32(writer, (uint32_t)signature->output_count);
-    for (size_t i = 0; i < signature->input_count; i++)
-        wire_put_spec(writer, &signature->inputs[i]);
-    for (size_t i = 0; i < signature->output_count; i++)
-        wire_put_spec(writer, &signature->outputs[i]);
-}
-
-/* Models' names and signatures are fixed while clients exist, so they need no lock. */
-static void put_reply(struct wire_writer *writer, const struct call *call, const char *json)
-{
-    if (call->error.status != IMUX_OK) {
-        wire_put_failure(writer, &call->error);
-        return;
-    }
-    wire_put_success(writer);
-    if (call->type == WIRE_LIST) {
-        wire_put_u32(writer, (uint32_t)call->scheduler->queue_count);
-        for (size_t i = 0; i < call->scheduler->queue_count; i++)
-            wire_put_string(writer, call->scheduler->queues[i].model->config->name);
-    } else if (call->type == WIRE_DESCRIBE) {
-        put_signature(writer, &call->queue->model->signature);
-    } else if (call->type == WIRE_LEASE) {
-        wire_put(writer, &call->lease, sizeof call->lease);
-    } else if (json) {
-        wire_put_string(writer, json);
-    }
-}
-
-bool call_write_reply(struct call *call, nng_msg *message)
+bool call_write_reply(struct call *call)
 {
     char *json = NULL;
-    if (call->report && !(json = json_dumps(call->report, JSON_COMPACT | JSON_REAL_PRECISION(9))))
+    if (call->is_written)
+        return true;
+    if (call->type == WIRE_ADMIN && call->error.status == IMUX_OK &&
+        !(json = json_dumps(call->report, JSON_COMPACT | JSON_REAL_PRECISION(9))))
         error_write(&call->error, IMUX_OUT_OF_MEMORY, "no memory for the report");
     json_decref(call->report);
-    struct wire_writer measure = {0};
-    put_reply(&measure, call, json);
-    bool fits = nng_msg_realloc(message, measure.size) == 0;
-    if (fits)
-        put_reply(&(struct wire_writer){nng_msg_body(message), measure.size, 0}, call, json);
+    write_reply(call, put_text, json);
     free(json);
-    return fits;
+    return call->is_written;
 }

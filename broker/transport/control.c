@@ -9,7 +9,6 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "broker/clients/admission.h"
 #include "broker/errands.h"
 #include "shared/clock.h"
 #include "shared/error.h"
@@ -17,7 +16,7 @@
 /* How long a process that has hung up gets to finish dying, when the broker is about to exit. */
 enum { EXIT_GRACE_MS = 100 };
 
-static sigset_t stop_signals(void)
+sigset_t control_stop_signals(void)
 {
     sigset_t signals;
     sigemptyset(&signals);
@@ -26,9 +25,16 @@ static sigset_t stop_signals(void)
     return signals;
 }
 
+static sigset_t handled_signals(void)
+{
+    sigset_t signals = control_stop_signals();
+    sigaddset(&signals, CONTROL_NUDGE);
+    return signals;
+}
+
 void control_block_signals(void)
 {
-    sigset_t signals = stop_signals();
+    sigset_t signals = handled_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
 }
@@ -125,23 +131,37 @@ static bool read_peer(struct control *control, struct peer *peer)
     return false;
 }
 
-static void handle_signal(struct control *control)
+static void answer_nudge(struct engine *engine)
 {
-    struct signalfd_siginfo received;
-    struct engine *engine = control->engine;
-    if (read(control->signals, &received, sizeof received) != sizeof received)
-        return;
     engine_lock(engine);
-    bool is_repeated = engine->core.state > BROKER_OPERATIONAL;
-    /* What clients have already put in their rings is still served. */
-    admission_drain(&engine->core, clock_now());
-    engine_advance(engine, BROKER_DRAINING);
+    core_abort_overdue(&engine->core, clock_now());
+    status_page_add(&engine->core.page->heartbeat, 1);
     engine_unlock(engine);
-    if (is_repeated) {
+}
+
+/* A terminal signals the supervisor too, which passes that on, so with a supervisor it does the counting. */
+static void start_stopping(struct control *control)
+{
+    struct engine *engine = control->engine;
+    engine_lock(engine);
+    engine_drain(engine);
+    engine_unlock(engine);
+    if (++control->stop_signals > 1 && !control->endpoint->page->supervisor_pid) {
         log_line("second signal: exiting at once");
         endpoint_unlink(control->endpoint);
         _exit(EXIT_FAILURE);
     }
+}
+
+static void handle_signal(struct control *control)
+{
+    struct signalfd_siginfo received;
+    if (read(control->signals, &received, sizeof received) != sizeof received)
+        return;
+    if (received.ssi_signo == CONTROL_NUDGE)
+        answer_nudge(control->engine);
+    else
+        start_stopping(control);
 }
 
 /* One event at a time, since handling one may free the peer that the next would name. */
@@ -181,7 +201,7 @@ imux_status control_start(struct control *control, struct engine *engine, const 
                           imux_error *error)
 {
     static const enum source_kind sources[] = {SOURCE_LISTENER, SOURCE_SIGNALS, SOURCE_TIMER, SOURCE_STOP};
-    sigset_t signals = stop_signals();
+    sigset_t signals = handled_signals();
     control->engine = engine;
     control->endpoint = endpoint;
     control->epoll = epoll_create1(EPOLL_CLOEXEC);

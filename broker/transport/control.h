@@ -1,6 +1,8 @@
 /* The control thread: connections, deaths, signals and the engine's tick. */
 #pragma once
 
+#include <signal.h>
+
 #include "broker/transport/endpoint.h"
 #include "broker/transport/peer.h"
 
@@ -9,9 +11,15 @@ struct control {
     const struct endpoint *endpoint;
     struct list peers; /* changes under the engine's lock */
     int epoll, signals, stop;
+    int stop_signals;
     pthread_t thread;
     bool is_running;
 };
+
+/* The supervisor's request to interrupt overdue runs, and to show a sign of life. */
+#define CONTROL_NUDGE SIGUSR1
+
+sigset_t control_stop_signals(void);
 
 /* Blocks the signals that the thread handles. Call it before any thread exists. */
 void control_block_signals(void);

@@ -43,6 +43,8 @@ static imux_status take_lock(struct endpoint *endpoint, imux_error *error)
         }
         if (status.st_nlink > 0) {
             endpoint->lock_file = file;
+            /* Its broker dies a moment after a supervisor that was killed, and may still be listening. */
+            endpoint->owns_sockets = status.st_size > 0;
             return IMUX_OK;
         }
         /* Its last holder removed it while we were opening it. */
@@ -50,7 +52,7 @@ static imux_status take_lock(struct endpoint *endpoint, imux_error *error)
     }
 }
 
-static imux_status remove_stale(const struct sockaddr_un *address, imux_error *error)
+static imux_status remove_stale(const struct sockaddr_un *address, bool was_ours, imux_error *error)
 {
     const char *path = address->sun_path;
     struct stat status;
@@ -61,29 +63,36 @@ static imux_status remove_stale(const struct sockaddr_un *address, imux_error *e
     int probe = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (probe < 0)
         return error_from_errno(error, "cannot create a socket");
-    bool is_stale =
-        connect(probe, (const struct sockaddr *)address, sizeof *address) != 0 && errno == ECONNREFUSED;
+    bool is_stale = was_ours || (connect(probe, (const struct sockaddr *)address, sizeof *address) != 0 &&
+                                 errno == ECONNREFUSED);
     close(probe);
     if (!is_stale)
         return error_set(error, IMUX_ALREADY_EXISTS, "another program is already listening at '%s'", path);
     return unlink(path) == 0 ? IMUX_OK : error_from_errno(error, "cannot remove the stale socket '%s'", path);
 }
 
-static imux_status claim(struct endpoint *endpoint, imux_error *error)
+imux_status endpoint_listen(struct endpoint *endpoint, imux_error *error)
 {
     const struct sockaddr_un *address = &endpoint->paths.control;
-    TRY(make_folder(&endpoint->paths, error));
-    TRY(take_lock(endpoint, error));
-    TRY(remove_stale(address, error));
-    TRY(remove_stale(&endpoint->paths.nng, error));
+    bool were_ours = endpoint->owns_sockets;
+    endpoint->owns_sockets = false;
+    TRY(remove_stale(address, were_ours, error));
+    TRY(remove_stale(&endpoint->paths.nng, were_ours, error));
     endpoint->owns_sockets = true;
-    TRY(status_page_create(endpoint->lock_file, &endpoint->page, error));
     endpoint->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (endpoint->listener < 0 ||
         bind(endpoint->listener, (const struct sockaddr *)address, sizeof *address) != 0 ||
         chmod(address->sun_path, 0600) != 0 || listen(endpoint->listener, SOMAXCONN) != 0)
         return error_from_errno(error, "cannot listen at '%s'", address->sun_path);
     return IMUX_OK;
+}
+
+static imux_status claim(struct endpoint *endpoint, imux_error *error)
+{
+    TRY(make_folder(&endpoint->paths, error));
+    TRY(take_lock(endpoint, error));
+    TRY(endpoint_listen(endpoint, error));
+    return status_page_create(endpoint->lock_file, &endpoint->page, error);
 }
 
 imux_status endpoint_open(struct endpoint *endpoint, const char *socket, imux_error *error)
@@ -94,6 +103,19 @@ imux_status endpoint_open(struct endpoint *endpoint, const char *socket, imux_er
     if (status != IMUX_OK)
         endpoint_close(endpoint);
     return status;
+}
+
+void endpoint_hand_over(struct endpoint *endpoint)
+{
+    close(endpoint->listener);
+    endpoint->listener = -1;
+}
+
+void endpoint_disown(struct endpoint *endpoint)
+{
+    close(endpoint->lock_file);
+    endpoint->lock_file = -1;
+    endpoint->owns_sockets = false;
 }
 
 void endpoint_unlink(const struct endpoint *endpoint)

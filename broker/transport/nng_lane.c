@@ -41,20 +41,46 @@ static bool bind_pipe(const struct nng_lane *lane, nng_pipe pipe, struct call *c
     return false;
 }
 
+/* Takes the message. */
+static void send_reply(const struct nng_lane *lane, struct call *call)
+{
+    nng_pipe pipe = nng_msg_get_pipe(call->message);
+    if (!call_write_reply(call) || nng_sendmsg(lane->socket, call->message, 0) != 0) {
+        nng_msg_free(call->message);
+        nng_pipe_close(pipe);
+    }
+}
+
+static void reply_to_change(const struct change *change, json_t *answer, const imux_error *error)
+{
+    struct call call = {.type = WIRE_ADMIN, .message = change->message, .report = answer};
+    if (!answer)
+        call.error = *error;
+    send_reply(change->lane, &call);
+}
+
 /* Called with the lock held, which it releases. Takes the message. */
 static void handle_call(struct nng_lane *lane, const struct peer *peer, struct call call, nng_msg *message)
 {
     nng_pipe pipe = nng_msg_get_pipe(message);
     bool is_known = peer || bind_pipe(lane, pipe, &call);
+    call.message = message;
     if (peer) {
         call.client = peer->client;
         call_answer(&call, lane->admin);
     }
+    if (call.change) {
+        call.change->reply = reply_to_change;
+        call.change->lane = lane;
+        call.change->message = message;
+    }
     engine_unlock(lane->engine);
     nng_recv_aio(lane->socket, lane->receive);
-    if (!is_known || !call_write_reply(&call, message) || nng_sendmsg(lane->socket, message, 0) != 0) {
+    if (!is_known) {
         nng_msg_free(message);
         nng_pipe_close(pipe);
+    } else if (!call.change) {
+        send_reply(lane, &call);
     }
 }
 

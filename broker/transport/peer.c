@@ -67,6 +67,7 @@ static imux_status add_client(struct peer *peer, struct engine *engine, const st
     engine_unlock(engine);
     TRY(status);
     TRY(client_create(class, peer->socket, &peer->credentials, hello->name, &client, arena_file, error));
+    client->sender = hello->sender ? hello->sender : (uint64_t)peer->credentials.pid;
     engine_lock(engine);
     core_add_client(&engine->core, client, clock_now());
     peer->client = client;

@@ -35,7 +35,7 @@ struct header {
 struct submit {
     uint16_t slot, input_count, output_count, link_count, output_memory, unordered;
     uint32_t latest_only;
-    uint64_t deadline_us;
+    uint64_t deadline_us, model_version;
 };
 
 struct tensor {
@@ -54,6 +54,7 @@ static int say_hello(const char *path)
 {
     struct {
         uint32_t version, role;
+        uint64_t sender;
         char name[256], class_name[256];
     } hello = {.version = 1, .name = "nng_client"};
     struct sockaddr_un address = {.sun_family = AF_UNIX};

@@ -11,7 +11,7 @@
 #include "shared/text.h"
 #include "shared/util.h"
 
-pid_t broker_pid;
+pid_t supervisor_pid, broker_pid;
 
 static char log_path[NAME_MAX];
 
@@ -63,24 +63,34 @@ void broker_launch(const char *const *arguments)
 {
     require(broker_pid == 0);
     name_log(log_path);
-    broker_pid = spawn(arguments, log_path);
+    supervisor_pid = broker_pid = spawn(arguments, log_path);
 }
 
-static bool is_operational(void)
+static bool is_operational(int64_t restarts)
 {
-    if (waitpid(broker_pid, NULL, WNOHANG) != 0)
+    if (waitpid(supervisor_pid, NULL, WNOHANG) != 0)
         ck_abort_msg("the broker ended while starting: %.2000s", broker_log());
     char *json;
     if (imux_admin(NULL, "status", 0, &json, NULL) != IMUX_OK)
         return false;
+    json_t *status = json_loads(json, 0, NULL);
+    bool is_ready = strcmp(json_string_value(json_object_get(status, "state")), "Operational") == 0 &&
+                    json_integer_value(json_object_get(status, "restarts")) == restarts;
+    broker_pid = (pid_t)json_integer_value(json_object_get(status, "pid"));
+    json_decref(status);
     imux_free(json);
-    return report_says("status.state", "Operational");
+    return is_ready;
+}
+
+void broker_await_restarts(int64_t count)
+{
+    eventually(is_operational(count));
 }
 
 void broker_start(const char *const *arguments)
 {
     broker_launch(arguments);
-    eventually(is_operational());
+    broker_await_restarts(0);
 }
 
 void broker_serve(const char *config)
@@ -91,8 +101,8 @@ void broker_serve(const char *config)
 
 int broker_wait(void)
 {
-    int status = process_wait(broker_pid);
-    broker_pid = 0;
+    int status = process_wait(supervisor_pid);
+    supervisor_pid = broker_pid = 0;
     assert_clean(log_path);
     return status;
 }
@@ -104,21 +114,23 @@ void broker_stop(void)
     assert_ok(socket_paths_init(&paths, NULL, &error));
     char page[NAME_MAX] = "/dev/shm";
     text_append(page, sizeof page, "%s", file_read(paths.lock));
-    require(broker_pid > 0 && kill(broker_pid, SIGTERM) == 0);
+    require(supervisor_pid > 0 && kill(supervisor_pid, SIGTERM) == 0);
     ck_assert_int_eq(broker_wait(), 0);
     ck_assert_msg(!file_exists(page), "the broker left %s behind", page);
 }
 
 void broker_kill(void)
 {
-    require(broker_pid > 0 && kill(broker_pid, SIGKILL) == 0);
+    pid_t orphan = broker_pid;
+    require(supervisor_pid > 0 && kill(supervisor_pid, SIGKILL) == 0);
     ck_assert_int_eq(broker_wait(), 128 + SIGKILL);
+    eventually(process_is_all(orphan, 'Z'));
 }
 
 void broker_pause(void)
 {
     require(broker_pid > 0 && kill(broker_pid, SIGSTOP) == 0);
-    require(waitid(P_PID, (id_t)broker_pid, &(siginfo_t){0}, WSTOPPED) == 0);
+    eventually(process_is_all(broker_pid, 'T'));
 }
 
 const char *broker_log(void)

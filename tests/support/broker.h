@@ -9,8 +9,11 @@
 enum lane_setting { SETTING_DEFAULT, SETTING_NNG, SETTING_SPIN };
 enum lane_setting lane_setting(void);
 
-/* 0 while none runs. The fixture stops the one that a test leaves running. */
-extern pid_t broker_pid;
+/*
+ * The process that was started, and the one that serves, which is known once it is Operational. Both are 0
+ * while none runs. The fixture stops the one that a test leaves running.
+ */
+extern pid_t supervisor_pid, broker_pid;
 
 /* Returns at once. */
 void broker_launch(const char *const *arguments);
@@ -19,12 +22,16 @@ void broker_launch(const char *const *arguments);
 void broker_start(const char *const *arguments);
 void broker_serve(const char *config);
 
+/* Waits until the supervisor has restarted it this often in all, and it is Operational again. */
+void broker_await_restarts(int64_t count);
+
 /* Returns the exit status, after checking the log for reports of sanitizers and of the libcuda double. */
 int broker_wait(void);
 
 /* Sends SIGTERM, and expects an exit status of 0 and no status page left. */
 void broker_stop(void);
 
+/* Kills the supervisor, and waits for the broker to die with it. */
 void broker_kill(void);
 
 /* Freezes it until SIGCONT. */

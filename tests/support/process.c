@@ -109,6 +109,24 @@ int process_descriptors(pid_t process, const char *name)
     return count;
 }
 
+bool process_is_all(pid_t process, char state)
+{
+    char pattern[64], line[512];
+    glob_t threads = {0};
+    bool is_all = true;
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/stat", process);
+    glob(pattern, 0, NULL, &threads);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        FILE *file = fopen(threads.gl_pathv[i], "re");
+        if (file && fgets(line, sizeof line, file))
+            is_all &= strrchr(line, ')')[2] == state;
+        if (file)
+            fclose(file);
+    }
+    globfree(&threads);
+    return is_all;
+}
+
 int process_threads(pid_t process)
 {
     glob_t entries;

@@ -44,6 +44,9 @@ int process_descriptors(pid_t process, const char *name);
 
 int process_threads(pid_t process);
 
+/* Whether each thread that it has left is in this state, such as 'T' for stopped or 'Z' for dead. */
+bool process_is_all(pid_t process, char state);
+
 /* The text lasts until this thread's next call. */
 const char *file_read(const char *path);
 void file_write(const char *path, const char *text);

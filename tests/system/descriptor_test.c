@@ -132,7 +132,7 @@ START_TEST(threads_in_blocking_calls_steal_no_wake_up)
 }
 END_TEST
 
-START_TEST(the_death_of_the_broker_makes_it_readable)
+START_TEST(it_reports_the_death_of_the_broker_and_serves_the_next)
 {
     imux_client *client = serve_puppet("");
     int descriptor = descriptor_of(client);
@@ -140,8 +140,12 @@ START_TEST(the_death_of_the_broker_makes_it_readable)
     eventually(falls_quiet(client, descriptor));
     broker_kill();
     expect_failure(result_by_descriptor(client, descriptor), IMUX_BROKER_LOST, LIST("broker"));
-    ck_assert(is_readable(descriptor, 0));
-    ck_assert_int_eq(imux_poll(client, &(imux_result *){0}, NULL), IMUX_BROKER_LOST);
+    ck_assert(falls_quiet(client, descriptor));
+    broker_start(LIST("plugins/puppet.so"));
+    submit(client, PUPPET(.value = 7, .gate = 2));
+    eventually(falls_quiet(client, descriptor));
+    gate_open(2);
+    expect_value(result_by_descriptor(client, descriptor), 7);
     imux_close(client);
 }
 END_TEST
@@ -181,7 +185,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_result_that_a_blocking_call_drained_makes_it_readable);
     tcase_add_test(tests, edge_triggered_epoll_misses_no_result);
     tcase_add_test(tests, threads_in_blocking_calls_steal_no_wake_up);
-    tcase_add_test(tests, the_death_of_the_broker_makes_it_readable);
+    tcase_add_test(tests, it_reports_the_death_of_the_broker_and_serves_the_next);
     tcase_add_test(tests, signals_end_no_wait);
     return suite;
 }

@@ -242,7 +242,9 @@ START_TEST(the_broker_stops_cleanly_while_an_arena_is_open)
     imux_client *client = serve_gpu(TWO_ARENAS);
     imux_tensor x = copy_into(client, IMUX_DEVICE, FLOATS("x", 1));
     broker_stop();
-    assert_infer_fails(client, &REQUEST("gpu", INPUTS(x)), IMUX_BROKER_LOST, LIST("broker"));
+    imux_error error;
+    assert_fails(imux_infer(client, &REQUEST("gpu", INPUTS(x)), 0, &(imux_result *){0}, &error),
+                 IMUX_UNAVAILABLE, "broker");
     imux_release(x.buffer);
     imux_close(client);
 }

@@ -156,7 +156,7 @@ START_TEST(an_error_that_is_not_sticky_fails_one_request)
 }
 END_TEST
 
-START_TEST(a_sticky_error_ends_the_broker_and_every_wait)
+START_TEST(a_sticky_error_ends_every_wait_and_service_returns)
 {
     imux_client *guilty = serve_gpu(TWO_ARENAS), *bystander = client_connect();
     submit(bystander, PUPPET(.gate = 1, .stubborn = true));
@@ -167,9 +167,10 @@ START_TEST(a_sticky_error_ends_the_broker_and_every_wait)
     ck_assert_msg(status == IMUX_CUDA_ERROR || status == IMUX_BROKER_LOST, "got %s", status_name(status));
     assert_mentions(error.message, LIST("CUDA"));
     expect_failure(next_result(bystander), IMUX_BROKER_LOST, LIST("broker"));
-    ck_assert_int_eq(broker_wait(), 1);
-    assert_mentions(broker_log(), LIST("CUDA"));
-    ck_assert(!file_exists("socket"));
+    broker_await_restarts(1);
+    expect_output(infer(guilty, &REQUEST("gpu", INPUTS(FLOATS("x", 0)))), FLOATS("y", 1));
+    assert_puppet_answers(bystander);
+    assert_mentions(broker_log(), LIST("CUDA", "lost the use of its GPU", "restarting"));
     imux_close(guilty);
     imux_close(bystander);
 }
@@ -191,6 +192,6 @@ Suite *test_suite(void)
     add_test_unless(tests, a_failed_export_leaves_host_tensors_working, needs_double());
     add_test_unless(tests, running_out_of_gpu_memory_at_any_point_rolls_the_start_back, needs_double());
     add_test_unless(tests, an_error_that_is_not_sticky_fails_one_request, needs_double());
-    tcase_add_test(tests, a_sticky_error_ends_the_broker_and_every_wait);
+    tcase_add_test(tests, a_sticky_error_ends_every_wait_and_service_returns);
     return suite;
 }

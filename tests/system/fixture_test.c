@@ -22,7 +22,7 @@ static void leak_result(void)
 
 static void end_broker_badly(void)
 {
-    require(kill(broker_pid, SIGKILL) == 0);
+    require(kill(supervisor_pid, SIGKILL) == 0);
 }
 
 static void draw_sanitizer_report(void)

@@ -300,11 +300,8 @@ START_TEST(a_loan_can_be_reclaimed_after_the_connection_has_ended)
 {
     imux_client *client = serve_puppet("");
     struct pool pool = lend(client, new_pool());
-    imux_error error;
     if (_i) {
         broker_stop();
-        assert_fails(imux_lend_file(client, pool.file, pool.data, 8, &(imux_buffer *){0}, &error),
-                     IMUX_BROKER_LOST, "broker");
         free_pool(pool);
     }
     imux_close(client);

@@ -74,7 +74,7 @@ START_TEST(sigterm_and_sigint_drain_running_and_queued_requests)
     for (int64_t i = 0; i < 5; i++)
         expect_value(next_result(client), i);
     expect_failure(next_result(client), IMUX_UNAVAILABLE, LIST("broker"));
-    assert_fails(imux_wait(client, IMUX_FOREVER, &(imux_result *){0}, &error), IMUX_BROKER_LOST, "broker");
+    assert_no_result(client);
     imux_close(client);
     ck_assert(!file_exists("socket") && !file_exists("socket.nng") && !file_exists("socket.lock"));
 }

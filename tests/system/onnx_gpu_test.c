@@ -212,7 +212,7 @@ START_TEST(only_a_sticky_error_in_the_runtime_ends_the_broker)
     ck_assert_int_ne(imux_infer(client, &request, PATIENCE_MS, &result, &error), IMUX_OK);
     assert_mentions(error.message, LIST(sticky ? "CUDA_ERROR_ILLEGAL_ADDRESS" : "CUDA failure 1"));
     if (sticky)
-        ck_assert_int_eq(broker_wait(), 1);
+        broker_await_restarts(1);
     else
         expect_output(infer(client, &request), TENSOR("bytes", IMUX_UINT8, "\7", 1));
     imux_close(client);

@@ -200,7 +200,7 @@ static inline uint32_t expect_completion(struct raw_client *client, uint32_t slo
     assert_ok(wire_get_outcome(&reader, &error));
     ck_assert_uint_eq(wire_get_u32(&reader), 1);
     wire_get_tensor(&reader, &output, &place);
-    wire_get(&reader, &(uint64_t){0}, sizeof(uint64_t));
+    wire_get(&reader, &(struct wire_receipt){0}, sizeof(struct wire_receipt));
     require(wire_finished(&reader));
     ck_assert_int_eq(*(const int64_t *)(client->arena + place.offset), value);
     return place.buffer;

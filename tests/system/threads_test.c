@@ -1,5 +1,7 @@
 /* One client, many threads. */
 #include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
 
 #include "tests/support/system.h"
 
@@ -177,25 +179,36 @@ START_TEST(each_thread_gets_the_metadata_that_it_asked_for)
 }
 END_TEST
 
+static atomic_int lost;
+
 static void *wait_for_the_end(void *number)
 {
     imux_result *result;
     if ((intptr_t)number == 0) {
         eventually(report_number("status.requests.in_flight") == 4);
-        broker_kill();
+        require(kill(broker_pid, SIGKILL) == 0);
+        broker_await_restarts(1);
+        gate_open(1);
+        submit(client, PUPPET(.value = 7));
+        submit(client, PUPPET(.value = 7));
     } else if ((intptr_t)number <= 6) {
-        require(imux_infer(client, PUPPET(.gate = 1), IMUX_FOREVER, &result, NULL) == IMUX_BROKER_LOST);
+        imux_status status = imux_infer(client, PUPPET(.gate = 1), IMUX_FOREVER, &result, NULL);
+        require(status == IMUX_OK || status == IMUX_BROKER_LOST);
+        lost += status == IMUX_BROKER_LOST;
+        imux_result_release(result);
     } else {
-        require(imux_wait(client, IMUX_FOREVER, &result, NULL) == IMUX_BROKER_LOST);
+        require(imux_wait(client, IMUX_FOREVER, &result, NULL) == IMUX_OK);
+        expect_value(result, 7);
     }
     return NULL;
 }
 
 /* Four threads wait for their requests, two for room in the window, and two for any result. */
-START_TEST(the_death_of_the_broker_ends_every_wait)
+START_TEST(a_restart_fails_what_was_sent_and_no_other_wait)
 {
     client = serve_puppet("{name: narrow, window: 4}");
     run_together(9, wait_for_the_end);
+    ck_assert_int_eq(lost, 4);
     imux_close(client);
 }
 END_TEST
@@ -210,6 +223,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_thread_that_waits_long_holds_no_other_up);
     tcase_add_test(tests, a_waiter_that_times_out_hands_over_to_the_next);
     tcase_add_test(tests, each_thread_gets_the_metadata_that_it_asked_for);
-    tcase_add_test(tests, the_death_of_the_broker_ends_every_wait);
+    tcase_add_test(tests, a_restart_fails_what_was_sent_and_no_other_wait);
     return suite;
 }

@@ -11,7 +11,7 @@ START_TEST(one_model_is_enough_and_all_else_has_a_default)
     ck_assert(config.spin == 100 * MICROSECOND && config.drain_time == 30 * SECOND);
     ck_assert(config.model_count == 1 && config.class_count == 1);
     const struct model_config *model = config.models;
-    ck_assert(model->device == DEVICE_AUTO && model->instances == config.workers);
+    ck_assert(model->device == DEVICE_AUTO && model->instances == config_workers_for(&config, 1));
     ck_assert(model->host_staging == GIB && model->device_staging == 64 * MIB);
     ck_assert(model->option_count == 0 && model->warm_up_count == 0);
     const struct class_config *class = config.classes;
@@ -27,14 +27,14 @@ START_TEST(workers_follow_the_affinity_mask_from_two_to_sixteen)
     cpu_set_t all, one = {0};
     ck_assert_int_eq(sched_getaffinity(0, sizeof all, &all), 0);
     assert_ok(load("m.onnx"));
-    ck_assert_int_eq(config.workers, MAX(2, MIN(CPU_COUNT(&all), 16)));
+    ck_assert_int_eq(config_workers_for(&config, 1), MAX(2, MIN(CPU_COUNT(&all), 16)));
     int cpu = sched_getcpu();
     CPU_SET(cpu, &one);
     ck_assert_int_eq(sched_setaffinity(0, sizeof one, &one), 0);
     assert_ok(load("m.onnx"));
-    ck_assert_int_eq(config.workers, 2);
+    ck_assert_int_eq(config_workers_for(&config, 1), 2);
     assert_ok(load("a.onnx", "b.onnx"));
-    ck_assert(config.workers == 3 && config.models[0].instances == 2);
+    ck_assert(config_workers_for(&config, config.model_count) == 3 && config.models[0].instances == 2);
     sched_setaffinity(0, sizeof all, &all);
 }
 END_TEST

@@ -124,8 +124,7 @@ START_TEST(a_model_cannot_have_a_gpu_that_the_broker_does_not)
 }
 END_TEST
 
-static const char *const empty_files[] = {"",   "# nothing\n",         "---\n",
-                                          "{}", "models:\nclasses:\n", "models: []"};
+static const char *const empty_files[] = {"", "# nothing\n", "---\n", "{}", "models:\nclasses:\n"};
 
 START_TEST(a_file_without_models_needs_one_on_the_command_line)
 {
@@ -195,7 +194,7 @@ static const struct {
     const char *text, *words;
 } refusals[] = {
     {"lane: nng\nwokers: 2", "c.yaml:2: unknown key 'wokers'; expected one of socket, device, lane, spin_us, "
-                             "workers, max_batch, drain_seconds, "
+                             "workers, max_batch, drain_seconds, hang_seconds, "
                              "onnxruntime, libtorch, device_export, pinned_bytes, models, classes"},
     {MODEL "Name: x", "c.yaml:3: models: unknown key 'Name'; expected one of name, path, plugin, device,"},
     {CLASS "host_arena: {count: 1}",

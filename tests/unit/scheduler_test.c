@@ -24,6 +24,9 @@ static struct task {
     imux_tensor input;
 } tasks[JOBS], *next_task;
 
+static struct service services[MODELS];
+static struct model_queue queues[MODELS];
+
 static void serve(uint32_t max_rows, uint32_t instance_count, bool is_parallel)
 {
     static const imux_tensor_spec x = {.name = "x", .dtype = IMUX_UINT8, .rank = 2};
@@ -39,20 +42,17 @@ static void serve(uint32_t max_rows, uint32_t instance_count, bool is_parallel)
                                    .instances = instance_table[m],
                                    .instance_count = instance_count};
     }
-    imux_error error;
     scheduler_init(&scheduler);
-    assert_ok(scheduler_serve(&scheduler, models, MODELS, &error));
+    for (int m = 0; m < MODELS; m++) {
+        services[m] = (struct service){.queue = &queues[m]};
+        model_queue_init(&queues[m], &models[m], &services[m], 1);
+    }
     for (int c = 0; c < CLIENTS; c++) {
         clients[c] = (struct client){.cost = MILLISECOND};
         account_init(&clients[c].account, 1, 0);
     }
     next_task = tasks;
     now = 0;
-}
-
-static void stop(void)
-{
-    scheduler_destroy(&scheduler);
 }
 
 static void pass(int64_t time)
@@ -67,7 +67,7 @@ static struct job *add_shaped(int client, int model, int64_t rows, int64_t width
     task->input =
         (imux_tensor){.name = "x", .size = (size_t)(rows * width), .rank = 2, .shape = {rows, width}};
     task->job = (struct job){
-        .account = &clients[client].account, .queue = &scheduler.queues[model], .work.inputs = &task->input};
+        .account = &clients[client].account, .queue = &queues[model], .work.inputs = &task->input};
     scheduler_add(&scheduler, &task->job);
     return &task->job;
 }
@@ -290,7 +290,7 @@ START_TEST(a_newcomer_to_such_a_model_goes_next_and_has_no_credit)
     flood(1, B);
     run_side_by_side(100);
     start(&slow);
-    ck_assert(batch_job(&slow, 0)->queue == &scheduler.queues[A]);
+    ck_assert(batch_job(&slow, 0)->queue == &queues[A]);
     for (int i = 0; i < 50; i++) {
         start(&quick);
         finish(&quick);
@@ -463,7 +463,6 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler");
     TCase *tests = tcase_create("scheduler");
-    tcase_add_checked_fixture(tests, NULL, stop);
     suite_add_tcase(suite, tests);
     tcase_add_loop_test(tests, time_is_shared_by_weight, 0, 4);
     tcase_add_loop_test(tests, a_client_is_charged_for_time_and_not_for_jobs, 0, 2);

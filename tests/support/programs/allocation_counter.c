@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -89,7 +90,7 @@ void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
     return COUNTED((void *)syscall(SYS_mmap, addr, len, prot, flags, fd, offset));
 }
 
-__attribute__((constructor)) static void open_counter(void)
+static void open_counter(void)
 {
     char path[32];
     snprintf(path, sizeof path, "allocations-%d", getpid());
@@ -98,4 +99,11 @@ __attribute__((constructor)) static void open_counter(void)
         abort();
     counter = mmap(NULL, sizeof *counter, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
+}
+
+/* The broker is a fork of its supervisor. */
+__attribute__((constructor)) static void count_in_each_process(void)
+{
+    open_counter();
+    pthread_atfork(NULL, NULL, open_counter);
 }

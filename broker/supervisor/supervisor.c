@@ -1,0 +1,177 @@
+#include "broker/supervisor/supervisor.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "broker/supervisor/autopsy.h"
+#include "broker/supervisor/notify.h"
+#include "broker/transport/control.h"
+#include "shared/error.h"
+
+/* A broker that lived this long was no part of a series of crashes. */
+#define STEADY_LIFE (10 * SECOND)
+#define FIRST_PAUSE (50 * MILLISECOND)
+#define LONGEST_PAUSE (5 * SECOND)
+
+struct supervisor {
+    const struct config *config;
+    struct estate *estate;
+    struct status_page *page;
+    pid_t broker;
+    struct death death;
+    int stop_signals;
+    int64_t pause; /* before the next restart */
+};
+
+static sigset_t awaited_signals(void)
+{
+    sigset_t signals = control_stop_signals();
+    sigaddset(&signals, SIGCHLD);
+    return signals;
+}
+
+/* Returns whether it was told to stop. */
+static bool await_signal(struct supervisor *supervisor, int64_t time)
+{
+    sigset_t signals = awaited_signals();
+    struct timespec patience = clock_timespec(time);
+    int signal = sigtimedwait(&signals, NULL, &patience);
+    bool is_stop = signal > 0 && signal != SIGCHLD;
+    supervisor->stop_signals += is_stop;
+    return is_stop;
+}
+
+static void pass_on_stop(const struct supervisor *supervisor)
+{
+    bool is_repeated = supervisor->stop_signals > 1;
+    if (is_repeated)
+        log_line("second signal: exiting at once");
+    kill(supervisor->broker, is_repeated ? SIGKILL : SIGTERM);
+}
+
+/* Also reaps the orphans that come to a container's first process. */
+static bool has_died(struct supervisor *supervisor, bool *is_stopped)
+{
+    int status;
+    for (pid_t child; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+        if (child != supervisor->broker)
+            continue;
+        supervisor->death.wait_status = status;
+        *is_stopped = WIFSTOPPED(status);
+        if (WIFEXITED(status) || WIFSIGNALED(status))
+            return true;
+    }
+    return false;
+}
+
+static void examine(struct supervisor *supervisor, struct vigil *vigil)
+{
+    enum finding finding = vigil_look(vigil, supervisor->page, clock_now());
+    if (finding > FOUND_DOUBT)
+        supervisor->death.finding = finding;
+    if (finding != FOUND_NOTHING)
+        kill(supervisor->broker, finding == FOUND_DOUBT ? CONTROL_NUDGE : SIGKILL);
+}
+
+static void await_death(struct supervisor *supervisor)
+{
+    struct vigil vigil = {.hang_time = supervisor->config->hang_time};
+    for (bool is_stopped = false; !has_died(supervisor, &is_stopped);) {
+        if (!is_stopped)
+            examine(supervisor, &vigil);
+        if (await_signal(supervisor, VIGIL_PERIOD))
+            pass_on_stop(supervisor);
+    }
+}
+
+static void become_broker(struct supervisor *supervisor)
+{
+    sigset_t children;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != supervisor->page->supervisor_pid)
+        _exit(EXIT_FAILURE);
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_UNBLOCK, &children, NULL);
+    endpoint_disown(&supervisor->estate->endpoint);
+    supervisor->page->pid = getpid();
+}
+
+static imux_status start_broker(struct supervisor *supervisor, imux_error *error)
+{
+    struct endpoint *endpoint = &supervisor->estate->endpoint;
+    if (endpoint->listener < 0)
+        TRY(endpoint_listen(endpoint, error));
+    status_page_reset(supervisor->page);
+    supervisor->death = (struct death){.oom_kills = autopsy_count_oom_kills()};
+    if ((supervisor->broker = fork()) < 0)
+        return error_from_errno(error, "cannot start the broker's process");
+    if (supervisor->broker == 0)
+        become_broker(supervisor);
+    else
+        endpoint_hand_over(endpoint);
+    return IMUX_OK;
+}
+
+/* An exit in these cases is the broker's own, and it has logged the reason. */
+static imux_status conclude(const struct supervisor *supervisor, const char *crash, imux_error *error)
+{
+    int status = supervisor->death.wait_status;
+    if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SUCCESS && supervisor->page->is_told_to_stop)
+        return IMUX_OK;
+    bool is_explained =
+        (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_FAILURE) || supervisor->stop_signals > 1;
+    return error_set(error, IMUX_EXECUTION_FAILED, "%s", is_explained ? "" : crash);
+}
+
+static void announce_restart(struct supervisor *supervisor, const struct crash_report *crash)
+{
+    struct status_page *page = supervisor->page;
+    if (crash->time - page->started > STEADY_LIFE)
+        supervisor->pause = 0;
+    page->crashes[page->restarts % STATUS_PAGE_CRASHES] = *crash;
+    page->restarts++;
+    page->state = BROKER_RESTARTING;
+    notify_manager("STATUS=Restarting");
+    if (supervisor->pause == 0)
+        log_line("%s; restarting it", crash->text);
+    else
+        log_line("%s; restarting it in %.2f s", crash->text, (double)supervisor->pause / SECOND);
+}
+
+/* False if it is told to stop meanwhile. */
+static bool back_off(struct supervisor *supervisor)
+{
+    int64_t until = clock_now() + supervisor->pause;
+    supervisor->pause = MIN(MAX(2 * supervisor->pause, FIRST_PAUSE), LONGEST_PAUSE);
+    for (int64_t left; (left = until - clock_now()) > 0;)
+        if (await_signal(supervisor, left))
+            return false;
+    return true;
+}
+
+imux_status supervisor_run(const struct config *config, struct estate *estate, bool *is_broker,
+                           imux_error *error)
+{
+    struct supervisor supervisor = {.config = config, .estate = estate, .page = estate->endpoint.page};
+    sigset_t signals = awaited_signals();
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    supervisor.page->supervisor_pid = getpid();
+    do {
+        struct crash_report crash;
+        TRY(start_broker(&supervisor, error));
+        if ((*is_broker = supervisor.broker == 0))
+            return IMUX_OK;
+        await_death(&supervisor);
+        autopsy_perform(&supervisor.death, supervisor.page, &estate->ledger, &crash);
+        /* What never worked will not work by being tried again. */
+        if (supervisor.stop_signals > 0 || supervisor.page->is_told_to_stop || !supervisor.page->has_served)
+            return conclude(&supervisor, crash.text, error);
+        announce_restart(&supervisor, &crash);
+    } while (back_off(&supervisor));
+    return IMUX_OK;
+}

@@ -1,0 +1,31 @@
+/*
+ * Tells a broker that hangs from one that is slow. It counts only time that it has seen pass, so a broker
+ * that was stopped, or a machine that slept, is not taken for hung.
+ */
+#pragma once
+
+#include "shared/clock.h"
+#include "shared/status_page.h"
+
+#define VIGIL_PERIOD (200 * MILLISECOND)
+
+enum finding {
+    FOUND_NOTHING,
+    FOUND_DOUBT,    /* nudge the broker: it interrupts overdue runs, and adds to its heartbeat */
+    FOUND_HUNG_RUN, /* its activity is marked as the culprit */
+    FOUND_NO_HEARTBEAT
+};
+
+/* Starts zeroed but for `hang_time`, anew for each broker. */
+struct vigil {
+    int64_t hang_time; /* the broker's own; 0 for no limit */
+    int64_t last_look;
+    uint64_t heartbeat;
+    int64_t silence;
+    struct sighting {
+        int64_t since, time;
+    } runs[STATUS_PAGE_ACTIVITIES];
+};
+
+/* Call it about every VIGIL_PERIOD. */
+enum finding vigil_look(struct vigil *vigil, struct status_page *page, int64_t now);
