@@ -1,5 +1,8 @@
 #include "tools/common/datatype.h"
 
+#include <string.h>
+
+#include "shared/tensor.h"
 #include "shared/util.h"
 
 static const char *const names[] = {
@@ -12,4 +15,27 @@ static const char *const names[] = {
 const char *datatype_name(imux_dtype dtype)
 {
     return (size_t)dtype < COUNT_OF(names) ? names[dtype] : NULL;
+}
+
+const char *datatype_label(imux_dtype dtype)
+{
+    return datatype_name(dtype) ? datatype_name(dtype) : dtype_name(dtype);
+}
+
+imux_dtype datatype_find(const char *label)
+{
+    for (imux_dtype dtype = IMUX_FLOAT32; dtype_bits(dtype); dtype++)
+        if (strcmp(label, datatype_label(dtype)) == 0)
+            return dtype;
+    return 0;
+}
+
+bool datatype_is_float(imux_dtype dtype)
+{
+    return dtype == IMUX_FLOAT32 || dtype == IMUX_FLOAT64 || dtype == IMUX_FLOAT16 || dtype == IMUX_BFLOAT16;
+}
+
+bool datatype_is_signed(imux_dtype dtype)
+{
+    return dtype == IMUX_INT8 || dtype == IMUX_INT16 || dtype == IMUX_INT32 || dtype == IMUX_INT64;
 }

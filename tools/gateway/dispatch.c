@@ -1,0 +1,230 @@
+#include "tools/gateway/dispatch.h"
+
+#include <stdlib.h>
+
+#include "shared/clock.h"
+#include "tools/gateway/settings.h"
+#include "tools/gateway/upstream.h"
+
+/* A model may have this many requests in flight for each free place, so a slow one leaves room for others. */
+enum { SHARE_OF_WINDOW = 4 };
+
+/* An output that finds no room is made again, after a pause that doubles. */
+enum { MOST_ATTEMPTS = 6 };
+#define FIRST_PAUSE (100 * MILLISECOND)
+
+/* While requests are in flight, the broker is asked this often for a sign of life. */
+#define PROBE_PERIOD SECOND
+/* The broker ends a late request itself, with better words, unless it is frozen. */
+#define DEADLINE_GRACE (100 * MILLISECOND)
+
+/* The requests to one model. */
+struct lane {
+    struct list link, waiters;
+    size_t in_flight;
+    char model[IMUX_MAX_NAME + 1];
+};
+
+static struct list lanes = {&lanes, &lanes}, running = {&running, &running},
+                   retrying = {&retrying, &retrying};
+static size_t in_flight, results_held;
+static uint64_t releases;
+
+static struct lane *find_lane(const struct route *route)
+{
+    list_for_each(struct lane, lane, &lanes, link)
+        if (strcmp(lane->model, route->model) == 0)
+            return lane;
+    struct lane *lane = calloc(1, sizeof *lane);
+    if (lane) {
+        memcpy(lane->model, route->model, sizeof lane->model);
+        list_init(&lane->waiters);
+        list_append(&lanes, &lane->link);
+    }
+    return lane;
+}
+
+static bool has_room(const struct lane *lane)
+{
+    size_t window = upstream_window();
+    return in_flight < window && lane->in_flight < SHARE_OF_WINDOW * (window - in_flight);
+}
+
+static imux_status submit(struct inference *inference, imux_error *error)
+{
+    const struct route *route = &inference->exchange.route;
+    const struct request *asked = &inference->request;
+    int64_t deadline = inference_deadline(inference);
+    imux_request request = {.model = route->model,
+                            .model_version = route->version,
+                            .inputs = asked->inputs,
+                            .input_count = asked->input_count,
+                            .outputs = asked->outputs,
+                            .output_count = asked->output_count,
+                            .unordered = true,
+                            .no_wait = true,
+                            .user = inference};
+    if (deadline != NEVER)
+        request.deadline_us = (uint64_t)MAX((deadline - clock_now()) / MICROSECOND, 1);
+    if (!upstream_is_up())
+        return error_set(error, IMUX_UNAVAILABLE, "the broker is gone, or does not answer");
+    imux_status status = imux_submit(upstream_client(), &request, &inference->id, error);
+    /* The window has room, as far as we know, so the broker is stuck or has come back with a smaller one. */
+    upstream_note(status == IMUX_WOULD_BLOCK ? IMUX_UNAVAILABLE : status, error);
+    return status;
+}
+
+static void launch(struct inference *inference)
+{
+    imux_error error;
+    inference_dequeue(inference);
+    if (submit(inference, &error) != IMUX_OK) {
+        inference->id = 0;
+        exchange_fail(&inference->exchange, &error);
+        return;
+    }
+    list_append(&running, &inference->link);
+    inference->exchange.references++;
+    inference->attempts++;
+    inference->releases = releases;
+    inference->lane->in_flight++;
+    in_flight++;
+}
+
+void dispatch_start(struct inference *inference)
+{
+    struct lane *lane = inference->lane = find_lane(&inference->exchange.route);
+    if (!lane)
+        exchange_fail_with(&inference->exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+                           "the gateway is out of memory");
+    else if (list_is_empty(&lane->waiters) && has_room(lane))
+        launch(inference);
+    else
+        inference_enqueue(inference, &lane->waiters);
+}
+
+void dispatch_withdraw(struct inference *inference)
+{
+    if (inference->id)
+        imux_cancel(upstream_client(), inference->id, NULL);
+}
+
+void dispatch_release_result(struct inference *inference)
+{
+    if (!inference->result)
+        return;
+    imux_result_release(inference->result);
+    inference->result = NULL;
+    results_held--;
+    releases++;
+}
+
+static bool may_fit_later(const struct inference *inference)
+{
+    bool had_company = in_flight || results_held || releases != inference->releases;
+    return had_company && inference->attempts < MOST_ATTEMPTS;
+}
+
+/* The model and its version were found, so the request named an input or output that it does not have. */
+static bool lacks_only_a_tensor(const struct inference *inference, const imux_result *result)
+{
+    uint64_t version = inference->exchange.route.version;
+    return result->model_version && (!version || version == result->model_version);
+}
+
+static void handle_failure(struct inference *inference, const imux_result *result)
+{
+    const imux_error *error = &result->error;
+    if (error->status == IMUX_OUT_OF_MEMORY && may_fit_later(inference)) {
+        inference_enqueue(inference, &retrying);
+        inference->retry_time = inference->waiting_since + (FIRST_PAUSE << (inference->attempts - 1));
+    } else if (error->status == IMUX_OUT_OF_MEMORY) {
+        exchange_fail_with(&inference->exchange, MHD_HTTP_INSUFFICIENT_STORAGE, error->message);
+    } else if (error->status == IMUX_NOT_FOUND && lacks_only_a_tensor(inference, result)) {
+        exchange_fail_with(&inference->exchange, MHD_HTTP_BAD_REQUEST, error->message);
+    } else {
+        exchange_fail(&inference->exchange, error);
+    }
+}
+
+static void receive(imux_result *result)
+{
+    struct inference *inference = result->user;
+    struct exchange *exchange = &inference->exchange;
+    inference->id = 0;
+    inference->lane->in_flight--;
+    in_flight--;
+    inference_dequeue(inference);
+    if (result->error.status == IMUX_BROKER_LOST || result->error.status == IMUX_EVICTED)
+        upstream_note(result->error.status, &result->error);
+    if (!exchange->is_answered && result->error.status == IMUX_OK) {
+        inference->result = result;
+        results_held++;
+        inference_answer(inference);
+    } else {
+        if (!exchange->is_answered)
+            handle_failure(inference, result);
+        imux_result_release(result);
+    }
+    exchange_release(exchange);
+}
+
+static void advance_lanes(void)
+{
+    list_for_each(struct lane, lane, &lanes, link) {
+        while (!list_is_empty(&lane->waiters) && has_room(lane))
+            launch(list_first(&lane->waiters, struct inference, link));
+        if (lane->in_flight == 0 && list_is_empty(&lane->waiters)) {
+            list_remove(&lane->link);
+            free(lane);
+        }
+    }
+}
+
+void dispatch_collect(void)
+{
+    imux_result *result;
+    imux_error error;
+    imux_status status;
+    while ((status = imux_poll(upstream_client(), &result, &error)) == IMUX_OK)
+        receive(result);
+    upstream_note(status, &error);
+    advance_lanes();
+}
+
+static void watch_broker(int64_t now)
+{
+    int64_t heard = upstream_last_heard();
+    if (in_flight && now - heard > PROBE_PERIOD)
+        upstream_look();
+    list_for_each(struct inference, inference, &running, link) {
+        bool is_hopeless = !upstream_is_up() && now - MAX(heard, inference->arrival) > settings.queue_timeout;
+        if (!inference_expire(inference, now - DEADLINE_GRACE, NULL) && is_hopeless)
+            exchange_fail_with(&inference->exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+                               "the broker does not answer");
+    }
+}
+
+void dispatch_tick(int64_t now)
+{
+    watch_broker(now);
+    list_for_each(struct lane, lane, &lanes, link)
+        list_for_each(struct inference, inference, &lane->waiters, link)
+            inference_expire(inference, now, "window");
+    advance_lanes();
+    list_for_each(struct inference, inference, &retrying, link)
+        if (!inference_expire(inference, now, "output arena") && now >= inference->retry_time) {
+            inference_dequeue(inference);
+            dispatch_start(inference);
+        }
+}
+
+size_t dispatch_in_flight(void)
+{
+    return in_flight;
+}
+
+bool dispatch_lacks_output_room(void)
+{
+    return !list_is_empty(&retrying);
+}

@@ -1,0 +1,24 @@
+/* Requests on their way through the broker. They are unordered, so none waits for another's result. */
+#pragma once
+
+#include "tools/gateway/inference.h"
+
+/* Waits for the window if need be, submits, and calls inference_answer once it has succeeded. */
+void dispatch_start(struct inference *inference);
+
+/* Cancels it, if it is in flight. */
+void dispatch_withdraw(struct inference *inference);
+
+/* Accepts one that has no result. */
+void dispatch_release_result(struct inference *inference);
+
+/* Takes the results that are ready, and submits what then fits. */
+void dispatch_collect(void);
+
+/* Timeouts, retries, and the watch for a broker that has fallen silent. */
+void dispatch_tick(int64_t now);
+
+size_t dispatch_in_flight(void);
+
+/* Whether requests wait for others' outputs to be released. */
+bool dispatch_lacks_output_room(void);

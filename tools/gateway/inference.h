@@ -1,0 +1,60 @@
+/*
+ * An inference request goes through these stages, each of which may fail it:
+ *   upload.c     takes the body, straight into the arena if it can
+ *   inference.c  decodes any other body
+ *   placement.c  finds room in the arena for it
+ *   dispatch.c   submits it, and collects its result
+ *   inference.c  encodes the answer
+ */
+#pragma once
+
+#include "client/infermux.h"
+#include "tools/gateway/exchange.h"
+#include "tools/gateway/protocol/request.h"
+
+#define JSON_SIZE_HEADER "Inference-Header-Content-Length"
+
+struct inference {
+    struct exchange exchange;
+    struct request request;
+    int64_t json_size;         /* -1 if all of the body is JSON, and 0 if none is */
+    imux_signature *signature; /* for a body without JSON */
+    struct list link;          /* in the list of the stage that it is at */
+
+    bool is_placed;  /* its inputs have their memory */
+    bool is_direct;  /* the binary data goes there as it arrives */
+    size_t streamed; /* so far */
+
+    int64_t arrival;                   /* of its last byte */
+    int64_t waiting_since, retry_time; /* the first is 0 unless it waits for room */
+    int attempts;
+    struct lane *lane; /* while it waits for the window, or is in flight */
+    imux_id id;        /* while it is in flight */
+    uint64_t releases; /* of outputs, when it was submitted */
+    imux_result *result;
+};
+
+extern const struct exchange_kind inference_kind;
+
+static inline struct inference *inference_of(struct exchange *exchange)
+{
+    return CONTAINER_OF(exchange, struct inference, exchange);
+}
+
+/* The next stages, once it has its place in the arena, and once it has its result. */
+void inference_fill(struct inference *inference);
+void inference_answer(struct inference *inference);
+
+/* NEVER if the request names no timeout. */
+int64_t inference_deadline(const struct inference *inference);
+
+/* Puts it in a queue, behind those of its priority and higher ones. */
+void inference_enqueue(struct inference *inference, struct list *queue);
+
+/* Takes it out of whichever list it is in. */
+void inference_dequeue(struct inference *inference);
+
+/* Fails it if its timeout has passed, or it has waited too long for `room`. Returns whether it did. */
+bool inference_expire(struct inference *inference, int64_t now, const char *room);
+
+size_t inferences_waiting(void);

@@ -1,0 +1,201 @@
+#include "tools/gateway/peers.h"
+
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "shared/clock.h"
+#include "tools/gateway/exchange.h"
+#include "tools/gateway/settings.h"
+#include "tools/gateway/statuses.h"
+
+/* In bytes a second. */
+#define TRICKLE ((double)KIB)
+#define BRISK_PACE (8. * MIB)
+
+#define LONGEST_LAG SECOND
+#define LINGER_TIME (2 * SECOND)
+/* A caller that is busy sends its next request within this time, and is then told to close. */
+#define DRAINING_IDLE_TIME (200 * MILLISECOND)
+enum { IDLE_TIMEOUTS = 10 };
+
+static struct list peers = {&peers, &peers};
+static size_t count, open_count, busy_count;
+static bool is_draining;
+
+void peer_enter(struct peer *peer, enum phase phase)
+{
+    if (peer->phase >= PHASE_REFUSED && phase <= peer->phase)
+        return;
+    busy_count += (phase != PHASE_IDLE) - (peer->phase != PHASE_IDLE);
+    open_count -= phase == PHASE_CLOSED;
+    peer->phase = phase;
+    peer->looked = clock_now();
+    peer->stall = peer->lag = 0;
+}
+
+/* libmicrohttpd notices, and frees it. */
+static void hang_up(struct peer *peer)
+{
+    if (peer->phase == PHASE_SENDING)
+        setsockopt(peer->socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+                   sizeof(struct linger));
+    shutdown(peer->socket, SHUT_RDWR);
+    peer_enter(peer, PHASE_CLOSED);
+}
+
+/* Closing with unread bytes would reset the connection, and the caller might never see the answer. */
+void peer_refuse(struct peer *peer, unsigned status, const char *message)
+{
+    char text[512];
+    int size = snprintf(text, sizeof text,
+                        "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: application/json\r\n"
+                        "Content-Length: %zu\r\n\r\n{\"error\":\"%s\"}",
+                        status, MHD_get_reason_phrase_for(status),
+                        strlen("{\"error\":\"\"}") + strlen(message), message);
+    send(peer->socket, text, (size_t)size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    shutdown(peer->socket, SHUT_WR);
+    statuses_count(status);
+    peer_enter(peer, PHASE_REFUSED);
+    if (peer->exchange)
+        exchange_abandon(peer->exchange);
+}
+
+static void dismiss(struct peer *peer, const char *why)
+{
+    if (peer->phase == PHASE_RECEIVING)
+        peer_refuse(peer, MHD_HTTP_REQUEST_TIMEOUT, why);
+    else
+        hang_up(peer);
+}
+
+static void make_way(struct peer *newcomer)
+{
+    struct peer *worst = newcomer;
+    int64_t longest = 0;
+    list_for_each(struct peer, peer, &peers, link) {
+        int64_t stall = peer->stall + (peer->phase == PHASE_IDLE ? newcomer->looked - peer->looked : 0);
+        if (stall > longest) {
+            worst = peer;
+            longest = stall;
+        }
+    }
+    if (worst == newcomer)
+        peer_refuse(worst, MHD_HTTP_SERVICE_UNAVAILABLE, "all connections are busy (--max-connections)");
+    else
+        dismiss(worst, "the request is too slow, and its connection is needed");
+    if (worst->phase != PHASE_CLOSED)
+        hang_up(worst);
+}
+
+struct peer *peer_open(struct MHD_Connection *connection)
+{
+    struct peer *peer = malloc(sizeof *peer);
+    if (!peer)
+        return NULL;
+    int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    *peer = (struct peer){.connection = connection, .socket = socket, .looked = clock_now()};
+    list_append(&peers, &peer->link);
+    count++;
+    if (++open_count > (size_t)settings.max_connections)
+        make_way(peer);
+    return peer;
+}
+
+void peer_free(struct peer *peer)
+{
+    peer_enter(peer, PHASE_CLOSED);
+    list_remove(&peer->link);
+    busy_count--;
+    count--;
+    free(peer);
+}
+
+/* Only the kernel knows how much of an answer the caller has taken. */
+static uint64_t bytes_moved(const struct peer *peer)
+{
+    struct tcp_info info = {0};
+    if (peer->phase == PHASE_RECEIVING || peer->phase == PHASE_SENDING)
+        getsockopt(peer->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return MAX(peer->received + info.tcpi_bytes_acked, peer->moved);
+}
+
+/* Speed makes up for time lost before, but earns no credit. */
+static int64_t fall_behind(int64_t behind, int64_t time, uint64_t bytes, double pace)
+{
+    return (int64_t)MAX((double)(behind + time) - (double)bytes / pace * SECOND, 0);
+}
+
+static void measure(struct peer *peer, int64_t now)
+{
+    uint64_t moved = bytes_moved(peer);
+    peer->stall = fall_behind(peer->stall, now - peer->looked, moved - peer->moved, TRICKLE);
+    peer->lag = fall_behind(peer->lag, now - peer->looked, moved - peer->moved, BRISK_PACE);
+    peer->moved = moved;
+    peer->looked = now;
+}
+
+static int64_t longest_stall(const struct peer *peer)
+{
+    if (peer->phase == PHASE_IDLE)
+        return is_draining ? DRAINING_IDLE_TIME : IDLE_TIMEOUTS * settings.client_timeout;
+    return peer->phase == PHASE_REFUSED ? LINGER_TIME : settings.client_timeout;
+}
+
+static bool is_in_the_way(const struct peer *peer, bool outputs_are_scarce)
+{
+    const struct exchange *exchange = peer->exchange;
+    if (!exchange || peer->lag < LONGEST_LAG || peer->phase == PHASE_REFUSED)
+        return false;
+    return (outputs_are_scarce && exchange->answer.parts) ||
+           (bytes_are_scarce() &&
+            (bytes_are_counted(&exchange->body) || bytes_are_counted(&exchange->answer.body)));
+}
+
+/* libmicrohttpd does not watch a suspended connection. */
+static void notice_hang_up(struct peer *peer)
+{
+    if (poll(&(struct pollfd){peer->socket, POLLRDHUP, 0}, 1, 0) == 1)
+        exchange_abandon(peer->exchange);
+}
+
+static void check(struct peer *peer, int64_t now, bool outputs_are_scarce)
+{
+    measure(peer, now);
+    if (peer->stall > longest_stall(peer))
+        dismiss(peer, "the request has stalled (--client-timeout)");
+    else if (is_in_the_way(peer, outputs_are_scarce))
+        dismiss(peer, "the request is too slow, and its memory is needed");
+}
+
+void peers_tick(int64_t now, bool outputs_are_scarce)
+{
+    list_for_each(struct peer, peer, &peers, link) {
+        if (peer->phase == PHASE_WORKING && now - peer->looked > 10 * MILLISECOND)
+            notice_hang_up(peer);
+        else if (peer->phase != PHASE_WORKING && peer->phase != PHASE_CLOSED && now > peer->looked)
+            check(peer, now, outputs_are_scarce);
+    }
+}
+
+void peers_drain(void)
+{
+    is_draining = true;
+}
+
+bool peers_are_draining(void)
+{
+    return is_draining;
+}
+
+size_t peers_count(void)
+{
+    return count;
+}
+
+bool peers_are_idle(void)
+{
+    return busy_count == 0;
+}

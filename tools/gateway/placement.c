@@ -1,0 +1,84 @@
+#include "tools/gateway/placement.h"
+
+#include "tools/gateway/dispatch.h"
+#include "tools/gateway/upstream.h"
+
+static struct list waiters = {&waiters, &waiters};
+static size_t holders;
+static bool has_new_room;
+
+static void release_inputs(const struct request *request)
+{
+    for (size_t i = 0; i < request->input_count; i++) {
+        imux_release(request->inputs[i].buffer);
+        request->inputs[i].buffer = NULL;
+    }
+}
+
+imux_status placement_try(struct inference *inference, imux_error *error)
+{
+    const struct request *request = &inference->request;
+    imux_error failure = {IMUX_OK};
+    if (!upstream_is_up())
+        return error_set(error, IMUX_UNAVAILABLE, "the broker is gone, or does not answer");
+    for (size_t i = 0; i < request->input_count; i++)
+        if (imux_alloc(upstream_client(), &request->inputs[i], &failure) != IMUX_OK) {
+            release_inputs(request);
+            upstream_note(failure.status, &failure);
+            return error_copy(error, &failure);
+        }
+    inference->is_placed = true;
+    holders++;
+    return IMUX_OK;
+}
+
+void placement_release(struct inference *inference)
+{
+    if (!inference->is_placed)
+        return;
+    release_inputs(&inference->request);
+    inference->is_placed = false;
+    holders--;
+    has_new_room = true;
+}
+
+/* Returns false if it has to wait. What does not fit into an empty arena never will. */
+static bool settle(struct inference *inference)
+{
+    imux_error error;
+    imux_status status = placement_try(inference, &error);
+    if (status == IMUX_OUT_OF_MEMORY && (holders || dispatch_in_flight()))
+        return false;
+    inference_dequeue(inference);
+    if (status == IMUX_OK)
+        inference_fill(inference);
+    else
+        exchange_fail(&inference->exchange, &error);
+    return true;
+}
+
+void placement_start(struct inference *inference)
+{
+    if (!settle(inference))
+        inference_enqueue(inference, &waiters);
+}
+
+bool placement_has_waiters(void)
+{
+    return !list_is_empty(&waiters);
+}
+
+void placement_advance(void)
+{
+    while (has_new_room && placement_has_waiters() && settle(list_first(&waiters, struct inference, link)))
+        continue;
+    has_new_room = false;
+}
+
+/* Here a small request also gets past a large one that does not fit yet. */
+void placement_tick(int64_t now)
+{
+    list_for_each(struct inference, inference, &waiters, link)
+        if (!settle(inference))
+            inference_expire(inference, now, "input arena");
+}

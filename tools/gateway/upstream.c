@@ -1,0 +1,184 @@
+#include "tools/gateway/upstream.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "shared/clock.h"
+#include "tools/gateway/jobs.h"
+#include "tools/gateway/settings.h"
+
+#define PATIENCE (2 * SECOND)
+
+enum state { STATE_UNKNOWN, STATE_UP, STATE_DOWN, STATE_EVICTED };
+
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static imux_client *_Atomic client;
+static atomic_int descriptor = -1;
+static _Atomic enum state state;
+static _Atomic uint32_t window = 1;
+static _Atomic int64_t last_heard;
+
+/* Always past in the loop's thread. */
+static _Thread_local int64_t deadline;
+
+static bool is_overdue(void *unused)
+{
+    (void)unused;
+    return clock_now() > deadline;
+}
+
+static imux_status connect_once(imux_error *error)
+{
+    imux_options options = {
+        .socket = settings.socket, .class_name = settings.class_name, .interrupted = is_overdue};
+    imux_client *connected = client;
+    int events = -1;
+    if (!connected)
+        TRY(imux_connect(&options, 0, &connected, error));
+    client = connected;
+    if (descriptor < 0) {
+        TRY(imux_descriptor(connected, &events, error));
+        descriptor = events;
+    }
+    return IMUX_OK;
+}
+
+static void enter(enum state next, const imux_error *error)
+{
+    if (state == STATE_EVICTED || atomic_exchange(&state, next) == next)
+        return;
+    if (next == STATE_UP)
+        log_line("connected to the broker");
+    else
+        log_line("cannot use the broker: %s", error->message);
+}
+
+static bool means_absence(imux_status status)
+{
+    return status == IMUX_UNAVAILABLE || status == IMUX_BROKER_LOST || status == IMUX_TIMEOUT ||
+           status == IMUX_INTERRUPTED || status == IMUX_EVICTED;
+}
+
+void upstream_note(imux_status status, const imux_error *error)
+{
+    if (means_absence(status))
+        enter(status == IMUX_EVICTED ? STATE_EVICTED : STATE_DOWN, error);
+}
+
+/* A broker that is shutting down has no model that is ready. */
+static imux_status find_ready_model(imux_client *asked, void *unused, imux_error *error)
+{
+    (void)unused;
+    const char **names;
+    imux_model_info info = {.is_ready = false};
+    imux_status status = IMUX_OK;
+    TRY(imux_models(asked, 0, &names, error));
+    for (const char **name = names; *name && !info.is_ready && !means_absence(status); name++)
+        if ((status = imux_inspect(asked, *name, 0, &info, error)) == IMUX_OK)
+            window = info.window;
+    imux_free(names);
+    if (means_absence(status))
+        return status;
+    return info.is_ready ? IMUX_OK
+                         : error_set(error, IMUX_INVALID_STATE,
+                                     "the broker is shutting down, or has no model that is ready");
+}
+
+/* A broker that was away may be back with another window. */
+static imux_status reach(imux_error *error)
+{
+    if (state == STATE_UP)
+        return IMUX_OK;
+    if (is_overdue(NULL))
+        return IMUX_INTERRUPTED;
+    TRY(connect_once(error));
+    imux_status status = find_ready_model(client, NULL, error);
+    return status == IMUX_INVALID_STATE ? IMUX_OK : status;
+}
+
+static imux_status ask(upstream_call *call, void *context, imux_error *error)
+{
+    imux_status status = reach(error);
+    bool is_connected = status == IMUX_OK;
+    if (is_connected)
+        status = call(client, context, error);
+    if (status == IMUX_INTERRUPTED)
+        error_write(error, IMUX_TIMEOUT, "the broker does not answer");
+    if (is_connected && !means_absence(status)) {
+        last_heard = clock_now();
+        enter(STATE_UP, NULL);
+        return status;
+    }
+    enter(status == IMUX_EVICTED ? STATE_EVICTED : STATE_DOWN, error);
+    return error->status = IMUX_UNAVAILABLE;
+}
+
+imux_status upstream_ask(upstream_call *call, void *context, imux_error *error)
+{
+    deadline = clock_now() + PATIENCE;
+    pthread_mutex_lock(&turn);
+    imux_status status = ask(call, context, error);
+    pthread_mutex_unlock(&turn);
+    return status;
+}
+
+imux_status upstream_probe(imux_error *error)
+{
+    return upstream_ask(find_ready_model, NULL, error);
+}
+
+bool upstream_is_up(void)
+{
+    return state == STATE_UP;
+}
+
+bool upstream_is_evicted(void)
+{
+    return state == STATE_EVICTED;
+}
+
+imux_client *upstream_client(void)
+{
+    return client;
+}
+
+int upstream_descriptor(void)
+{
+    return descriptor;
+}
+
+uint32_t upstream_window(void)
+{
+    return window;
+}
+
+int64_t upstream_last_heard(void)
+{
+    return last_heard;
+}
+
+static bool is_looking;
+
+static void look(struct job *job)
+{
+    (void)job;
+    imux_error ignored;
+    upstream_probe(&ignored);
+}
+
+static void end_look(struct job *job)
+{
+    (void)job;
+    is_looking = false;
+}
+
+void upstream_look(void)
+{
+    static struct job job = {.work = look, .done = end_look};
+    is_looking = is_looking || jobs_start(&job, NULL) == IMUX_OK;
+}
+
+void upstream_close(void)
+{
+    imux_close(client);
+}
