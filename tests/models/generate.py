@@ -82,6 +82,12 @@ def lookup():
     return model(nodes, [index], [y], [constant("table", [10, 20, 30])])
 
 
+def divide():
+    """The smallest int32, divided by -1, crashes the runtime."""
+    a, b, quotient = (tensor(name, TensorProto.INT32, ["n"]) for name in ("a", "b", "quotient"))
+    return model([node("Div", ["a", "b"], ["quotient"])], [a, b], [quotient])
+
+
 def counter():
     """Counts up to its input, one loop step at a time."""
     steps = [node("Identity", ["again"], ["still"]), node("Add", ["before", "one"], ["after"])]
@@ -105,7 +111,7 @@ def main():
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     builders = [affine, arithmetic, nonzero, scalar, any_rank, unknown_operator, sequence, no_inputs]
-    builders += [sevens, liar, passthrough, lookup, counter, *batchable.BUILDERS]
+    builders += [sevens, liar, passthrough, lookup, divide, counter, *batchable.BUILDERS]
     for build in builders:
         onnx.save(build(), folder / f"{build.__name__}.onnx")
     for dtype in range(FLOAT, TensorProto.INT2 + 1):

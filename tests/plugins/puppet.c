@@ -38,6 +38,8 @@ static bool fails_at(const imux_model_config *config, const char *step)
 static imux_status load(const imux_model_config *config, void **loaded, imux_error *error)
 {
     gate_pass(strtol(option_text(config, "load_gate", "0"), NULL, 10), NULL);
+    if (access(option_text(config, "poison", ""), F_OK) == 0)
+        abort();
     struct model *model = fails_at(config, "load") ? NULL : malloc(sizeof *model);
     if (!model)
         return FAIL(error, IMUX_INVALID_ARGUMENT, "the puppet will not load");

@@ -8,6 +8,7 @@
  *           filler  uint8 [?]: as many bytes as ordered, each filler_byte of its position
  * Options   factor     default 1
  *           load_gate  a gate at which loading stops
+ *           poison     a file whose presence makes loading crash
  *           journal    a file that gets a line for each call
  *           fail       load, create or warm_up: the step that fails
  */

@@ -1,5 +1,6 @@
 #include "tests/plugins/rows.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "tests/plugins/gate.h"
@@ -56,6 +57,22 @@ static void note(const char *path, const int64_t *x, int64_t count)
     fclose(journal);
 }
 
+static void *crash(void *unused)
+{
+    (void)unused;
+    abort();
+}
+
+static void die(int64_t how)
+{
+    pthread_t thread;
+    if (how == ROW_EXIT)
+        _exit(EXIT_SUCCESS);
+    if (how == ROW_CRASH_ELSEWHERE && pthread_create(&thread, NULL, crash, NULL) == 0)
+        pthread_join(thread, NULL);
+    abort();
+}
+
 static imux_status obey(struct instance *instance, const struct row_orders *orders, int64_t x,
                         imux_error *error)
 {
@@ -63,6 +80,8 @@ static imux_status obey(struct instance *instance, const struct row_orders *orde
         return FAIL(error, IMUX_EXECUTION_FAILED, "interrupted");
     if (orders->delay_us > 0)
         usleep((useconds_t)orders->delay_us);
+    if (orders->refuse < 0)
+        die(orders->refuse);
     return orders->refuse ? FAIL(error, IMUX_EXECUTION_FAILED, "refused %" PRId64 ".", x) : IMUX_OK;
 }
 

@@ -17,9 +17,11 @@
 struct row_orders {
     int64_t gate;     /* see gate.h */
     int64_t stubborn; /* nonzero: ignore interrupts while at the gate */
-    int64_t refuse;   /* nonzero: fail with "refused X." */
+    int64_t refuse;   /* positive: fail with "refused X."; negative: die in one of the ways below */
     int64_t delay_us;
 };
+
+enum { ROW_CRASH = -1, ROW_CRASH_ELSEWHERE = -2 /* in a thread of its own */, ROW_EXIT = -3 };
 
 enum { ROW_ORDER_COUNT = sizeof(struct row_orders) / sizeof(int64_t), BULK_WIDTH = 1024 };
 

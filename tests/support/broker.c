@@ -211,3 +211,26 @@ void assert_lane_taken(int connections)
     if (lane_setting() == SETTING_SPIN)
         ck_assert_int_gt(by_ring, by_nng);
 }
+
+imux_status admin_command(const char *command, json_t **answer, imux_error *error)
+{
+    char text[1024], *json;
+    require(strlen(command) < sizeof text);
+    for (size_t i = 0; i == 0 || command[i - 1]; i++)
+        text[i] = (char)(command[i] == '\'' ? '"' : command[i]);
+    imux_status status = imux_admin(NULL, text, PATIENCE_MS, &json, error);
+    if (status == IMUX_OK && answer)
+        *answer = json_loads(json, 0, NULL);
+    imux_free(json);
+    return status;
+}
+
+int64_t change_model(const char *command)
+{
+    json_t *answer = NULL;
+    imux_error error;
+    assert_ok(admin_command(command, &answer, &error));
+    int64_t version = json_integer_value(json_object_get(answer, "version"));
+    json_decref(answer);
+    return version;
+}

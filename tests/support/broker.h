@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "client/infermux.h"
 #include "tests/support/process.h"
 
 /* From $INFERMUX_TEST_LANE. Its options come first on the command line, so a test's own override them. */
@@ -54,3 +55,9 @@ bool report_says(const char *path, const char *text);
 
 /* Checks that the requests so far, made over this many connections, took the lane that the setting claims. */
 void assert_lane_taken(int connections);
+
+/* Gives a command in JSON that is written with ' for ". `answer` may be NULL; pass it to json_decref. */
+imux_status admin_command(const char *command, json_t **answer, imux_error *error);
+
+/* A load, reload or unload that succeeds. Returns the version. */
+int64_t change_model(const char *command);
