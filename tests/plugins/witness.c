@@ -33,7 +33,7 @@ static imux_status load(const imux_model_config *config, void **loaded, imux_err
     if (!model)
         return FAIL(error, IMUX_OUT_OF_MEMORY, "out of memory");
     model->factor = (uint32_t)strtoul(option_text(config, "factor", "1"), NULL, 10);
-    model->defect = option_text(config, "defect", "");
+    model->defect = getenv("WITNESS_DEFECT") ?: "";
     const char *path = option_text(config, "record", NULL);
     imux_status status = path ? map_record(path, model, error) : IMUX_OK;
     if (status != IMUX_OK)
@@ -90,7 +90,7 @@ static imux_status misbehave(struct model *model, const uint64_t *tag, uint32_t 
     if (strcmp(model->defect, "unnoted") == 0)
         *witness_entry(model->record, *tag) = 0;
     if (strcmp(model->defect, "memory") == 0)
-        memset(model->leaked = sbrk(LEAK_SIZE), 1, LEAK_SIZE);
+        model->leaked = memset(malloc(LEAK_SIZE), 1, LEAK_SIZE);
     if (strcmp(model->defect, "descriptor") == 0)
         open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (strcmp(model->defect, "mapping") == 0)

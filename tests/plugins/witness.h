@@ -6,15 +6,15 @@
  * Outputs   y        int32 [n, length]: witness_answer of each element
  * Options   factor   default 1
  *           record   a file that holds a struct witness_record
- *           defect   done on every 16th noted run: wrong, twice, unnoted, refuse, memory, descriptor or
- * mapping
+ *
+ * $WITNESS_DEFECT spoils every 16th noted run: wrong, twice, unnoted, refuse, memory, descriptor or mapping.
  */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
 
-enum { WITNESS_SENDERS = 256, WITNESS_MEMORY = 4096, WITNESS_MARK = 0x5a5a };
+enum { WITNESS_SENDERS = 64, WITNESS_MEMORY = 1024, WITNESS_MARK = 0x5a5a };
 
 struct witness_record {
     _Atomic uint64_t reruns;
