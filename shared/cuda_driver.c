@@ -10,6 +10,7 @@
 struct cuda_driver cuda;
 
 static PFN_cuGetProcAddress_v12000 get_proc_address;
+static void *_Atomic library;
 static imux_error load_error;
 
 void *cuda_function(const char *name, int version)
@@ -28,11 +29,8 @@ static imux_status resolve(void *field, const char *name, int version, imux_erro
     return IMUX_OK;
 }
 
-static imux_status open_library(imux_error *error)
+static imux_status resolve_all(imux_error *error)
 {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return error_set(error, IMUX_UNSUPPORTED, "no CUDA driver: %s", dlerror());
     get_proc_address = (PFN_cuGetProcAddress_v12000)dlsym(library, "cuGetProcAddress_v2");
     if (!get_proc_address)
         return error_set(error, IMUX_UNSUPPORTED, "the CUDA driver is older than 12.0");
@@ -42,15 +40,20 @@ static imux_status open_library(imux_error *error)
     return IMUX_OK;
 }
 
-static void open_library_once(void)
+static void resolve_once(void)
 {
-    open_library(&load_error);
+    resolve_all(&load_error);
 }
 
 imux_status cuda_load(imux_error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_library_once);
+    /* Opening is tried again, since it also fails for want of a descriptor. */
+    void *opened = library ?: dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!opened)
+        return error_set(error, IMUX_UNSUPPORTED, "no CUDA driver: %s", dlerror());
+    library = opened;
+    pthread_once(&once, resolve_once);
     if (load_error.status != IMUX_OK)
         return error_copy(error, &load_error);
     CUresult result = cuda.init(0);

@@ -13,9 +13,10 @@
 #include "tests/scarcity/deeds.h"
 #include "tests/scarcity/scarcity.h"
 #include "tests/support/scratch.h"
+#include "tools/common/arguments.h"
 
 /* While everything fails, the broker may be unable to answer at all. */
-enum { LASTING_TIMEOUT_MS = 300, TIMEOUT_MS = 2000 };
+enum { LASTING_TIMEOUT_MS = 300, TIMEOUT_MS = 2000, SETTLING_US = 10000 };
 
 #define PUPPET_MODEL "models: [{path: plugins/puppet.so}]"
 #define GPU_MODEL                                                                                            \
@@ -63,15 +64,28 @@ static imux_status attempt(imux_client **client, imux_error *error)
 
 static void check_error(imux_status status, const imux_error *error)
 {
-    bool is_clean = error->status == status && error->message[0] && !error->fatal &&
+    bool is_clean = error->status == status && error->message[0] && (!error->fatal || plan->has_spoilt_gpu) &&
                     (status != IMUX_TIMEOUT || plan->is_lasting) && status != IMUX_PROTOCOL_ERROR;
     if (!plan->has_fired || !is_clean)
         fail_scene("the client got %s (%s)", status_name(status), error->message);
 }
 
+static void recover(imux_client **client, imux_status status)
+{
+    /* The library takes 2 ms to doubt its broker, and a broker that has lost its GPU takes longer to go. */
+    if (status == IMUX_BROKER_LOST || plan->has_spoilt_gpu)
+        usleep(SETTLING_US);
+    /* A connection that has found no CUDA driver does not look again. */
+    if (status == IMUX_UNSUPPORTED) {
+        imux_close(*client);
+        *client = NULL;
+    }
+}
+
 static void be_client(void *unused)
 {
     (void)unused;
+    require(dup2(open("client.log", O_WRONLY | O_CREAT | O_TRUNC, 0600), STDERR_FILENO) >= 0);
     imux_client *client = NULL;
     imux_error error = {.status = IMUX_OK};
     int descriptors = process_descriptors(getpid(), "");
@@ -82,16 +96,17 @@ static void be_client(void *unused)
     deed_timeout_ms = TIMEOUT_MS;
     if (plan->has_fired)
         plan->is_armed = false;
-    /* The hang-up may come after the answer that was lost with it. */
-if (status == IMUX_BROKER_LOST)
-attempt(&client, &error);
-if (!plan->is_armed && attempt(&client, &error) != IMUX_OK)
+    recover(&client, status);
+    if (!plan->is_armed && attempt(&client, &error) != IMUX_OK)
         fail_scene("a second attempt got %s (%s)", status_name(error.status), error.message);
     imux_close(client);
     /* A CUDA driver keeps descriptors open for as long as the process lives. */
     if (scarcity_report_leaks() > 0 ||
         (process_descriptors(getpid(), "") != descriptors && process_mappings(getpid(), "libcuda.so") == 0))
         fail_scene("the client leaked");
+    /* At exit the double reports what is left, which for that deed is the test's own. */
+    if (scene->deed != lend_device)
+        exit(EXIT_SUCCESS);
 }
 
 static bool has_exited(pid_t process)
@@ -114,17 +129,25 @@ static bool start_broker(void)
     return true;
 }
 
+/* After a failed release, all the rest is kept on purpose. */
+static void check_log(const char *log)
+{
+    const char *const *alarms =
+        LIST(SCARCITY_LEAK, "cuda double:", "restarting it", "crashed", "internal error");
+    for (const char *const *alarm = alarms + (plan->has_spoilt_gpu ? 3 : 0); *alarm; alarm++)
+        if (strstr(log, *alarm))
+            fail_scene("a log says %.*s", (int)strcspn(strstr(log, *alarm), "\n"), strstr(log, *alarm));
+}
+
 static void check_end(bool has_served)
 {
     for (int64_t deadline = clock_deadline(TIMEOUT_MS); !has_exited(supervisor_pid); usleep(300))
         if (clock_now() > deadline)
             fail_scene("the broker hangs as it stops");
-    for (const char *const *alarm = LIST(SCARCITY_LEAK, "cuda double:", "crashed", "internal error"); *alarm;
-         alarm++)
-        if (strstr(broker_log(), *alarm))
-            fail_scene("the log says '%s'", *alarm);
-    int status = broker_wait();
-    if (has_served ? status != 0 : !plan->has_fired || status < 1 || status > 2 || !broker_log()[0])
+    check_log(broker_log());
+    int status = process_wait(supervisor_pid);
+    bool may_fail = plan->has_fired && (!has_served || plan->has_spoilt_gpu);
+    if (status == 0 ? !has_served : !may_fail || status > EXIT_USAGE || !broker_log()[0])
         fail_scene("the broker ended with status %d", status);
     if (file_exists("socket") || file_exists("socket.nng"))
         fail_scene("the broker left its sockets");
@@ -136,8 +159,6 @@ static void check_recovery(void)
     for (int64_t deadline = clock_deadline(TIMEOUT_MS); report_number("status.clients") > 0; usleep(300))
         if (clock_now() > deadline)
             fail_scene("the broker kept a client's place");
-    if (report_number("status.restarts") > 0)
-        fail_scene("the broker was restarted");
 }
 
 static void play(void *unused)
@@ -148,7 +169,8 @@ static void play(void *unused)
         plan->is_armed = true;
         int status = process_wait(process_fork(be_client, NULL));
         if (status != 0)
-            fail_scene("the client ended with status %d", status);
+            fail_scene("%sthe client ended with status %d", file_read("client.log"), status);
+        check_log(file_read("client.log"));
         if (plan->has_fired)
             check_recovery();
         require(kill(supervisor_pid, SIGTERM) == 0);
@@ -161,7 +183,7 @@ static bool goes_well(bool is_lasting)
 {
     char log[NAME_MAX];
     plan->run++;
-    plan->has_fired = false;
+    plan->has_fired = plan->has_spoilt_gpu = false;
     plan->is_lasting = is_lasting;
     plan->is_armed = scene->starts_failing;
     bool is_well = process_wait(process_fork(play, NULL)) == 0;
@@ -174,6 +196,7 @@ static bool goes_well(bool is_lasting)
         unlink("socket.nng");
     }
     unlink(log);
+    unlink("client.log");
     return is_well;
 }
 

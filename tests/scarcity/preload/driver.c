@@ -19,11 +19,11 @@ typedef CUresult any_function(PARAMETERS);
 
 static PFN_cuGetProcAddress_v12000 get_real_address;
 
-/* Like close, these do their work even when they report a failure. Nothing could make up for it otherwise. */
-static bool works_anyway(const char *name)
+/* These need no memory, so they fail only when the GPU is beyond use. */
+static bool acquires_nothing(const char *name)
 {
     static const char *const verbs[] = {"Free",  "Destroy", "Release", "Unregister",
-                                        "Unmap", "Close",   "Pop",     "Synchronize"};
+                                        "Unmap", "Close",   "Current", "Synchronize"};
     for (size_t i = 0; i < COUNT_OF(verbs); i++)
         if (strstr(name, verbs[i]))
             return true;
@@ -33,9 +33,11 @@ static bool works_anyway(const char *name)
 static CUresult forward(const char *name, void *caller, any_function *real, PARAMETERS)
 {
     struct origin origin = origin_find(name, caller);
+    origin.spoils_gpu = acquires_nothing(name);
     if (strcmp(name, "cuGetErrorName") == 0 || !plan_fails(&origin))
         return real(ARGUMENTS);
-    if (works_anyway(name))
+    /* Like close, they do their work all the same, since the double's streams keep running. */
+    if (origin.spoils_gpu && strcmp(name, "cuCtxPushCurrent") != 0)
         real(ARGUMENTS);
     return CUDA_ERROR_OUT_OF_MEMORY;
 }

@@ -20,7 +20,7 @@ enum { ORIGIN_DEPTH = 12 };
 struct origin {
     const char *call;
     int depth;
-bool must_succeed;
+    bool must_succeed, spoils_gpu;
     void *frames[ORIGIN_DEPTH];
 };
 

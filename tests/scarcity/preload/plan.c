@@ -42,7 +42,7 @@ bool plan_fails(const struct origin *origin)
     if (origin->depth == 0 || origin->must_succeed || !plan || !plan->is_armed)
         return false;
     if (plan->has_fired)
-        return plan->is_lasting;
+        return plan->is_lasting && !origin->spoils_gpu;
     struct site *site =
         find_site(origin_hash(origin, plan->is_thorough ? ORIGIN_DEPTH : TELLING_FRAMES) + plan->salt);
     if (atomic_exchange(&site->run, plan->run) != plan->run)
@@ -52,6 +52,7 @@ bool plan_fails(const struct origin *origin)
         atomic_exchange(&plan->has_fired, true))
         return false;
     site->failures++;
+    plan->has_spoilt_gpu = origin->spoils_gpu;
     origin_describe(origin, plan->failure);
     return true;
 }
