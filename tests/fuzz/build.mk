@@ -5,19 +5,25 @@
 ALL_FUZZERS := $(patsubst tests/fuzz/%_fuzzer.c,%,$(wildcard tests/fuzz/*_fuzzer.c))
 FUZZERS ?= $(ALL_FUZZERS)
 
-FUZZ_CC ?= clang
+# The system's clang if it has libFuzzer, which is a package of its own on Debian, and else the pinned one.
+PINNED_CLANG := $(DEPS)/fuzz/bin/clang
+FUZZ_CC ?= $(if $(wildcard $(shell clang -print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer*),clang,$(PINNED_CLANG))
 
 # $(call fuzz_with,FOLDER,OPTIMIZATION,LIBFUZZER'S OPTIONS). Warnings are for the ordinary compiler and clang-tidy.
-fuzz_with = $(MAKE) --no-print-directory $(addprefix run-fuzzer/,$(FUZZERS)) BUILD=$(BUILD)/$(1) CC=$(FUZZ_CC) \
+fuzz_with = $(if $(filter $(PINNED_CLANG),$(FUZZ_CC)),$(MAKE) --no-print-directory $(DEPS)/fuzz.installed &&) \
+	$(MAKE) --no-print-directory $(addprefix run-fuzzer/,$(FUZZERS)) BUILD=$(BUILD)/$(1) CC=$(FUZZ_CC) \
 	SANITIZE=address,undefined CFLAGS='$(2) -g1 -w -fsanitize=fuzzer-no-link' FUZZ_OPTIONS='$(3)'
 
 .PHONY: fuzz fuzz-briefly
 fuzz: $(LIBRARIES_READY)
 	+@$(call fuzz_with,fuzz,-O1,-max_total_time=$(or $(SECONDS),600))
 
-# Building takes longer than running, so it does not optimize.
-#CI_CHECKS += fuzz-briefly
-fuzz-briefly: $(LIBRARIES_READY)
+# Building takes longer than running, so it does not optimize, and reuses the objects that no input reaches.
+UNFUZZED := $(call objects,broker/*.c broker/supervisor/*.c broker/resources/*.c broker/catalog/c*.c \
+	$(addprefix broker/backends/,aoti*.c onnx*.c probe*.c model*.c warm_up.c weights.c trial.c bounce.c))
+CI_CHECKS += fuzz-briefly
+fuzz-briefly: $(UNFUZZED)
+	@mkdir -p $(BUILD)/$@ && cd $(BUILD) && cp -pu --parents $(UNFUZZED:$(BUILD)/%=%) $@
 	+@$(call fuzz_with,fuzz-briefly,-O0,-seed=1 -runs=2000)
 
 run-fuzzer/%: $(BUILD)/fuzzers/%

@@ -15,7 +15,8 @@ enum {
     SUBMIT,
     COMPLETE,
     SEND_PACKET,
-    COLLECT
+    COLLECT,
+    INSPECT
 };
 
 static imux_client *client;
@@ -75,6 +76,14 @@ static void describe(struct wire_reader *step)
         read_specs(signature->outputs, signature->output_count);
     }
     imux_free(signature);
+}
+
+static void inspect(struct wire_reader *step)
+{
+    imux_model_info info;
+    impostor_plan(SAY_REPLY, step);
+    if (succeeds(imux_inspect(client, "model", 0, &info, &error)))
+        expect(memchr(info.backend, '\0', sizeof info.backend));
 }
 
 static void ask_as_admin(struct wire_reader *step)
@@ -171,18 +180,24 @@ static struct wire_writer *start_success(uint8_t action, const uint32_t *numbers
     return writer;
 }
 
+static void put_receipt(struct wire_writer *writer)
+{
+    wire_put(writer, &(struct wire_receipt){.model_version = 1}, sizeof(struct wire_receipt));
+}
+
 static void save_completion_seed(size_t submission_size)
 {
     wire_put(seed_step(SUBMIT), "   ", submission_size);
     struct wire_writer *writer = start_success(COMPLETE, (uint32_t[]){1}, 1);
     wire_put_tensor(writer, &(imux_tensor){"y", IMUX_INT32, .size = 8, .rank = 1, .shape = {2}},
                     (struct wire_place){honest_welcome.arena.output.offset, 0});
-    wire_put(writer, &(uint64_t){0}, sizeof(uint64_t));
+    put_receipt(writer);
     seed_step(COLLECT);
     wire_put(seed_step(SUBMIT), "  ", 2);
     writer = seed_step(COMPLETE);
     wire_put(writer, &(uint16_t){0}, sizeof(uint16_t));
     wire_put_failure(writer, &(imux_error){IMUX_NOT_FOUND, false, "no"});
+    put_receipt(writer);
     seed_step(COLLECT);
     seed_save();
 }
@@ -191,12 +206,28 @@ static void save_reply_seeds(void)
 {
     wire_put_string(start_success(LIST_MODELS, (uint32_t[]){1}, 1), "model");
     wire_put_string(start_success(ASK_AS_ADMIN, NULL, 0), "{}");
+    wire_put(start_success(INSPECT, NULL, 0), &(struct wire_model_info){.version = 1},
+             sizeof(struct wire_model_info));
     seed_save();
     wire_put_spec(start_success(DESCRIBE, (uint32_t[]){IMUX_HOST, 1, 0}, 3),
                   &(imux_tensor_spec){"x", IMUX_INT32, 1, .shape = {IMUX_ANY}, .symbols = {"n"}});
     seed_save();
     wire_put(seed_step(SEND_UNFRAMED), (uint8_t[21]){1, [8] = 12, 0x80, [12] = 2}, 21);
     seed_save();
+}
+
+/* These once broke the library. */
+static void save_regression_seeds(void)
+{
+    struct wire_welcome welcome = honest_welcome;
+    welcome.arena.input.offset = UINT64_C(1) << 47;
+    wire_put(seed_step(CONNECT), &welcome, sizeof welcome);
+    seed_step(SUBMIT);
+    seed_save();
+    wire_put_failure(seed_step(LIST_MODELS), &(imux_error){1000, false, "an unknown status"});
+    seed_save();
+    /* The library refuses a link to nothing, and the broker says that the request succeeded. */
+    save_completion_seed(2);
 }
 
 static void save_packet_seeds(void)
@@ -221,13 +252,15 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     save_completion_seed(1);
     save_reply_seeds();
     save_packet_seeds();
+    save_regression_seeds();
     return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static step_action *const actions[] = {connect_with, list_models, describe, ask_as_admin, send_unframed,
-                                           lend,         submit,      complete, send_packet,  collect};
+    static step_action *const actions[] = {connect_with,  list_models, describe, ask_as_admin,
+                                           send_unframed, lend,        submit,   complete,
+                                           send_packet,   collect,     inspect};
     connect_with(NULL);
     expect(client);
     script_play(data, size, actions, COUNT_OF(actions));

@@ -37,7 +37,8 @@ static void expect_sound_class(const struct class_config *class)
 
 static void expect_sound(const struct config *config)
 {
-    expect(config->workers >= 1 && config->spin >= 0 && config->drain_time >= 0 && config->class_count >= 1);
+    expect(config_workers_for(config, config->model_count) >= 1);
+    expect(config->spin >= 0 && config->drain_time >= 0 && config->class_count >= 1);
     for (size_t i = 0; i < config->model_count; i++)
         expect_sound_model(&config->models[i]);
     for (size_t i = 0; i < config->class_count; i++)

@@ -5,6 +5,8 @@
 #include "broker/clients/admission.h"
 #include "broker/clients/request.h"
 #include "broker/loader.h"
+#include "broker/running.h"
+#include "broker/workers.h"
 #include "tests/plugins/witness.h"
 
 enum { WINDOW = 8, FACTOR = 3, BYSTANDER_TAG = 5, BYSTANDER_X = 7, MAX_RUNNING = 2 };
@@ -34,15 +36,20 @@ static int64_t now;
 
 void session_load(void)
 {
-    static struct loader loader = {.config = &config, .socket = "socket", .engine = &engine};
+    static struct loader loader;
+    static struct estate estate = {.endpoint.page = &page};
     imux_error error;
     bool done;
     write_file("config.yaml", config_text, strlen(config_text));
     expect(config_load(&config, 3, (char *[]){"", "--config", "config.yaml", NULL}, &done, &error) ==
            IMUX_OK);
-    config.workers = 0; /* The script decides when jobs run. */
+    expect(journal_create(&estate.journal, &error) == IMUX_OK);
+    loader_init(&loader, &config, &estate, &engine);
     expect(engine_init(&engine, &config, &page, &error) == IMUX_OK);
     expect(loader_load(&loader, &error) == IMUX_OK);
+    /* The script decides what happens when. */
+    workers_stop(&engine);
+    janitor_stop(&loader.janitor);
     now = clock_now();
 }
 
@@ -61,7 +68,7 @@ void finish_job(struct wire_reader *step)
         return;
     struct batch *batch = &batches[finished++ % MAX_RUNNING];
     size_t successes = 0;
-    batch_run(batch->instance, batch->members, batch->count, request_conclude);
+    running_carry_out(&engine, page.activities, batch);
     for (size_t i = 0; i < batch->count; i++)
         successes += request_of(batch->members[i])->has_succeeded;
     scheduler_finish(&core->scheduler, batch, successes, MICROSECOND);
@@ -214,6 +221,7 @@ static void finish_all_jobs(void)
 
 void session_play(const uint8_t *data, size_t size, step_action *const *actions, size_t action_count)
 {
+    core->clients_ever = 0;
     suspect = connect_client();
     bystander = connect_client();
     char *inputs = bystander->arena.base + bystander->arena.layout.input.offset;
@@ -225,9 +233,10 @@ void session_play(const uint8_t *data, size_t size, step_action *const *actions,
         end_client(suspect);
     finish_all_jobs();
     uint64_t admitted = page.by_ring + page.by_nng - admitted_before;
-    expect(suspect->has_ended || suspect->completions + bystander->completions == admitted);
-    expect(!bystander->has_ended);
-    for (uint32_t slot = 0; slot < bystander->next_record; slot++)
+    bool is_evicted = bystander->farewell.status == IMUX_EVICTED;
+    expect(!bystander->has_ended || is_evicted);
+    expect(suspect->has_ended || is_evicted || suspect->completions + bystander->completions == admitted);
+    for (uint32_t slot = 0; !is_evicted && slot < bystander->next_record; slot++)
         expect_bystander_served(slot);
     destroy_client(suspect);
     destroy_client(bystander);
