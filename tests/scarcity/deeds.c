@@ -1,11 +1,15 @@
 #include "tests/scarcity/deeds.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "shared/cuda_driver.h"
 #include "tests/plugins/weighted.h"
 #include "tests/plugins/witness.h"
+
+/* Longer than the library assumes, without looking, that its broker is still there. */
+enum { TRUST_US = 3000 };
 
 int deed_timeout_ms;
 
@@ -101,9 +105,9 @@ static imux_status run_lent(imux_client *client, const imux_request *request, im
 {
     imux_status status = run(client, request, expected, error);
     if (status == IMUX_OK)
-status = imux_reclaim(loan, error);
-if (status != IMUX_OK)
-imux_release(loan);
+        status = imux_reclaim(loan, error);
+    if (status != IMUX_OK)
+        imux_release(loan);
     return status;
 }
 
@@ -170,6 +174,31 @@ imux_status change_models(imux_client *client, imux_error *error)
     TRY(change("reload", 3, error));
     TRY(expect_factor(client, 3, error));
     return change("unload", 0, error);
+}
+
+imux_status outlive_broker(imux_client *client, imux_error *error)
+{
+    static bool is_repeated;
+    char path[64];
+    if (!is_repeated) {
+        snprintf(path, sizeof path, "/proc/%d/task/%d/children", supervisor_pid, supervisor_pid);
+        pid_t broker = (pid_t)strtol(file_read(path), NULL, 10);
+        require(broker > 0 && kill(broker, SIGKILL) == 0);
+        eventually(kill(broker, 0) != 0);
+        usleep(TRUST_US);
+    }
+    is_repeated = true;
+    return run_requests(client, error);
+}
+
+imux_status leak_on_failure(imux_client *client, imux_error *error)
+{
+    imux_tensor x = FLOATS("x", 0);
+    TRY(imux_alloc(client, &x, error));
+    *(float *)x.data = 1;
+    TRY(run(client, &REQUEST("puppet", INPUTS(ORDERS(.value = 1), x)), FLOATS("y", 1), error));
+    imux_release(x.buffer);
+    return IMUX_OK;
 }
 
 imux_status run_batch(imux_client *client, imux_error *error)

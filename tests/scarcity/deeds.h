@@ -14,6 +14,12 @@ extern int deed_timeout_ms;
 /* These need the model `puppet`. */
 deed ask_about_models, run_requests, lend_file, fetch_reports, change_models;
 
+/* Kills the broker the first time, and goes on with its successor. */
+deed outlive_broker;
+
+/* Wrong on purpose: it keeps an input if its request fails. */
+deed leak_on_failure;
+
 deed run_batch;      /* witness */
 deed update_weights; /* weighted */
 deed run_onnx;       /* affine and nonzero */

@@ -36,7 +36,7 @@ struct plan {
 };
 
 /* Makes this process follow a plan. Programs that find SCARCITY_PLAN set do so by themselves. */
-void scarcity_follow(struct plan *plan);
+void scarcity_follow(struct plan *followed);
 
 /* Prints a line for each block and mapping that is still held, and counts them. It also runs at exit. */
 int scarcity_report_leaks(void);

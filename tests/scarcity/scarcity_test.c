@@ -34,6 +34,7 @@ static const struct scene {
     {"loan", lend_file, PUPPET_MODEL, false},
     {"reports", fetch_reports, PUPPET_MODEL, false},
     {"changes", change_models, PUPPET_MODEL, false},
+    {"restart", outlive_broker, PUPPET_MODEL, false},
     {"batches", run_batch,
      "models: [{path: plugins/witness.so, max_batch: 2, pad: {x: {dimension: 1}}, warm_up: {tag: [1], x: [1, "
      "2]},\n"
@@ -133,7 +134,7 @@ static bool start_broker(void)
 static void check_log(const char *log)
 {
     const char *const *alarms =
-        LIST(SCARCITY_LEAK, "cuda double:", "restarting it", "crashed", "internal error");
+        LIST(SCARCITY_LEAK, "cuda double:", "lost the use", "crashed", "internal error");
     for (const char *const *alarm = alarms + (plan->has_spoilt_gpu ? 3 : 0); *alarm; alarm++)
         if (strstr(log, *alarm))
             fail_scene("a log says %.*s", (int)strcspn(strstr(log, *alarm), "\n"), strstr(log, *alarm));
@@ -228,6 +229,19 @@ START_TEST(each_acquisition_fails_in_turn)
 }
 END_TEST
 
+START_TEST(a_sweep_notices_a_leak)
+{
+    int mishaps = 0;
+    scene = &(struct scene){"leak", leak_on_failure, PUPPET_MODEL, false};
+    file_write("config.yaml", scene->config);
+    require(freopen("report", "we", stdout));
+    plan->salt++;
+    ck_assert_int_gt(sweep(false, &mishaps), mishaps);
+    fflush(stdout);
+    assert_mentions(file_read("report"), LIST("the client leaked"));
+}
+END_TEST
+
 /* The scenes share it, so that a brief sweep fails what they have in common only once. */
 static void share_plan(void)
 {
@@ -252,5 +266,6 @@ Suite *test_suite(void)
     share_plan();
     tcase_set_timeout(tests, plan->is_thorough ? 3600 : 300);
     tcase_add_loop_test(tests, each_acquisition_fails_in_turn, 0, COUNT_OF(scenes));
+    tcase_add_test(tests, a_sweep_notices_a_leak);
     return suite;
 }

@@ -16,6 +16,7 @@ $(SPIN_BUILD)/%/verifier: tests/spin/%.pml tests/spin/memory.pml $(filter $(PINN
 	@$(CC) $(if $(THOROUGH),-O2,-O0) -w -DSAFETY -DNOFAIR -o $@ $(@D)/pan.c
 
 .PHONY: model-check
+CI_CHECKS += model-check
 model-check: $(addprefix model-check/,$(SPIN_MODELS))
 
 model-check/%: $(SPIN_BUILD)/%/verifier

@@ -58,7 +58,8 @@ FALLIBLE(int, pthread_create, (pthread_t * a, const pthread_attr_t *b, void *(*c
 
 FALLIBLE(int, nng_rep0_open_raw, (nng_socket * a), (a), NNG_ENOMEM, ENOMEM)
 FALLIBLE(int, nng_aio_alloc, (nng_aio * *a, void (*b)(void *), void *c), (a, b, c), NNG_ENOMEM, ENOMEM)
-FALLIBLE(int, nng_listener_create, (nng_listener * a, nng_socket b, const char *c), (a, b, c), NNG_ENOMEM, ENOMEM)
+FALLIBLE(int, nng_listener_create, (nng_listener * a, nng_socket b, const char *c), (a, b, c), NNG_ENOMEM,
+         ENOMEM)
 FALLIBLE(int, nng_listener_start, (nng_listener a, int b), (a, b), NNG_ENOFILES, EMFILE)
 FALLIBLE(int, nng_msg_realloc, (nng_msg * a, size_t b), (a, b), NNG_ENOMEM, ENOMEM)
 FALLIBLE(int, nng_sendmsg, (nng_socket a, nng_msg *b, int c), (a, b, c), NNG_ENOMEM, ENOMEM)

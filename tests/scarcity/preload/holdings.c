@@ -83,13 +83,13 @@ static bool is_kept_by_library(const char *path)
 
 __attribute__((destructor)) static void report_at_exit(void)
 {
-    
+
     if (!getenv(SCARCITY_PLAN) || strcmp(program_invocation_short_name, "infermuxd") != 0)
         return;
     scarcity_report_leaks();
     for (int descriptor = 0; descriptor < DESCRIPTORS; descriptor++) {
         char path[32], target[256] = "";
-snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+        snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
         int length = is_open(descriptor) ? (int)readlink(path, target, sizeof target - 1) : 0;
         if (length > 0 && !was_inherited[descriptor] && !is_kept_by_library(target))
             fprintf(stderr, SCARCITY_LEAK " descriptor %d, %s\n", descriptor, target);

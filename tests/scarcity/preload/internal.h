@@ -9,7 +9,9 @@
 #define REAL(name)                                                                                           \
     ({                                                                                                       \
         static __typeof__(name) *_Atomic real_;                                                              \
-        real_ ?: (real_ = (__typeof__(name) *)dlsym(RTLD_NEXT, #name));                                      \
+        if (!real_)                                                                                          \
+            real_ = (__typeof__(name) *)dlsym(RTLD_NEXT, #name);                                             \
+        (__typeof__(name) *)real_;                                                                           \
     })
 
 #define CALLER __builtin_return_address(0)

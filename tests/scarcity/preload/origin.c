@@ -67,9 +67,11 @@ struct origin origin_find(const char *call, void *caller)
     while (first < depth && owner_of(frames[first]) == LIBC)
         first++;
     if (first < depth && owner_of(frames[first]) != FOREIGN) {
-        /* nng crashes if its own allocations fail as it starts or makes a pipe, so its functions fail instead. */
-origin.must_succeed = starts_with(locate(frames[first]).file, "libnng") && strcmp(call, "accept") != 0;
-origin.depth = MIN(depth - first, ORIGIN_DEPTH);
+        /* nng crashes if its own allocations fail as it starts or makes a pipe, so its functions fail
+         * instead. */
+        origin.must_succeed =
+            starts_with(locate(frames[first]).file, "libnng") && strcmp(call, "accept") != 0;
+        origin.depth = MIN(depth - first, ORIGIN_DEPTH);
         memcpy(origin.frames, frames + first, (size_t)origin.depth * sizeof *frames);
     }
     return origin;
@@ -79,8 +81,8 @@ uint64_t origin_hash(const struct origin *origin, int own_frames)
 {
     uint64_t hash = (uint8_t)origin->call[0];
     bool is_brief = own_frames < ORIGIN_DEPTH;
-if (is_brief && owner_of(origin->frames[0]) == HELPER)
-own_frames = 1;
+    if (is_brief && owner_of(origin->frames[0]) == HELPER)
+        own_frames = 1;
     for (int i = 0; i < origin->depth && own_frames > 0; i++) {
         bool is_ours = owner_of(origin->frames[i]) == OURS;
         if (i == 0 || is_ours || !is_brief)
