@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "broker/admin/json_text.h"
 #include "broker/backends/weights.h"
 #include "broker/supervisor/activity.h"
 #include "shared/error.h"
@@ -12,7 +13,7 @@ imux_status version_create(const struct config *config, const struct model_confi
                            const json_t *changes, struct version **created, imux_error *error)
 {
     struct version *version = calloc(1, sizeof *version);
-    char *text = json_dumps(changes, JSON_COMPACT); /* which is YAML too */
+    char *text = json_text(changes, JSON_COMPACT); /* which is YAML too */
     imux_status status = version && text ? config_derive_model(&version->settings, config, base, text, error)
                                          : error_set(error, IMUX_OUT_OF_MEMORY, "no memory for a model");
     free(text);

@@ -103,8 +103,10 @@ static void become_broker(struct supervisor *supervisor)
 static imux_status start_broker(struct supervisor *supervisor, imux_error *error)
 {
     struct endpoint *endpoint = &supervisor->estate->endpoint;
-    if (endpoint->listener < 0)
-        TRY(endpoint_listen(endpoint, error));
+    if (endpoint->listener < 0 && endpoint_listen(endpoint, error) != IMUX_OK) {
+        endpoint_hand_over(endpoint);
+        return error->status;
+    }
     status_page_reset(supervisor->page);
     supervisor->death = (struct death){.oom_kills = autopsy_count_oom_kills()};
     if ((supervisor->broker = fork()) < 0)
@@ -163,7 +165,13 @@ imux_status supervisor_run(const struct config *config, struct estate *estate, b
     supervisor.page->supervisor_pid = getpid();
     do {
         struct crash_report crash;
-        TRY(start_broker(&supervisor, error));
+        if (start_broker(&supervisor, error) != IMUX_OK) {
+            /* The shortage that killed the last broker may not be over yet. */
+            if (!supervisor.page->has_served)
+                return error->status;
+            log_line("%s; trying again", error->message);
+            continue;
+        }
         if ((*is_broker = supervisor.broker == 0))
             return IMUX_OK;
         await_death(&supervisor);

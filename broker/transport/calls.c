@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "broker/admin/json_text.h"
 #include "shared/error.h"
 #include "shared/text.h"
 
@@ -139,7 +140,7 @@ bool call_write_reply(struct call *call)
     if (call->is_written)
         return true;
     if (call->type == WIRE_ADMIN && call->error.status == IMUX_OK &&
-        !(json = json_dumps(call->report, JSON_COMPACT | JSON_REAL_PRECISION(9))))
+        !(json = json_text(call->report, JSON_COMPACT | JSON_REAL_PRECISION(9))))
         error_write(&call->error, IMUX_OUT_OF_MEMORY, "no memory for the report");
     json_decref(call->report);
     write_reply(call, put_text, json);
