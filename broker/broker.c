@@ -101,11 +101,11 @@ static void finish_requests(struct broker *broker)
 static imux_status run_with_engine(struct broker *broker, imux_error *error)
 {
     struct engine *engine = &broker->engine;
-    list_init(&broker->control.peers);
-    imux_status status = nng_lane_start(&broker->lane, &broker->endpoint->paths, engine,
-                                        &broker->control.peers, &broker->admin, error);
+    roster_init(&broker->control.peers);
+    imux_status status = nng_lane_start(&broker->lane, broker->endpoint, engine, &broker->control.peers,
+                                        &broker->admin, error);
     if (status == IMUX_OK) {
-        status = control_start(&broker->control, engine, broker->endpoint, error);
+        status = control_start(&broker->control, broker->config, engine, broker->endpoint, error);
         if (status == IMUX_OK)
             status = serve(broker, error);
         finish_requests(broker);

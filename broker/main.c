@@ -37,7 +37,7 @@ static imux_status run(const struct config *config, imux_error *error)
     static struct estate estate;
     raise_descriptor_limit();
     control_block_signals();
-    TRY(endpoint_open(&estate.endpoint, config->socket, error));
+    TRY(endpoint_open(&estate.endpoint, config, error));
     imux_status status = serve(config, &estate, error);
     journal_destroy(estate.journal);
     endpoint_close(&estate.endpoint);

@@ -3,16 +3,17 @@
 #include <fcntl.h>
 
 #include "broker/backends/weights.h"
+#include "broker/clients/access.h"
 #include "broker/supervisor/activity.h"
 #include "shared/error.h"
 
-static imux_status find_queue(struct engine *engine, const char *name, struct model_queue **queue,
-                              imux_error *error)
+static imux_status find_queue(struct engine *engine, const struct identity *asker, const char *name,
+                              struct model_queue **queue, imux_error *error)
 {
     engine_lock(engine);
     imux_status status = core_require_operational(&engine->core, error);
     if (status == IMUX_OK)
-        status = scheduler_find(&engine->core.scheduler, name, queue, error);
+        status = access_find_updatable(&engine->core.scheduler, asker, name, queue, error);
     engine_unlock(engine);
     return status;
 }
@@ -62,7 +63,8 @@ static imux_status update_model(struct engine *engine, struct model_queue *queue
     return status;
 }
 
-imux_status updating_carry_out(struct engine *engine, int file, uint64_t *version, imux_error *error)
+imux_status updating_carry_out(struct engine *engine, const struct identity *asker, int file,
+                               uint64_t *version, imux_error *error)
 {
     static const int needed_seals = F_SEAL_WRITE | F_SEAL_SHRINK;
     struct weights_file update;
@@ -72,7 +74,7 @@ imux_status updating_carry_out(struct engine *engine, int file, uint64_t *versio
         return error_set(error, IMUX_PROTOCOL_ERROR,
                          "weights must come in a memfd that is sealed against change");
     TRY(weights_file_map(&update, file, error));
-    imux_status status = find_queue(engine, update.header.model, &queue, error);
+    imux_status status = find_queue(engine, asker, update.header.model, &queue, error);
     if (status == IMUX_OK && (status = update_model(engine, queue, &update, version, error)) != IMUX_OK)
         error_add_context(error, "model '%s'", update.header.model);
     weights_file_unmap(&update);

@@ -65,6 +65,7 @@ void client_destroy(struct client *client)
         sched_yield();
     if (client->socket >= 0)
         close(client->socket);
+    identity_destroy(&client->identity);
     outputs_destroy(&client->outputs);
     host_arena_destroy(&client->arena);
     pages_unmap(client, mapping_size(client->class->config->window));

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "broker/clients/class.h"
+#include "broker/clients/identity.h"
 #include "broker/clients/outputs.h"
 #include "broker/clients/sequencer.h"
 #include "broker/resources/host_arena.h"
@@ -75,6 +76,7 @@ struct client {
 
     uint64_t id;
     struct ucred credentials;
+    struct identity identity; /* which it owns */
     uint32_t errands;
     char name[IMUX_MAX_NAME + 1];
     struct list link; /* in the core's `clients`, then in its `retired` */

@@ -4,6 +4,7 @@
 
 #include "broker/backends/signature.h"
 #include "broker/backends/weights.h"
+#include "broker/clients/access.h"
 #include "broker/clients/chain.h"
 #include "broker/clients/loans.h"
 #include "shared/error.h"
@@ -72,6 +73,7 @@ static imux_memory choose_output_memory(struct client *client, const struct mode
 static imux_status bind_model(struct request *request, const struct scheduler *scheduler, const char *name,
                               uint64_t version, imux_error *error)
 {
+    TRY(access_check_model(scheduler, &request->client->identity, name, error));
     TRY(scheduler_find(scheduler, name, &request->job.queue, error));
     struct model_queue *queue = request->job.queue;
     queue->references++;

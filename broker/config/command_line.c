@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "broker/config/entries.h"
+#include "broker/config/people.h"
 #include "broker/config/schema.h"
 #include "broker/config/storage.h"
 #include "broker/config/value.h"
@@ -30,11 +31,23 @@ static const char usage[] =
     "  --no-supervisor      serve in this process, so that a crash or a hang is not survived\n"
     "  --onnxruntime PATH   load this libonnxruntime.so instead of the bundled one\n"
     "  --libtorch FOLDER    PyTorch's torch/lib, for .pt2 models (default: $INFERMUX_LIBTORCH)\n"
+    "  --allow-user USERS   also serve these users: names or numbers, with commas between\n"
+    "  --allow-group GROUPS also serve the members of these groups\n"
+    "  --check              validate the configuration and its files, and exit without serving\n"
     "  -h, --help           print this and exit\n"
     "  --version            print the version and exit\n";
 
 /* Above any character, which getopt returns for a short option. */
-enum { OPTION_CONFIG = 256, OPTION_HELP, OPTION_VERSION, OPTION_NO_SUPERVISOR, OPTION_FIRST_SETTING };
+enum {
+    OPTION_CONFIG = 256,
+    OPTION_HELP,
+    OPTION_VERSION,
+    OPTION_NO_SUPERVISOR,
+    OPTION_CHECK,
+    OPTION_ALLOW_USER,
+    OPTION_ALLOW_GROUP,
+    OPTION_FIRST_SETTING
+};
 
 /* The first options stand for these keys of the file. */
 static const char *const setting_keys[SETTING_OPTION_COUNT] = {
@@ -52,12 +65,15 @@ static const struct option options[] = {
     {"hang-seconds", required_argument, NULL, OPTION_FIRST_SETTING + 8},
     {"no-supervisor", no_argument, NULL, OPTION_NO_SUPERVISOR},
     {"config", required_argument, NULL, OPTION_CONFIG},
+    {"allow-user", required_argument, NULL, OPTION_ALLOW_USER},
+    {"allow-group", required_argument, NULL, OPTION_ALLOW_GROUP},
+    {"check", no_argument, NULL, OPTION_CHECK},
     {"help", no_argument, NULL, OPTION_HELP},
     {"version", no_argument, NULL, OPTION_VERSION},
     {0},
 };
 
-static imux_status answer(struct command_line *line, const char *text, imux_error *error)
+imux_status command_line_answer(struct command_line *line, const char *text, imux_error *error)
 {
     line->answered = true;
     if (fputs(text, stdout) == EOF || fflush(stdout) == EOF)
@@ -77,9 +93,9 @@ static imux_status take_option(struct command_line *line, int option, const char
     switch (option) {
     case 'h':
     case OPTION_HELP:
-        return answer(line, usage, error);
+        return command_line_answer(line, usage, error);
     case OPTION_VERSION:
-        return answer(line, "infermuxd " IMUX_VERSION "\n", error);
+        return command_line_answer(line, "infermuxd " IMUX_VERSION "\n", error);
     case OPTION_NO_SUPERVISOR:
         line->has_no_supervisor = true;
         return IMUX_OK;
@@ -87,6 +103,15 @@ static imux_status take_option(struct command_line *line, int option, const char
         if (line->file || !optarg[0])
             return error_set(error, IMUX_INVALID_ARGUMENT, "--config: expected one file");
         line->file = optarg;
+        return IMUX_OK;
+    case OPTION_ALLOW_USER:
+        return setting_under_key(
+            "--allow-user", people_allow_users(line->config, optarg, &line->allowed.users, error), error);
+    case OPTION_ALLOW_GROUP:
+        return setting_under_key(
+            "--allow-group", people_allow_groups(line->config, optarg, &line->allowed.groups, error), error);
+    case OPTION_CHECK:
+        line->config->is_only_checked = true;
         return IMUX_OK;
     case ':':
         return error_set(error, IMUX_INVALID_ARGUMENT, "%s needs a value; see --help", argument);
@@ -117,6 +142,10 @@ imux_status command_line_apply_settings(const struct command_line *line, struct 
             error_add_context(error, "--%s", options[i].name);
             return error->status;
         }
+    if (line->allowed.users.count)
+        config->access.users = line->allowed.users;
+    if (line->allowed.groups.count)
+        config->access.groups = line->allowed.groups;
     return IMUX_OK;
 }
 

@@ -1,5 +1,8 @@
 #include "broker/config/config.h"
 
+#include <stdio.h>
+
+#include "broker/config/check.h"
 #include "broker/config/command_line.h"
 #include "broker/config/entries.h"
 #include "broker/config/schema.h"
@@ -25,13 +28,26 @@ static imux_status complete(struct config *config, const char *file, bool lists_
     if (config->model_count == 0 && !file)
         return error_set(error, IMUX_INVALID_ARGUMENT,
                          "no models; expected a model file or --config FILE, see --help");
-    return config->class_count == 0 ? entries_add_class(config, entries_default_class(), error) : IMUX_OK;
+    if (config->class_count == 0)
+        TRY(entries_add_class(config, entries_default_class(), error));
+    for (size_t i = 0; i < config->model_count; i++)
+        TRY(entries_check_access(config, &config->models[i], error));
+    return IMUX_OK;
+}
+
+static imux_status finish_check(const struct config *config, struct command_line *line, imux_error *error)
+{
+    char verdict[80];
+    TRY(check_broker_files(config, error));
+    snprintf(verdict, sizeof verdict, "the configuration is valid (models: %zu, classes: %zu)\n",
+             config->model_count, config->class_count);
+    return command_line_answer(line, verdict, error);
 }
 
 imux_status config_load(struct config *config, int argc, char **argv, bool *done, imux_error *error)
 {
     *done = false;
-    struct command_line line = {0};
+    struct command_line line = {.config = config};
     TRY(entries_init(config, error));
     TRY(command_line_parse(&line, argc, argv, error));
     *done = line.answered;
@@ -40,7 +56,10 @@ imux_status config_load(struct config *config, int argc, char **argv, bool *done
     struct config_file file = {.config = config, .path = line.file};
     imux_status status = combine(config, &file, &line, error);
     document_destroy(&file.document);
-    return status == IMUX_OK ? complete(config, line.file, file.lists_models, error) : status;
+    TRY(status);
+    TRY(complete(config, line.file, file.lists_models, error));
+    *done = config->is_only_checked;
+    return *done ? finish_check(config, &line, error) : IMUX_OK;
 }
 
 imux_status config_derive_model(struct config *derived, const struct config *config,
@@ -54,7 +73,7 @@ imux_status config_derive_model(struct config *derived, const struct config *con
     struct config_file file = {.config = derived};
     imux_status status = schema_read_changes(&file, base, changes, error);
     document_destroy(&file.document);
-    return status;
+    return status == IMUX_OK ? entries_check_access(derived, derived->models, error) : status;
 }
 
 void config_destroy(struct config *config)

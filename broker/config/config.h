@@ -16,8 +16,20 @@ struct arena_sizes {
     size_t input, output;
 };
 
+struct id_list {
+    uint32_t *ids; /* sorted */
+    size_t count;
+};
+
+/* Who is admitted, besides the broker's own user. */
+struct access_list {
+    bool is_given;
+    struct id_list users, groups;
+};
+
 struct class_config {
     const char *name;
+    struct access_list access; /* the broker's unless it has its own */
     uint32_t clients;
     uint32_t window;
     uint32_t weight, priority;
@@ -77,6 +89,8 @@ struct model_config {
     size_t pad_count;
     const struct probe_input *probe;
     size_t probe_count;
+    struct access_list access;   /* every client, unless it is given */
+    struct access_list updaters; /* of its weights */
 };
 
 struct config {
@@ -89,7 +103,11 @@ struct config {
     size_t pinned_bytes; /* of all host arenas together */
     enum lane_choice lane;
     int64_t spin, drain_time; /* nanoseconds */
-    uint32_t workers;         /* 0 for the default: see config_workers_for */
+    struct access_list access;
+    bool is_shared;         /* some class admits others than the broker's own user */
+    int64_t handshake_time; /* nanoseconds */
+    bool is_only_checked;   /* --check */
+    uint32_t workers;       /* 0 for the default: see config_workers_for */
     bool is_supervised;
     uint32_t max_batch; /* the models' default, like `hang_time` */
     int64_t hang_time;
@@ -101,8 +119,8 @@ struct config {
 };
 
 /*
- * Reads the command line and the file that it names, and fills in every default. After --help or --version
- * it has printed the answer and sets `*done`. Call config_destroy whatever it returns.
+ * Reads the command line and the file that it names, and fills in every default. After --help, --version
+ * or --check it has printed the answer and sets `*done`. Call config_destroy whatever it returns.
  */
 imux_status config_load(struct config *config, int argc, char **argv, bool *done, imux_error *error);
 

@@ -58,15 +58,31 @@ static imux_status check_tokens(struct document *document, yaml_parser_t *parser
     return IMUX_OK;
 }
 
+static size_t line_at(const yaml_parser_t *parser, size_t offset)
+{
+    size_t line = 1;
+    for (size_t i = 0; i < offset; i++)
+        line += parser->input.string.start[i] == '\n';
+    return line;
+}
+
 /* An encoding error comes with an offset instead of a line. */
 static size_t problem_line(const yaml_parser_t *parser)
 {
-    if (parser->error != YAML_READER_ERROR)
-        return parser->problem_mark.line + 1;
-    size_t line = 1;
-    for (size_t i = 0; i < parser->problem_offset; i++)
-        line += parser->input.string.start[i] == '\n';
-    return line;
+    return parser->error == YAML_READER_ERROR ? line_at(parser, parser->problem_offset)
+                                              : parser->problem_mark.line + 1;
+}
+
+/* Text copied from a web page has them. libyaml takes one for a letter, and stumbles further on. */
+static bool point_at_no_break_space(struct document *document, const yaml_parser_t *parser)
+{
+    const unsigned char *start = parser->input.string.start;
+    const unsigned char *found = memmem(start, (size_t)(parser->input.string.end - start), ":\u00a0", 3);
+    size_t line = found ? line_at(parser, (size_t)(found - start)) : SIZE_MAX;
+    if (line > document->line)
+        return false;
+    document->line = line;
+    return true;
 }
 
 static imux_status load_next(struct document *document, yaml_parser_t *parser, yaml_document_t *yaml,
@@ -79,6 +95,9 @@ static imux_status load_next(struct document *document, yaml_parser_t *parser, y
     document->line = problem_line(parser);
     if (parser->error == YAML_SCANNER_ERROR && parser->buffer.pointer[0] == '\t')
         return error_set(error, IMUX_INVALID_ARGUMENT, "invalid YAML: found a tab; indent with spaces");
+    if (point_at_no_break_space(document, parser))
+        return error_set(error, IMUX_INVALID_ARGUMENT,
+                         "invalid YAML: found a no-break space after a colon; type an ordinary space");
     if (!parser->context)
         return error_set(error, IMUX_INVALID_ARGUMENT, "invalid YAML: %s", parser->problem);
     return error_set(error, IMUX_INVALID_ARGUMENT, "invalid YAML: %s (line %zu): %s", parser->context,

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "broker/config/check.h"
 #include "broker/config/storage.h"
 #include "broker/config/value.h"
 #include "shared/clock.h"
@@ -30,10 +31,29 @@ imux_status entries_init(struct config *config, imux_error *error)
                               .is_supervised = true,
                               .max_batch = 1,
                               .hang_time = 60 * SECOND,
+                              .handshake_time = 10 * SECOND,
                               .pinned_bytes = default_pinned_bytes()};
     config->models = storage_allocate(config, MAX_MODELS * sizeof *config->models, error);
     config->classes = storage_allocate(config, MAX_CLASSES * sizeof *config->classes, error);
     return config->models && config->classes ? IMUX_OK : IMUX_OUT_OF_MEMORY;
+}
+
+static bool names_others(const struct access_list *access)
+{
+    const struct id_list *users = &access->users;
+    return access->groups.count > 0 ||
+           (users->count > 0 && (users->ids[0] != geteuid() || users->ids[users->count - 1] != geteuid()));
+}
+
+imux_status entries_check_access(const struct config *config, const struct model_config *model,
+                                 imux_error *error)
+{
+    if (config->is_shared || !(names_others(&model->access) || names_others(&model->updaters)))
+        return IMUX_OK;
+    return error_set(error, IMUX_INVALID_ARGUMENT,
+                     "model '%s' names users or groups, but none may connect; admit them with --allow-user "
+                     "or --allow-group, or with users or groups for the broker or a class",
+                     model->name);
 }
 
 /* Models */
@@ -122,6 +142,8 @@ imux_status entries_add_model(struct config *config, struct model_config model, 
     if (!model.name)
         TRY(name_after_file(config, &model, error));
     TRY(check_model(config, &model, error));
+    if (config->is_only_checked)
+        TRY(check_model_files(&model, error));
     if (config->device == DEVICE_CPU)
         model.device = DEVICE_CPU;
     complete_instances(config, &model);
@@ -180,6 +202,9 @@ imux_status entries_add_class(struct config *config, struct class_config class, 
         if (strcmp(config->classes[i].name, class.name) == 0)
             return error_set(error, IMUX_INVALID_ARGUMENT,
                              "two classes are named '%s'; give each a name of its own", class.name);
+    if (!class.access.is_given)
+        class.access = config->access;
+    config->is_shared |= names_others(&class.access);
     config->classes[config->class_count++] = class;
     return IMUX_OK;
 }

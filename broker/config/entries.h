@@ -19,3 +19,7 @@ imux_status entries_add_class(struct config *config, struct class_config class, 
 /* The same for a model that was `base` before some of its settings were read again. */
 imux_status entries_add_changed_model(struct config *config, struct model_config model,
                                       const struct model_config *base, imux_error *error);
+
+/* Once all classes are there. A model's lists only narrow down who may connect. */
+imux_status entries_check_access(const struct config *config, const struct model_config *model,
+                                 imux_error *error);

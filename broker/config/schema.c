@@ -4,6 +4,7 @@
 
 #include "broker/config/entries.h"
 #include "broker/config/mappings.h"
+#include "broker/config/people.h"
 #include "broker/config/storage.h"
 #include "shared/error.h"
 #include "shared/util.h"
@@ -15,6 +16,12 @@ enum { MAX_CLIENTS = 4096, MAX_WINDOW = 4096, MAX_WEIGHT = 1000 };
 #define BROKER(field) .offset = offsetof(struct config, field)
 #define MODEL(field) .offset = offsetof(struct model_config, field)
 #define CLASS(field) .offset = offsetof(struct class_config, field)
+
+static const struct setting updater_settings[] = {
+    {"users", MODEL(updaters), .read = people_read_users},
+    {"groups", MODEL(updaters), .read = people_read_groups},
+    {0},
+};
 
 static const struct setting broker_settings[] = {
     {"socket", BROKER(socket), .parse = value_path},
@@ -29,6 +36,9 @@ static const struct setting broker_settings[] = {
     {"libtorch", BROKER(libtorch), .parse = value_path},
     {"device_export", BROKER(device_export), .parse = value_export},
     {"pinned_bytes", BROKER(pinned_bytes), .parse = value_size, .most = 1024 * GIB},
+    {"users", BROKER(access), .read = people_read_users},
+    {"groups", BROKER(access), .read = people_read_groups},
+    {"handshake_seconds", BROKER(handshake_time), .parse = value_seconds, .least = 1, .most = DAY_IN_SECONDS},
     {.key = "models"},
     {.key = "classes"},
     {0},
@@ -48,6 +58,9 @@ static const struct setting model_settings[] = {
     {"hang_seconds", MODEL(hang_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
     {"pad", .read = mappings_read_pad},
     {"probe", .read = mappings_read_probe},
+    {"users", MODEL(access), .read = people_read_users},
+    {"groups", MODEL(access), .read = people_read_groups},
+    {"updaters", .members = updater_settings},
     {0},
 };
 
@@ -74,6 +87,8 @@ static const struct setting class_settings[] = {
     {"lent_bytes", CLASS(lent_bytes), SIZE},
     {"weight", CLASS(weight), COUNT(1, MAX_WEIGHT)},
     {"priority", CLASS(priority), COUNT(0, PRIORITY_LEVELS - 1)},
+    {"users", CLASS(access), .read = people_read_users},
+    {"groups", CLASS(access), .read = people_read_groups},
     {0},
 };
 

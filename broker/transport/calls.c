@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "broker/admin/json_text.h"
+#include "broker/clients/access.h"
 #include "shared/error.h"
 #include "shared/text.h"
 
@@ -37,12 +38,22 @@ static void put_text(struct wire_writer *writer, const void *text)
     wire_put_string(writer, text);
 }
 
+struct listing {
+    const struct scheduler *scheduler;
+    const struct identity *asker;
+};
+
 static void put_names(struct wire_writer *writer, const void *subject)
 {
-    const struct scheduler *scheduler = subject;
-    wire_put_u32(writer, (uint32_t)scheduler->service_count);
+    const struct listing *listing = subject;
+    const struct scheduler *scheduler = listing->scheduler;
+    uint32_t count = 0;
     for (size_t i = 0; i < scheduler->service_count; i++)
-        wire_put_string(writer, scheduler->services[i]->name);
+        count += access_may_see(scheduler->services[i], listing->asker);
+    wire_put_u32(writer, count);
+    for (size_t i = 0; i < scheduler->service_count; i++)
+        if (access_may_see(scheduler->services[i], listing->asker))
+            wire_put_string(writer, scheduler->services[i]->name);
 }
 
 static void put_signature(struct wire_writer *writer, const void *described)
@@ -70,6 +81,7 @@ static void put_lease(struct wire_writer *writer, const void *lease)
 static imux_status describe(struct call *call, const struct core *core, const char *name, imux_error *error)
 {
     struct model_queue *queue;
+    TRY(access_check_model(&core->scheduler, &call->client->identity, name, error));
     TRY(scheduler_find(&core->scheduler, name, &queue, error));
     return write_reply(call, put_signature, &queue->model->signature);
 }
@@ -78,6 +90,7 @@ static imux_status inspect(struct call *call, const struct core *core, const cha
 {
     struct service *service;
     struct wire_model_info info = {.window = call->client->sequencer.capacity};
+    TRY(access_check_model(&core->scheduler, &call->client->identity, name, error));
     TRY(scheduler_find_service(&core->scheduler, name, &service, error));
     const struct model_queue *queue = service->queue;
     if (queue) {
@@ -110,13 +123,16 @@ static imux_status answer(struct call *call, const struct admin *admin, imux_err
     const char *argument = read_argument(call);
     if (!wire_finished(&call->arguments))
         return error_set(error, IMUX_PROTOCOL_ERROR, "the client sent a malformed call");
+    if (call->type == WIRE_ADMIN && call->client)
+        TRY(access_check_admin(&call->client->identity, error));
     if (call->type == WIRE_ADMIN)
         return commands_run(admin, argument, &call->report, &call->change, error);
     if (!call->client)
         return error_set(error, IMUX_INVALID_STATE, "an admin connection can only ask for reports");
     switch (call->type) {
     case WIRE_LIST:
-        return write_reply(call, put_names, &admin->core->scheduler);
+        return write_reply(call, put_names,
+                           &(struct listing){&admin->core->scheduler, &call->client->identity});
     case WIRE_DESCRIBE:
         return describe(call, admin->core, argument, error);
     case WIRE_INSPECT:

@@ -1,7 +1,6 @@
 #include "broker/transport/control.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -9,12 +8,9 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "broker/errands.h"
+#include "broker/transport/connections.h"
 #include "shared/clock.h"
 #include "shared/error.h"
-
-/* How long a process that has hung up gets to finish dying, when the broker is about to exit. */
-enum { EXIT_GRACE_MS = 100 };
 
 sigset_t control_stop_signals(void)
 {
@@ -39,96 +35,10 @@ void control_block_signals(void)
     signal(SIGPIPE, SIG_IGN);
 }
 
-static bool add_source(const struct control *control, int descriptor, uint32_t events,
-                       const enum source_kind *source)
+bool control_add_source(const struct control *control, int descriptor, const enum source_kind *source)
 {
-    struct epoll_event event = {.events = events, .data.ptr = (void *)source};
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = (void *)source};
     return epoll_ctl(control->epoll, EPOLL_CTL_ADD, descriptor, &event) == 0;
-}
-
-static void remove_source(const struct control *control, int descriptor)
-{
-    epoll_ctl(control->epoll, EPOLL_CTL_DEL, descriptor, NULL);
-}
-
-/* Ends the connection. Returns whether the peer's process may still have a device arena mapped. */
-static bool disconnect(struct control *control, struct peer *peer, bool is_gone)
-{
-    static const imux_error reason = {IMUX_BROKER_LOST, false, "the broker closed the connection"};
-    engine_lock(control->engine);
-    peer->stage = PEER_LINGERING;
-    peer_end(peer, &control->engine->core, &reason);
-    nng_pipe pipe = peer->pipe;
-    peer->pipe = (nng_pipe)NNG_PIPE_INITIALIZER;
-    peer->token = 0;
-    if (peer->client && (is_gone || peer->closed_device))
-        peer->client->may_map_lease = false;
-    bool may_map = peer->client && peer->client->may_map_lease;
-    engine_unlock(control->engine);
-    remove_source(control, peer->socket);
-    if (nng_pipe_id(pipe) > 0)
-        nng_pipe_close(pipe);
-    return may_map;
-}
-
-static void forget(struct control *control, struct peer *peer)
-{
-    remove_source(control, peer->process);
-    engine_lock(control->engine);
-    list_remove(&peer->link);
-    if (peer->client)
-        core_let_go(&control->engine->core, peer->client);
-    engine_unlock(control->engine);
-    peer_destroy(peer);
-}
-
-static void accept_peers(struct control *control)
-{
-    for (int socket;
-         (socket = accept4(control->endpoint->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;) {
-        struct peer *peer = peer_create(socket);
-        if (!peer)
-            continue;
-        engine_lock(control->engine);
-        list_append(&control->peers, &peer->link);
-        engine_unlock(control->engine);
-        if (!add_source(control, socket, EPOLLIN, &peer->socket_source) ||
-            (peer->process >= 0 && !add_source(control, peer->process, EPOLLIN, &peer->process_source))) {
-            disconnect(control, peer, true);
-            forget(control, peer);
-        }
-    }
-}
-
-/* Nothing can revoke a device mapping, so its arena waits for the process's exit. */
-static void close_peer(struct control *control, struct peer *peer, bool has_exited)
-{
-    if (disconnect(control, peer, has_exited || peer->process < 0))
-        return;
-    forget(control, peer);
-    /* Connections may have been left waiting for want of descriptors. */
-    accept_peers(control);
-}
-
-/* Reads one message. False if the connection is over. */
-static bool read_peer(struct control *control, struct peer *peer)
-{
-    union {
-        struct wire_hello hello;
-        struct wire_errand errand;
-        char byte;
-    } packet;
-    struct packet_files files;
-    ssize_t size = packet_receive(peer->socket, &packet, sizeof packet, &files);
-    if (size < 0)
-        return errno == EAGAIN;
-    if (size == sizeof packet.errand && peer->client)
-        return errands_submit(control->engine, peer->client, &packet.errand, files);
-    packet_close_files(&files);
-    if (size > 0 && peer->stage == PEER_GREETING)
-        return peer_greet(peer, control->engine, &packet.hello, (size_t)size) == IMUX_OK;
-    peer->closed_device = size == 1 && packet.byte == WIRE_DEVICE_CLOSED;
-    return false;
 }
 
 static void answer_nudge(struct engine *engine)
@@ -171,12 +81,14 @@ static void *serve(void *argument)
     pthread_setname_np(pthread_self(), "imux-control");
     for (;;) {
         struct epoll_event event;
-        if (epoll_wait(control->epoll, &event, 1, -1) != 1)
+        if (clock_now() >= control->next_sweep)
+            connections_sweep(control, clock_now());
+        if (epoll_wait(control->epoll, &event, 1, clock_ms_until(control->next_sweep)) != 1)
             continue;
         enum source_kind *source = event.data.ptr;
         switch (*source) {
         case SOURCE_LISTENER:
-            accept_peers(control);
+            connections_accept(control);
             break;
         case SOURCE_SIGNALS:
             handle_signal(control);
@@ -185,11 +97,10 @@ static void *serve(void *argument)
             engine_tick(control->engine);
             break;
         case SOURCE_SOCKET:
-            if (!read_peer(control, CONTAINER_OF(source, struct peer, socket_source)))
-                close_peer(control, CONTAINER_OF(source, struct peer, socket_source), false);
+            connections_read(control, CONTAINER_OF(source, struct peer, socket_source));
             break;
         case SOURCE_PROCESS:
-            close_peer(control, CONTAINER_OF(source, struct peer, process_source), true);
+            connections_close(control, CONTAINER_OF(source, struct peer, process_source), true);
             break;
         case SOURCE_STOP:
             return NULL;
@@ -197,30 +108,29 @@ static void *serve(void *argument)
     }
 }
 
-imux_status control_start(struct control *control, struct engine *engine, const struct endpoint *endpoint,
-                          imux_error *error)
+imux_status control_start(struct control *control, const struct config *config, struct engine *engine,
+                          const struct endpoint *endpoint, imux_error *error)
 {
-    static const enum source_kind sources[] = {SOURCE_LISTENER, SOURCE_SIGNALS, SOURCE_TIMER, SOURCE_STOP};
+    static const enum source_kind of_signals = SOURCE_SIGNALS, of_timer = SOURCE_TIMER, of_stop = SOURCE_STOP;
     sigset_t signals = handled_signals();
     control->engine = engine;
     control->endpoint = endpoint;
+    control->config = config;
+    /* Where only the owner can open the socket, the kernel has already told it from other unmapped users. */
+    control->overflow =
+        config->is_shared ? identity_find_overflow_ids() : (struct overflow_ids){UNMAPPED_ID, UNMAPPED_ID};
+    control->next_sweep = NEVER;
     control->epoll = epoll_create1(EPOLL_CLOEXEC);
     control->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     control->stop = eventfd(0, EFD_CLOEXEC);
-    /* Edge-triggered, so that running out of descriptors does not become a busy loop. */
-    if (!add_source(control, endpoint->listener, EPOLLIN | EPOLLET, &sources[SOURCE_LISTENER]) ||
-        !add_source(control, control->signals, EPOLLIN, &sources[SOURCE_SIGNALS]) ||
-        !add_source(control, engine->timer, EPOLLIN, &sources[SOURCE_TIMER]) ||
-        !add_source(control, control->stop, EPOLLIN, &sources[SOURCE_STOP]) ||
+    if (!connections_start_accepting(control) ||
+        !control_add_source(control, control->signals, &of_signals) ||
+        !control_add_source(control, engine->timer, &of_timer) ||
+        !control_add_source(control, control->stop, &of_stop) ||
         (errno = pthread_create(&control->thread, NULL, serve, control)) != 0)
         return error_from_errno(error, "cannot start the control thread");
     control->is_running = true;
     return IMUX_OK;
-}
-
-static bool has_exited(const struct peer *peer, int64_t deadline)
-{
-    return poll(&(struct pollfd){.fd = peer->process, .events = POLLIN}, 1, clock_ms_until(deadline)) == 1;
 }
 
 void control_stop(struct control *control)
@@ -229,14 +139,7 @@ void control_stop(struct control *control)
         eventfd_write(control->stop, 1);
         pthread_join(control->thread, NULL);
     }
-    int64_t deadline = clock_deadline(EXIT_GRACE_MS);
-    list_for_each(struct peer, peer, &control->peers, link) {
-        if (peer->stage == PEER_OPEN)
-            read_peer(control, peer);
-        if (disconnect(control, peer, false))
-            disconnect(control, peer, has_exited(peer, deadline));
-        forget(control, peer);
-    }
+    connections_close_all(control);
     const int descriptors[] = {control->epoll, control->signals, control->stop};
     for (size_t i = 0; i < COUNT_OF(descriptors); i++)
         if (descriptors[i] >= 0)

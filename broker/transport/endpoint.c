@@ -3,18 +3,36 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "shared/error.h"
 
-static imux_status make_folder(const struct socket_paths *paths, imux_error *error)
+/* A folder that was there before may be closed on purpose, so it is left as it is. */
+static void warn_if_closed(const char *folder)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    if (!realpath(folder, path))
+        return;
+    for (char *slash; (slash = strrchr(path, '/')); *slash = '\0')
+        if (stat(path, &status) == 0 && !(status.st_mode & (S_IXGRP | S_IXOTH)))
+            log_line("other users cannot reach the socket through '%s'; choose another --socket", path);
+}
+
+static imux_status make_folder(const struct socket_paths *paths, bool is_shared, imux_error *error)
 {
     struct sockaddr_un copy = paths->control;
     const char *folder = dirname(copy.sun_path);
-    if (mkdir(folder, 0700) != 0 && errno != EEXIST)
+    /* The umask applies to mkdir, and not to chmod. */
+    if (mkdir(folder, 0700) == 0 ? is_shared && chmod(folder, 0755) != 0 : errno != EEXIST)
         return error_from_errno(error, "cannot create the socket's folder '%s'", folder);
+    if (is_shared)
+        warn_if_closed(folder);
     return socket_paths_check_folder(paths, error);
 }
 
@@ -82,24 +100,26 @@ imux_status endpoint_listen(struct endpoint *endpoint, imux_error *error)
     endpoint->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (endpoint->listener < 0 ||
         bind(endpoint->listener, (const struct sockaddr *)address, sizeof *address) != 0 ||
-        chmod(address->sun_path, 0600) != 0 || listen(endpoint->listener, SOMAXCONN) != 0)
+        chmod(address->sun_path, endpoint->socket_mode) != 0 || listen(endpoint->listener, SOMAXCONN) != 0)
         return error_from_errno(error, "cannot listen at '%s'", address->sun_path);
     return IMUX_OK;
 }
 
-static imux_status claim(struct endpoint *endpoint, imux_error *error)
+static imux_status claim(struct endpoint *endpoint, const struct config *config, imux_error *error)
 {
-    TRY(make_folder(&endpoint->paths, error));
+    TRY(make_folder(&endpoint->paths, config->is_shared, error));
     TRY(take_lock(endpoint, error));
     TRY(endpoint_listen(endpoint, error));
     return status_page_create(endpoint->lock_file, &endpoint->page, error);
 }
 
-imux_status endpoint_open(struct endpoint *endpoint, const char *socket, imux_error *error)
+imux_status endpoint_open(struct endpoint *endpoint, const struct config *config, imux_error *error)
 {
-    *endpoint = (struct endpoint){.lock_file = -1, .listener = -1};
-    TRY(socket_paths_init(&endpoint->paths, socket, error));
-    imux_status status = claim(endpoint, error);
+    /* A mode cannot express the lists, so a shared broker lets anyone in as far as being told no. */
+    *endpoint =
+        (struct endpoint){.lock_file = -1, .listener = -1, .socket_mode = config->is_shared ? 0666 : 0600};
+    TRY(socket_paths_init(&endpoint->paths, config->socket, error));
+    imux_status status = claim(endpoint, config, error);
     if (status != IMUX_OK)
         endpoint_close(endpoint);
     return status;

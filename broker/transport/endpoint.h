@@ -1,18 +1,22 @@
 /* The broker's claim on a socket path: the lock file, the status page and the listening control socket. */
 #pragma once
 
+#include <sys/types.h>
+
+#include "broker/config/config.h"
 #include "shared/status_page.h"
 
 struct endpoint {
     struct socket_paths paths;
     int lock_file;
     int listener;
+    mode_t socket_mode;
     struct status_page *page;
     bool owns_sockets;
 };
 
 /* Refuses a path where a broker lives, and replaces what a dead one left. On failure nothing is held. */
-imux_status endpoint_open(struct endpoint *endpoint, const char *socket, imux_error *error);
+imux_status endpoint_open(struct endpoint *endpoint, const struct config *config, imux_error *error);
 
 /* The supervisor's, after a fork: in the parent, in the child, and before the next fork. */
 void endpoint_hand_over(struct endpoint *endpoint);

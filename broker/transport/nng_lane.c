@@ -5,6 +5,7 @@
 
 #include "broker/clients/admission.h"
 #include "broker/transport/calls.h"
+#include "broker/transport/doorman.h"
 #include "broker/workers.h"
 #include "shared/clock.h"
 #include "shared/error.h"
@@ -17,28 +18,12 @@ static imux_status nng_check(int result, const char *action, imux_error *error)
                        : error_set(error, IMUX_SYSTEM_ERROR, "%s: %s", action, nng_strerror(result));
 }
 
-static struct peer *find_by_pipe(const struct nng_lane *lane, nng_pipe pipe)
-{
-    list_for_each(struct peer, peer, lane->peers, link)
-        if (peer->pipe.id == pipe.id)
-            return peer;
-    return NULL;
-}
-
 static bool bind_pipe(const struct nng_lane *lane, nng_pipe pipe, struct call *call)
 {
     uint64_t token;
     wire_get(&call->arguments, &token, sizeof token);
-    if (call->type != WIRE_BIND || !wire_finished(&call->arguments) || token == 0)
-        return false;
-    list_for_each(struct peer, peer, lane->peers, link) {
-        if (peer->token == token) {
-            peer->token = 0;
-            peer->pipe = pipe;
-            return true;
-        }
-    }
-    return false;
+    return call->type == WIRE_BIND && wire_finished(&call->arguments) &&
+           roster_bind(lane->peers, pipe, token);
 }
 
 /* Takes the message. */
@@ -107,11 +92,35 @@ static void on_receive(void *argument)
     struct wire_header header;
     wire_get(&reader, &header, sizeof header);
     engine_lock(lane->engine);
-    struct peer *peer = find_by_pipe(lane, nng_msg_get_pipe(message));
+    struct peer *peer = roster_find(lane->peers, nng_msg_get_pipe(message));
     if (peer && peer->client && (header.type < WIRE_BIND || header.type > WIRE_ADMIN))
         handle_record(lane, peer->client, message);
     else
         handle_call(lane, peer, (struct call){.type = header.type, .arguments = reader}, message);
+}
+
+static bool read_process(nng_pipe pipe, struct ucred *process)
+{
+    uint64_t pid, uid;
+    if (nng_pipe_get_uint64(pipe, NNG_OPT_PEER_PID, &pid) != 0 ||
+        nng_pipe_get_uint64(pipe, NNG_OPT_PEER_UID, &uid) != 0)
+        return false;
+    *process = (struct ucred){.pid = (pid_t)pid, .uid = (uid_t)uid};
+    return true;
+}
+
+static void on_pipe_added(nng_pipe pipe, nng_pipe_ev event, void *argument)
+{
+    struct nng_lane *lane = argument;
+    struct ucred process;
+    (void)event;
+    int64_t deadline = clock_now() + lane->admin->config->handshake_time;
+    bool is_known = read_process(pipe, &process);
+    engine_lock(lane->engine);
+    bool is_kept = is_known && roster_add_pipe(lane->peers, &process, pipe, deadline);
+    engine_unlock(lane->engine);
+    if (!is_kept)
+        nng_pipe_close(pipe);
 }
 
 /* nng closes a pipe without a word for an oversized message, so the client hears of it from here. */
@@ -121,7 +130,7 @@ static void on_pipe_removed(nng_pipe pipe, nng_pipe_ev event, void *argument)
     struct nng_lane *lane = argument;
     (void)event;
     engine_lock(lane->engine);
-    struct peer *peer = find_by_pipe(lane, pipe);
+    struct peer *peer = roster_remove_pipe(lane->peers, pipe);
     if (peer)
         peer_end(peer, &lane->engine->core, &reason);
     engine_unlock(lane->engine);
@@ -140,20 +149,24 @@ static imux_status open_socket(struct nng_lane *lane, imux_error *error)
                   action, error));
     TRY(nng_check(nng_socket_set_int(lane->socket, NNG_OPT_SENDBUF, REPLY_QUEUE_LENGTH), action, error));
     TRY(nng_check(nng_socket_set_ms(lane->socket, NNG_OPT_SENDTIMEO, REPLY_TIMEOUT_MS), action, error));
+    TRY(nng_check(nng_pipe_notify(lane->socket, NNG_PIPE_EV_ADD_PRE, on_pipe_added, lane), action, error));
     TRY(nng_check(nng_pipe_notify(lane->socket, NNG_PIPE_EV_REM_POST, on_pipe_removed, lane), action, error));
     return nng_check(nng_aio_alloc(&lane->receive, on_receive, lane), action, error);
 }
 
-imux_status nng_lane_start(struct nng_lane *lane, const struct socket_paths *paths, struct engine *engine,
-                           struct list *peers, const struct admin *admin, imux_error *error)
+imux_status nng_lane_start(struct nng_lane *lane, const struct endpoint *endpoint, struct engine *engine,
+                           struct roster *peers, const struct admin *admin, imux_error *error)
 {
+    const struct socket_paths *paths = &endpoint->paths;
     *lane = (struct nng_lane){.engine = engine, .peers = peers, .admin = admin};
+    doorman_post(paths->nng.sun_path, engine, peers);
     TRY(open_socket(lane, error));
     char url[sizeof "ipc://" + sizeof paths->nng.sun_path];
     snprintf(url, sizeof url, "ipc://%s", paths->nng.sun_path);
     nng_listener listener;
     TRY(nng_check(nng_listener_create(&listener, lane->socket, url), url, error));
-    TRY(nng_check(nng_listener_set_int(listener, NNG_OPT_IPC_PERMISSIONS, 0600), url, error));
+    TRY(nng_check(nng_listener_set_int(listener, NNG_OPT_IPC_PERMISSIONS, (int)endpoint->socket_mode), url,
+                  error));
     TRY(nng_check(nng_listener_start(listener, 0), url, error));
     nng_recv_aio(lane->socket, lane->receive);
     return IMUX_OK;

@@ -6,15 +6,15 @@
 
 struct nng_lane {
     struct engine *engine;
-    struct list *peers;
+    struct roster *peers;
     const struct admin *admin;
     nng_socket socket;
     nng_aio *receive;
 };
 
-/* Call nng_lane_stop whatever it returns. `peers` is the control thread's list. */
-imux_status nng_lane_start(struct nng_lane *lane, const struct socket_paths *paths, struct engine *engine,
-                           struct list *peers, const struct admin *admin, imux_error *error);
+/* Call nng_lane_stop whatever it returns. `peers` is the control thread's. */
+imux_status nng_lane_start(struct nng_lane *lane, const struct endpoint *endpoint, struct engine *engine,
+                           struct roster *peers, const struct admin *admin, imux_error *error);
 
 /* Returns once no callback runs any more. */
 void nng_lane_stop(struct nng_lane *lane);

@@ -55,6 +55,23 @@ START_TEST(a_typo_is_named_with_its_line_and_the_alternatives)
 }
 END_TEST
 
+START_TEST(a_check_validates_beside_a_running_broker_and_loads_nothing)
+{
+    const char *output;
+    imux_client *client = serve("plugins/puppet.so");
+    file_write("new.yaml", "models:\n  - {path: plugins/puppet.so, options: {journal: calls}}\n");
+    ck_assert_int_eq(process_run(LIST("bin/infermuxd", "--check", "--config", "new.yaml"), &output), 0);
+    ck_assert_str_eq(output, "the configuration is valid (models: 1, classes: 1)\n");
+    ck_assert(!file_exists("calls"));
+    file_write("new.yaml", "models:\n  - path: plugins/puppet.so\n  - path: absent.onnx\n");
+    ck_assert_int_eq(process_run(LIST("bin/infermuxd", "--check", "--config", "new.yaml"), &output), 2);
+    assert_mentions(output, LIST("new.yaml:3: models: path:", "absent.onnx", "No such file"));
+    assert_puppet_answers(client);
+    imux_close(client);
+    imux_close(client_connect());
+}
+END_TEST
+
 START_TEST(a_config_and_a_command_line_combine)
 {
     require(mkdir("etc", 0700) == 0 && symlink("../models/no_inputs.onnx", "etc/modèle un.onnx") == 0);
@@ -159,6 +176,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_corrupt_model_is_refused);
     tcase_add_test(tests, a_model_that_the_runtime_cannot_serve_is_refused);
     tcase_add_test(tests, a_typo_is_named_with_its_line_and_the_alternatives);
+    tcase_add_test(tests, a_check_validates_beside_a_running_broker_and_loads_nothing);
     tcase_add_test(tests, a_config_and_a_command_line_combine);
     tcase_add_test(tests, instances_bound_how_many_requests_run_at_once);
     tcase_add_test(tests, each_class_has_its_own_limits);

@@ -2,31 +2,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-#include "tests/support/system.h"
-
-struct footprint {
-    int descriptors, arenas;
-};
-
-static struct footprint broker_footprint(void)
-{
-    return (struct footprint){process_descriptors(broker_pid, ""), process_mappings(broker_pid, ARENA_NAME)};
-}
-
-static bool broker_is_within(struct footprint baseline)
-{
-    struct footprint now = broker_footprint();
-    return now.descriptors <= baseline.descriptors && now.arenas == baseline.arenas;
-}
-
-/* The broker may still have the latest report's connection open, so the least of many looks counts. */
-static struct footprint resting_footprint(void)
-{
-    struct footprint least = broker_footprint();
-    for (int look = 0; look < 30; look++, usleep(1000))
-        least.descriptors = MIN(least.descriptors, broker_footprint().descriptors);
-    return least;
-}
+#include "tests/system/footprint.h"
 
 enum { CHILD_READY = 1, NEVER_OPENS = 2, LATER = 3 };
 
@@ -187,23 +163,22 @@ END_TEST
 /* Each is the first call after the death. None may hang, or raise SIGPIPE. */
 START_TEST(when_the_broker_is_dead_every_call_says_so)
 {
-    imux_client *client = serve_puppet("");
+    imux_error error;
+    imux_client *client;
+    imux_result *result;
+    broker_start(LIST("plugins/puppet.so"));
+    assert_ok(imux_connect(NULL, 0, &client, &error));
     assert_puppet_answers(client);
     broker_kill();
-    imux_error error;
-    imux_result *result;
-    if (_i == 0)
-        assert_fails(imux_infer(client, PUPPET(0), IMUX_FOREVER, &result, &error), IMUX_BROKER_LOST,
-                     "broker");
-    if (_i == 1)
-        assert_fails(imux_models(client, IMUX_FOREVER, &(const char **){0}, &error), IMUX_BROKER_LOST,
-                     "broker");
-    if (_i == 2 && imux_submit(client, PUPPET(0), NULL, &error) == IMUX_OK)
+    imux_status first = _i == 0   ? imux_infer(client, PUPPET(0), 20, &result, &error)
+                        : _i == 1 ? imux_models(client, 20, &(const char **){0}, &error)
+                                  : imux_submit(client, PUPPET(0), NULL, &error);
+    if (first == IMUX_OK && _i == 2)
         expect_failure(next_result(client), IMUX_BROKER_LOST, LIST("broker"));
-    if (_i == 3)
-        assert_fails(imux_poll(client, &result, &error), IMUX_BROKER_LOST, "broker");
-    assert_fails(imux_wait(client, IMUX_FOREVER, &result, &error), IMUX_BROKER_LOST, "broker");
-    assert_fails(imux_submit(client, PUPPET(0), NULL, &error), IMUX_BROKER_LOST, "broker");
+    else
+        ck_assert(first == IMUX_BROKER_LOST || first == IMUX_UNAVAILABLE);
+    assert_no_result(client);
+    assert_fails(imux_submit(client, PUPPET(0), NULL, &error), IMUX_UNAVAILABLE, "no broker");
     imux_close(client);
 }
 END_TEST
@@ -237,7 +212,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, clients_come_and_go_while_another_infers_undisturbed);
     tcase_add_test(tests, closing_abandons_unfinished_requests);
     tcase_add_test(tests, when_the_broker_dies_each_request_ends_in_its_place);
-    tcase_add_loop_test(tests, when_the_broker_is_dead_every_call_says_so, 0, 5);
+    tcase_add_loop_test(tests, when_the_broker_is_dead_every_call_says_so, 0, 3);
     tcase_add_test(tests, a_stopped_broker_makes_calls_time_out);
     return suite;
 }

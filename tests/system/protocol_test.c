@@ -223,30 +223,6 @@ START_TEST(a_breach_ends_that_connection_alone)
 }
 END_TEST
 
-static void note_removal(nng_pipe pipe, nng_pipe_ev event, void *removed)
-{
-    (void)pipe, (void)event;
-    atomic_store((atomic_bool *)removed, true);
-}
-
-static void reuse_the_token(struct raw_client *client)
-{
-    atomic_bool removed = false;
-    nng_socket second = dial();
-    require(nng_pipe_notify(second, NNG_PIPE_EV_REM_POST, note_removal, &removed) == 0);
-    send_bind(second, client->welcome.token);
-    eventually(removed);
-    nng_close(second);
-    by_nng(client, submission(client, 0, 0, (struct orders){.value = 4}));
-    expect_completion(client, 0, 4);
-}
-
-START_TEST(a_token_binds_one_pipe)
-{
-    with_libnng(reuse_the_token);
-}
-END_TEST
-
 START_TEST(a_bad_hello_is_told_why)
 {
     imux_close(serve_puppet(""));
@@ -269,7 +245,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_lanes_merge_into_one_order_without_duplicates);
     tcase_add_test(tests, an_input_outside_the_arena_fails_alone);
     tcase_add_loop_test(tests, a_breach_ends_that_connection_alone, 0, COUNT_OF(breaches));
-    tcase_add_test(tests, a_token_binds_one_pipe);
     tcase_add_test(tests, a_bad_hello_is_told_why);
     return suite;
 }

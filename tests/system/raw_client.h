@@ -54,20 +54,27 @@ static inline nng_socket dial(void)
     return lane;
 }
 
-static inline void send_bytes(nng_socket lane, const void *bytes, size_t size)
+static inline bool try_to_send(nng_socket lane, const void *bytes, size_t size)
 {
     nng_msg *message;
     require(nng_msg_alloc(&message, 0) == 0 && nng_msg_header_append_u32(message, 0x80000001) == 0);
-    require(nng_msg_append(message, bytes, size) == 0 && nng_sendmsg(lane, message, 0) == 0);
+    require(nng_msg_append(message, bytes, size) == 0);
+    return nng_sendmsg(lane, message, 0) == 0;
 }
+
+static inline void send_bytes(nng_socket lane, const void *bytes, size_t size)
+{
+    require(try_to_send(lane, bytes, size));
+}
+
+struct bind_record {
+    struct wire_header header;
+    uint64_t token;
+};
 
 static inline void send_bind(nng_socket lane, uint64_t token)
 {
-    struct {
-        struct wire_header header;
-        uint64_t token;
-    } bind = {{.type = WIRE_BIND}, token};
-    send_bytes(lane, &bind, sizeof bind);
+    send_bytes(lane, &(struct bind_record){{.type = WIRE_BIND}, token}, sizeof(struct bind_record));
 }
 
 static inline struct raw_client raw_connect(void)
@@ -121,6 +128,8 @@ struct draft {
     struct wire_submit submit; /* with a link, its input x is the output y of `source` */
     struct wire_place orders;
     uint32_t source;
+    const char *model, *output; /* for another model, whose `input` then lies at `orders` */
+    const imux_tensor *input;
 };
 
 static inline struct record encode(struct draft draft)
@@ -131,9 +140,9 @@ static inline struct record encode(struct draft draft)
     draft.submit.input_count = draft.submit.output_count = 1;
     wire_put(&writer, &(struct wire_header){WIRE_SUBMIT, 0, draft.number}, sizeof(struct wire_header));
     wire_put(&writer, &draft.submit, sizeof draft.submit);
-    wire_put_string(&writer, "puppet");
-    wire_put_tensor(&writer, &orders, draft.orders);
-    wire_put_string(&writer, "value");
+    wire_put_string(&writer, draft.model ?: "puppet");
+    wire_put_tensor(&writer, draft.input ?: &orders, draft.orders);
+    wire_put_string(&writer, draft.output ?: "value");
     if (draft.submit.link_count) {
         wire_put_string(&writer, "x");
         wire_put_u32(&writer, draft.source);
@@ -150,7 +159,8 @@ static inline struct record submission_at(uint64_t number, uint16_t slot, uint64
 
 static inline struct record linked(const struct raw_client *client, uint64_t number, uint32_t source)
 {
-    return encode((struct draft){number, {.link_count = 1}, {client->welcome.arena.input.offset, 0}, source});
+    return encode(
+        (struct draft){number, {.link_count = 1}, {client->welcome.arena.input.offset, 0}, .source = source});
 }
 
 static inline struct record cancellation(uint64_t number, uint32_t slot)

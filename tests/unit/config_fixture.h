@@ -44,7 +44,7 @@ static imux_status load_arguments(const char *const *arguments)
 #define load(...) load_arguments((const char *[]){__VA_ARGS__, NULL})
 
 /* The absolute form of a path in the working directory. It lasts until the next call. */
-static const char *absolute(const char *relative)
+static inline const char *absolute(const char *relative)
 {
     static char path[PATH_MAX];
     ck_assert(getcwd(path, sizeof path));
