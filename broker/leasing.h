@@ -1,4 +1,4 @@
-/* The slow side of device arenas. For the loader, without the lock. */
+/* The slow side of device arenas. For the janitor, without the lock. */
 #pragma once
 
 #include "broker/engine.h"

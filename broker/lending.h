@@ -1,4 +1,4 @@
-/* Opens and closes the memory that clients lend. For the loader, without the lock. */
+/* Opens and closes the memory that clients lend. For the janitor, without the lock. */
 #pragma once
 
 #include "broker/errands.h"

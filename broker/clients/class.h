@@ -35,7 +35,7 @@ void class_close(struct client_class *class);
 
 imux_status class_lease(struct client_class *class, struct device_arena **arena, imux_error *error);
 
-/* Slow, and for the loader alone. It needs no lock. */
+/* Slow, and for the janitor alone. It needs no lock. */
 imux_status class_zero(const struct client_class *class, const struct device_arena *arena, imux_error *error);
 
 /* The arena has been zeroed. */

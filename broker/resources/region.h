@@ -1,5 +1,5 @@
 /*
- * Memory that a client has lent: a file's pages, read-only, or its CUDA allocation. Only the loader maps and
+ * Memory that a client has lent: a file's pages, read-only, or its CUDA allocation. Only the janitor maps and
  * unmaps. A file cannot be kept from shrinking, so a read past its end finds zeros, and marks the region
  * damaged.
  */
