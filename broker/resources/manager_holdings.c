@@ -26,8 +26,7 @@ static imux_status acquire(struct resource_manager *manager, struct owner *owner
     if (status == IMUX_OK)
         error_write(error, IMUX_INVALID_STATE, "success came with a null handle");
     blame(owner, resource, "acquire", error);
-    bool always_fatal = status == IMUX_OK || resource == &owner->arena;
-    return always_fatal ? manager_fail_fatally(manager, error) : manager_fail(manager, error);
+    return status == IMUX_OK ? manager_fail_fatally(manager, error) : manager_fail(manager, error);
 }
 
 static imux_status acquire_arena(struct resource_manager *manager, struct owner *owner, imux_error *error)

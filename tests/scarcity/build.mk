@@ -1,4 +1,4 @@
-# make test-scarcity [THOROUGH=1]: see docs/hardening.md. A sanitizer takes over the same calls, so it runs without.
+# make test-scarcity [THOROUGH=1] [SCENES='NAME...']: see docs/hardening.md. A sanitizer takes over the same calls, so it runs without.
 
 SCARCITY_LIBRARY := $(BUILD)/lib/libscarcity.so
 SCARCITY_TEST := $(BUILD)/tests/scarcity_test
@@ -18,4 +18,4 @@ $(SCARCITY_TEST): $(call objects,tests/scarcity/*.c tests/support/*.c) $(SHARED_
 
 .PHONY: test-scarcity
 test-scarcity: $(SCARCITY_TEST)
-	@$(if $(THOROUGH),INFERMUX_TEST_THOROUGH=1) $<
+	@$(if $(THOROUGH),INFERMUX_TEST_THOROUGH=1) $(if $(SCENES),INFERMUX_TEST_SCENES='$(SCENES)') $<

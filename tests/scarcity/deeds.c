@@ -187,7 +187,13 @@ imux_status outlive_broker(imux_client *client, imux_error *error)
         eventually(kill(broker, 0) != 0);
         usleep(TRUST_US);
     }
+    bool may_mend = is_repeated;
     is_repeated = true;
+    imux_status status = run_requests(client, error);
+    if (status != IMUX_QUARANTINED || !may_mend)
+        return status;
+    /* A model that could not be loaded again waits for this. */
+    TRY(command("{\"command\": \"reload\", \"model\": {\"name\": \"puppet\"}}", LIST("version"), error));
     return run_requests(client, error);
 }
 

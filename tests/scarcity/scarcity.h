@@ -29,6 +29,7 @@ struct plan {
     uint32_t salt;    /* another one makes all sites new */
     uint32_t run;
     atomic_bool is_armed, has_fired;
+    atomic_bool is_serving;     /* a failure means something else then, so sites count anew */
     atomic_bool is_lasting;     /* after the first failure, everything fails */
     atomic_bool has_spoilt_gpu; /* the CUDA call that failed was one that only a broken GPU refuses */
     char failure[SCARCITY_TEXT];

@@ -16,7 +16,7 @@
 #include "tools/common/arguments.h"
 
 /* While everything fails, the broker may be unable to answer at all. */
-enum { LASTING_TIMEOUT_MS = 300, TIMEOUT_MS = 2000, SETTLING_US = 10000 };
+enum { LASTING_TIMEOUT_MS = 300, TIMEOUT_MS = 10000, SETTLING_MS = 20 };
 
 #define PUPPET_MODEL "models: [{path: plugins/puppet.so}]"
 #define GPU_MODEL                                                                                            \
@@ -31,7 +31,7 @@ static const struct scene {
 } scenes[] = {
     {"start", ask_about_models, PUPPET_MODEL, true},
     {"requests", run_requests, PUPPET_MODEL, false},
-    {"loan", lend_file, PUPPET_MODEL, false},
+    {"lending", lend_file, PUPPET_MODEL, false},
     {"reports", fetch_reports, PUPPET_MODEL, false},
     {"changes", change_models, PUPPET_MODEL, false},
     {"restart", outlive_broker, PUPPET_MODEL, false},
@@ -48,7 +48,7 @@ static const struct scene {
     {"gpu", run_from_host, GPU_MODEL, true},
     {"ipc", run_on_device, GPU_MODEL, false},
     {"vmm", run_on_device, GPU_MODEL "device_export: vmm", true},
-    {"device loan", lend_device, GPU_MODEL, false},
+    {"allocation", lend_device, GPU_MODEL, false},
 };
 
 static struct plan *plan;
@@ -71,15 +71,25 @@ static void check_error(imux_status status, const imux_error *error)
         fail_scene("the client got %s (%s)", status_name(status), error->message);
 }
 
-static void recover(imux_client **client, imux_status status)
+/* The failure may end the connection, or the broker, a little later than the call that met it. */
+static bool is_aftershock(imux_status status, int attempts)
 {
-    /* The library takes 2 ms to doubt its broker, and a broker that has lost its GPU takes longer to go. */
-    if (status == IMUX_BROKER_LOST || plan->has_spoilt_gpu)
-        usleep(SETTLING_US);
+    return plan->has_spoilt_gpu ? attempts < TIMEOUT_MS / SETTLING_MS
+                                : status == IMUX_BROKER_LOST && attempts <= 2;
+}
+
+static void check_second_attempt(imux_client **client, imux_status first)
+{
+    imux_error error;
     /* A connection that has found no CUDA driver does not look again. */
-    if (status == IMUX_UNSUPPORTED) {
+    if (first == IMUX_UNSUPPORTED) {
         imux_close(*client);
         *client = NULL;
+    }
+    for (int attempts = 1; attempt(client, &error) != IMUX_OK; attempts++) {
+        if (!is_aftershock(error.status, attempts))
+            fail_scene("a second attempt got %s (%s)", status_name(error.status), error.message);
+        usleep(SETTLING_MS * 1000);
     }
 }
 
@@ -95,11 +105,10 @@ static void be_client(void *unused)
     if (status != IMUX_OK)
         check_error(status, &error);
     deed_timeout_ms = TIMEOUT_MS;
-    if (plan->has_fired)
+    if (plan->has_fired) {
         plan->is_armed = false;
-    recover(&client, status);
-    if (!plan->is_armed && attempt(&client, &error) != IMUX_OK)
-        fail_scene("a second attempt got %s (%s)", status_name(error.status), error.message);
+        check_second_attempt(&client, status);
+    }
     imux_close(client);
     /* A CUDA driver keeps descriptors open for as long as the process lives. */
     if (scarcity_report_leaks() > 0 ||
@@ -130,12 +139,15 @@ static bool start_broker(void)
     return true;
 }
 
-/* After a failed release, all the rest is kept on purpose. */
+/* After a failed release, all the rest is kept on purpose. libyaml leaks a tag if it cannot add a node. */
 static void check_log(const char *log)
 {
+    int excused = plan->has_spoilt_gpu                                             ? 3
+                  : plan->has_fired && strstr(plan->failure, "realloc in libyaml") ? 1
+                                                                                   : 0;
     const char *const *alarms =
         LIST(SCARCITY_LEAK, "cuda double:", "lost the use", "crashed", "internal error");
-    for (const char *const *alarm = alarms + (plan->has_spoilt_gpu ? 3 : 0); *alarm; alarm++)
+    for (const char *const *alarm = alarms + excused; *alarm; alarm++)
         if (strstr(log, *alarm))
             fail_scene("a log says %.*s", (int)strcspn(strstr(log, *alarm), "\n"), strstr(log, *alarm));
 }
@@ -167,7 +179,7 @@ static void play(void *unused)
     (void)unused;
     bool has_served = start_broker();
     if (has_served) {
-        plan->is_armed = true;
+        plan->is_armed = plan->is_serving = true;
         int status = process_wait(process_fork(be_client, NULL));
         if (status != 0)
             fail_scene("%sthe client ended with status %d", file_read("client.log"), status);
@@ -184,7 +196,7 @@ static bool goes_well(bool is_lasting)
 {
     char log[NAME_MAX];
     plan->run++;
-    plan->has_fired = plan->has_spoilt_gpu = false;
+    plan->has_fired = plan->has_spoilt_gpu = plan->is_serving = false;
     plan->is_lasting = is_lasting;
     plan->is_armed = scene->starts_failing;
     bool is_well = process_wait(process_fork(play, NULL)) == 0;
@@ -265,7 +277,9 @@ Suite *test_suite(void)
     Suite *suite = system_suite("scarcity", &tests);
     share_plan();
     tcase_set_timeout(tests, plan->is_thorough ? 3600 : 300);
-    tcase_add_loop_test(tests, each_acquisition_fails_in_turn, 0, COUNT_OF(scenes));
+    for (int i = 0; i < (int)COUNT_OF(scenes); i++)
+        if (strstr(getenv("INFERMUX_TEST_SCENES") ?: scenes[i].name, scenes[i].name))
+            tcase_add_loop_test(tests, each_acquisition_fails_in_turn, i, i + 1);
     tcase_add_test(tests, a_sweep_notices_a_leak);
     return suite;
 }

@@ -99,7 +99,7 @@ static int held_count(void)
 
 enum { MODEL = 7, CLASS = 3 };
 enum { WEIGHTS, STAGING, STREAM, COPY_STREAM, DONE, COPIED };
-enum { ARENA_COUNT = 2, ACQUISITION_COUNT = 10 };
+enum { ACQUISITION_COUNT = 10 };
 
 static const struct resource_request model_resources[] = {
     {DONE, RESOURCE_EVENT, 0, "done"},         {STREAM, RESOURCE_STREAM, 0, "stream"},

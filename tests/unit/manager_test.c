@@ -213,13 +213,6 @@ START_TEST(success_with_a_null_handle_is_fatal)
 }
 END_TEST
 
-START_TEST(failing_to_allocate_an_arena_is_fatal)
-{
-    assert_fails(prepare_with(FAULT_OUT_OF_MEMORY, _i), IMUX_OUT_OF_MEMORY, "container arena");
-    assert_stopped_at(_i);
-}
-END_TEST
-
 START_TEST(a_fatal_error_elsewhere_stops_preparation)
 {
     assert_fails(prepare_with(FAULT_ELSEWHERE, _i), IMUX_CUDA_ERROR, "another model crashed");
@@ -350,13 +343,12 @@ static void add_lifecycle_tests(TCase *tests)
 
 static void add_failure_tests(TCase *tests)
 {
-    const int after_arenas = ARENA_COUNT + 1, end = ACQUISITION_COUNT + 1;
-    tcase_add_loop_test(tests, running_out_of_memory_rolls_back_in_reverse, after_arenas, end);
-    tcase_add_loop_test(tests, rollback_includes_what_the_failing_call_returned, after_arenas, end);
+    const int end = ACQUISITION_COUNT + 1;
+    tcase_add_loop_test(tests, running_out_of_memory_rolls_back_in_reverse, 1, end);
+    tcase_add_loop_test(tests, rollback_includes_what_the_failing_call_returned, 1, end);
     tcase_add_test(tests, preparation_cannot_be_retried_after_a_rollback);
     tcase_add_loop_test(tests, a_sticky_error_in_preparation_releases_nothing, 1, end);
     tcase_add_loop_test(tests, success_with_a_null_handle_is_fatal, 1, end);
-    tcase_add_loop_test(tests, failing_to_allocate_an_arena_is_fatal, 1, after_arenas);
     tcase_add_loop_test(tests, a_fatal_error_elsewhere_stops_preparation, 1, ACQUISITION_COUNT);
     tcase_add_loop_test(tests, a_failed_release_is_fatal_and_retains_the_remainder, 1, end);
     tcase_add_test(tests, a_failed_release_stops_a_rollback_too);

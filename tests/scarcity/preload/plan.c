@@ -43,8 +43,8 @@ bool plan_fails(const struct origin *origin)
         return false;
     if (plan->has_fired)
         return plan->is_lasting && !origin->spoils_gpu;
-    struct site *site =
-        find_site(origin_hash(origin, plan->is_thorough ? ORIGIN_DEPTH : TELLING_FRAMES) + plan->salt);
+    struct site *site = find_site(origin_hash(origin, plan->is_thorough ? ORIGIN_DEPTH : TELLING_FRAMES) +
+                                  2 * plan->salt + plan->is_serving);
     if (atomic_exchange(&site->run, plan->run) != plan->run)
         site->calls = 0;
     uint32_t index = site->calls++;
