@@ -15,6 +15,8 @@
 #define TRICKLE ((double)KIB)
 #define BRISK_PACE (8. * MIB)
 
+/* Most phases are over sooner, and then cost no system call. */
+#define SETTLING_TIME (10 * MILLISECOND)
 #define LONGEST_LAG SECOND
 #define LINGER_TIME (2 * SECOND)
 /* A caller that is busy sends its next request within this time, and is then told to close. */
@@ -173,9 +175,11 @@ static void check(struct peer *peer, int64_t now, bool outputs_are_scarce)
 void peers_tick(int64_t now, bool outputs_are_scarce)
 {
     list_for_each(struct peer, peer, &peers, link) {
-        if (peer->phase == PHASE_WORKING && now - peer->looked > 10 * MILLISECOND)
+        if (peer->phase == PHASE_CLOSED || now - peer->looked < SETTLING_TIME)
+            continue;
+        if (peer->phase == PHASE_WORKING)
             notice_hang_up(peer);
-        else if (peer->phase != PHASE_WORKING && peer->phase != PHASE_CLOSED && now > peer->looked)
+        else
             check(peer, now, outputs_are_scarce);
     }
 }

@@ -3,6 +3,7 @@
 #include "shared/clock.h"
 #include "shared/parse.h"
 #include "tools/gateway/placement.h"
+#include "tools/gateway/precedents.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/upstream.h"
 
@@ -29,7 +30,7 @@ static imux_status try_to_go_direct(struct inference *inference, imux_error *err
     if (exchange->coding != CODING_IDENTITY || exchange->body.size > LIGHT_SIZE || !upstream_is_up() ||
         placement_has_waiters())
         return IMUX_OK;
-    TRY(request_parse(bytes_span(&exchange->body), request, error));
+    TRY(precedents_parse(bytes_span(&exchange->body), request, error));
     if (exchange->declared_size)
         TRY(request_check_binary_size(request, exchange->declared_size - exchange->body.size, error));
     inference->is_direct = !request->has_arrays && placement_try(inference, NULL) == IMUX_OK;

@@ -147,10 +147,15 @@ static imux_status read_options(const json_t *root, struct request *request, imu
     return IMUX_OK;
 }
 
+/* They share one block, which is never empty. */
+static size_t size_of_tables(size_t inputs, size_t outputs)
+{
+    return inputs * (sizeof(imux_tensor) + sizeof(struct source)) + (outputs + 1) * sizeof(char *);
+}
+
 static imux_status make_tables(struct request *request, size_t inputs, size_t outputs, imux_error *error)
 {
-    request->inputs =
-        calloc(1, inputs * (sizeof(imux_tensor) + sizeof(struct source)) + (outputs + 1) * sizeof(char *));
+    request->inputs = calloc(1, size_of_tables(inputs, outputs));
     if (!request->inputs)
         return error_from_errno(error, "cannot allocate a request");
     request->sources = (void *)(request->inputs + inputs);
@@ -223,6 +228,15 @@ imux_status request_for_bare_body(const imux_signature *signature, size_t size, 
               add_binary(request, 0, tensor->dtype == IMUX_STRING ? strings_size(1, size) : size, error),
               error));
     request->binary_size = size;
+    return IMUX_OK;
+}
+
+imux_status request_copy(const struct request *from, struct request *to, imux_error *error)
+{
+    *to = *from;
+    json_incref(to->root);
+    TRY(make_tables(to, from->input_count, from->output_count, error));
+    memcpy(to->inputs, from->inputs, size_of_tables(from->input_count, from->output_count));
     return IMUX_OK;
 }
 

@@ -33,6 +33,8 @@ imux_status request_parse(struct span json, struct request *request, imux_error 
 imux_status request_for_bare_body(const imux_signature *signature, size_t size, struct request *request,
                                   imux_error *error);
 
+imux_status request_copy(const struct request *from, struct request *to, imux_error *error);
+
 imux_status request_check_binary_size(const struct request *request, size_t size, imux_error *error);
 
 /* Fills each input's `data`, once it has some, from the JSON and the binary data that followed it. */
