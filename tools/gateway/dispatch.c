@@ -186,8 +186,10 @@ void dispatch_collect(void)
     imux_result *result;
     imux_error error;
     imux_status status;
-    while ((status = imux_poll(upstream_client(), &result, &error)) == IMUX_OK)
-        receive(result);
+    do {
+        if ((status = imux_poll(upstream_client(), &result, &error)) == IMUX_OK)
+            receive(result);
+    } while (status == IMUX_OK && in_flight);
     upstream_note(status, &error);
     advance_lanes();
 }

@@ -8,6 +8,7 @@
 
 #include "shared/clock.h"
 #include "shared/socket_path.h"
+#include "shared/spinner.h"
 #include "tools/common/arguments.h"
 #include "tools/gateway/dispatch.h"
 #include "tools/gateway/http.h"
@@ -19,12 +20,15 @@
 
 #define TICK (20 * MILLISECOND)
 #define IDLE_TICK SECOND
+#define SPIN_TIME (100 * MICROSECOND)
 
 enum { OWN_DESCRIPTORS = 32 };
 enum { SOURCE_HTTP, SOURCE_BROKER, SOURCE_JOBS, SOURCE_SIGNALS, SOURCE_COUNT };
 
 struct loop {
     struct pollfd sources[SOURCE_COUNT];
+    struct spinner spinner;
+    bool spinning_pays;
     int64_t last_tick;
     int64_t drain_end; /* NEVER until it drains */
 };
@@ -102,11 +106,32 @@ static void tick(struct loop *loop, int64_t now)
     dispatch_tick(now);
 }
 
+static bool spin_for_news(struct loop *loop, int64_t start)
+{
+    struct spinner *spinner = &loop->spinner;
+    spinner_start(spinner, start);
+    for (; spinner->now - start < SPIN_TIME && !spinner_would_lose_core(spinner); spinner_relax(spinner))
+        if (poll(loop->sources, SOURCE_COUNT, 0) > 0)
+            return true;
+    return false;
+}
+
+/* Waking up takes longer than a small model does, so it spins for a result if the last one came quickly. */
+static void wait_for_news(struct loop *loop)
+{
+    bool is_due = http_is_due(), awaits_result = !is_due && dispatch_in_flight();
+    int64_t start = clock_now();
+    if (!awaits_result || !loop->spinning_pays || !spin_for_news(loop, start))
+        poll(loop->sources, SOURCE_COUNT, is_due ? 0 : clock_ms_until(next_tick(loop)));
+    if (awaits_result)
+        loop->spinning_pays = clock_now() - start < SPIN_TIME;
+}
+
 static void turn(struct loop *loop)
 {
     struct pollfd *sources = loop->sources;
     sources[SOURCE_BROKER].fd = upstream_descriptor();
-    poll(sources, SOURCE_COUNT, http_is_due() ? 0 : clock_ms_until(next_tick(loop)));
+    wait_for_news(loop);
     if (sources[SOURCE_JOBS].revents)
         jobs_collect();
     if (sources[SOURCE_BROKER].revents)

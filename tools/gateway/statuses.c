@@ -22,7 +22,7 @@ static const unsigned translations[] = {
     [IMUX_INTERRUPTED] = MHD_HTTP_SERVICE_UNAVAILABLE,
     [IMUX_CANCELLED] = CALLER_HUNG_UP,
     [IMUX_DEADLINE_EXCEEDED] = MHD_HTTP_GATEWAY_TIMEOUT,
-    [IMUX_QUARANTINED] = 422, /* not 503, which would invite a retry at another broker */
+    [IMUX_QUARANTINED] = MHD_HTTP_SERVICE_UNAVAILABLE,
     [IMUX_EVICTED] = MHD_HTTP_SERVICE_UNAVAILABLE,
 };
 
