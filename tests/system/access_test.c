@@ -184,6 +184,17 @@ START_TEST(a_live_load_brings_its_lists_and_a_reload_keeps_or_replaces_them)
 }
 END_TEST
 
+START_TEST(the_listed_are_served_again_after_a_restart)
+{
+    share_the_socket();
+    broker_start(LIST("--allow-user", "60001", "plugins/puppet.so"));
+    require(kill(broker_pid, SIGKILL) == 0);
+    broker_await_restarts(1);
+    as(PERSON(ALICE), be_served);
+    as(PERSON(BOB), be_told_how_to_get_in);
+}
+END_TEST
+
 static imux_status update(imux_error *error)
 {
     imux_client *client = client_connect();
@@ -296,6 +307,7 @@ Suite *test_suite(void)
     add_test_unless(tests, a_client_gets_the_first_class_that_admits_it, obstacle);
     add_test_unless(tests, a_model_with_lists_serves_only_those_on_them, obstacle);
     add_test_unless(tests, a_live_load_brings_its_lists_and_a_reload_keeps_or_replaces_them, obstacle);
+    add_test_unless(tests, the_listed_are_served_again_after_a_restart, obstacle);
     add_test_unless(tests, only_the_owner_and_a_models_updaters_change_its_weights, obstacle);
     add_test_unless(tests, admin_commands_and_reports_are_for_the_owner_alone, obstacle);
     add_test_unless(tests, the_nng_socket_takes_no_stranger_and_no_token_of_another_process, obstacle);

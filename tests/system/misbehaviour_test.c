@@ -29,6 +29,16 @@ static struct record damaged_echo(const struct raw_client *client, uint64_t numb
     return record;
 }
 
+/* A duplicate makes the broker read the ring. It may have hung up already, and then libnng would wait. */
+static void prod(const struct raw_client *client)
+{
+    struct record duplicate = cancellation(0, 0);
+    require(nng_socket_set_ms(client->lane, NNG_OPT_SENDTIMEO, 10) == 0);
+    while (poll(&(struct pollfd){client->control, POLLRDHUP, 0}, 1, 0) == 0 &&
+           !try_to_send(client->lane, duplicate.bytes, duplicate.size))
+        continue;
+}
+
 static void scribble_during_a_run(void *seed)
 {
     struct raw_client client = raw_connect();
@@ -38,19 +48,14 @@ static void scribble_during_a_run(void *seed)
     gate_await(gate);
     for (uint64_t number = 1; number < 8; number++)
         by_ring(&client, damaged_echo(&client, number, seed));
-    by_nng(&client, cancellation(0, 0));
+    prod(&client);
     scribble(client.arena + client.welcome.arena.input.offset, 8 * KIB, seed);
     scribble(client.arena + client.welcome.arena.output.offset, 8 * KIB, seed);
     for (size_t slot = 0; slot < 8; slot++)
         scribble(client.arena + wire_body_offset(slot), 256, seed);
     scribble(client.board, sizeof *client.board, seed);
     gate_open(gate);
-    /* The broker may have hung up already, and then libnng would wait. */
-    if (poll(&(struct pollfd){client.control, POLLRDHUP, 0}, 1, 0) == 0) {
-        struct record last = cancellation(0, 0);
-        nng_socket_set_ms(client.lane, NNG_OPT_SENDTIMEO, 100);
-        try_to_send(client.lane, last.bytes, last.size);
-    }
+    prod(&client);
     require(poll(&(struct pollfd){client.control, POLLRDHUP, 0}, 1, PATIENCE_MS) == 1);
 }
 

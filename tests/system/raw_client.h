@@ -59,7 +59,10 @@ static inline bool try_to_send(nng_socket lane, const void *bytes, size_t size)
     nng_msg *message;
     require(nng_msg_alloc(&message, 0) == 0 && nng_msg_header_append_u32(message, 0x80000001) == 0);
     require(nng_msg_append(message, bytes, size) == 0);
-    return nng_sendmsg(lane, message, 0) == 0;
+    bool is_sent = nng_sendmsg(lane, message, 0) == 0;
+    if (!is_sent)
+        nng_msg_free(message);
+    return is_sent;
 }
 
 static inline void send_bytes(nng_socket lane, const void *bytes, size_t size)

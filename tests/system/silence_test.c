@@ -42,9 +42,9 @@ START_TEST(a_thousand_silent_connections_take_few_descriptors_and_nobodys_place)
     gate_await(1);
     for (size_t i = 0; i < CROWD; i++)
         sockets[i] = plain_control();
-    assert_newcomer_is_served();
+    expect_farewell(sockets[CROWD - MOST_SILENT], IMUX_UNAVAILABLE, "yet to say hello");
     eventually(broker_footprint().descriptors <= baseline.descriptors + MOST_SILENT);
-    expect_farewell(sockets[0], IMUX_UNAVAILABLE, "yet to say hello");
+    assert_newcomer_is_served();
     gate_open(1);
     process_join(slow);
     close_all(sockets, CROWD);
