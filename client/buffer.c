@@ -5,7 +5,6 @@
 #include "client/call.h"
 #include "client/stream_holds.h"
 #include "client/waiting.h"
-#include "shared/clock.h"
 #include "shared/error.h"
 #include "shared/packet.h"
 #include "shared/tensor.h"
@@ -63,8 +62,10 @@ imux_status buffer_allocate(struct connection *connection, imux_tensor *tensor, 
     /* The user has let go of what only a stream holds, so it must not count against them. */
     while (!id && tensor->memory == IMUX_DEVICE && stream_holds_outwait(connection))
         id = ranges_allocate(&arena->inputs, tensor->size, &offset);
-    if (!id)
+    if (!id) {
+        connection_note_time(&connection->board->arena_was_full);
         return ranges_report_full(&arena->inputs, tensor->memory, "input", tensor->size, error);
+    }
     imux_status status =
         create(connection, tensor, BUFFER_INPUT, arena->layout.input.offset + offset, id, error);
     if (status != IMUX_OK)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "client/framing.h"
+#include "shared/clock.h"
 #include "shared/error.h"
 #include "shared/pages.h"
 
@@ -215,4 +216,11 @@ void connection_cancel(struct connection *connection, uint32_t slot)
     struct wire_writer record = connection_begin_record(connection, WIRE_CANCEL);
     wire_put_u32(&record, slot);
     connection_send(connection, &record);
+}
+
+void connection_note_time(_Atomic int64_t *time)
+{
+    int64_t now = clock_now();
+    if (atomic_load_explicit(time, memory_order_relaxed) < now - SECOND / 10)
+        atomic_store_explicit(time, now, memory_order_relaxed);
 }

@@ -91,3 +91,6 @@ static inline _Atomic uint64_t *connection_next_entry(const struct connection *c
 {
     return &connection->board->completions[connection->completions % connection->window];
 }
+
+/* Sets one of the board's times, but seldom: the broker reads its cache line for each completion. */
+void connection_note_time(_Atomic int64_t *time);

@@ -78,6 +78,8 @@ struct wire_board {
     _Alignas(RING_SPACING) _Atomic uint32_t watching; /* the broker is reading `submissions` */
     _Atomic uint32_t crowded; /* it is answering many clients so fast that they had better not sleep */
     _Alignas(RING_SPACING) _Atomic uint32_t sleeping; /* the client wants WIRE_WAKE; the broker clears it */
+    /* When the library last had no room, on the monotonic clock. Only reports read them. */
+    _Atomic int64_t window_was_full, arena_was_full;
     struct ring submissions;
     _Atomic uint64_t completions[WIRE_MAX_WINDOW]; /* a ring of `window` entries, each naming a slot */
 };

@@ -12,9 +12,18 @@ struct admin {
     struct core *core;
 };
 
+/* One of the two, or neither if memory was short. */
+struct answer {
+    json_t *json;
+    struct snapshot *snapshot;
+};
+
 /* Under the engine's lock. `command` is the whole JSON object, or NULL if only a name was given. */
-imux_status admin_report(const struct admin *admin, const char *name, const json_t *command, json_t **report,
-                         imux_error *error);
+imux_status admin_report(const struct admin *admin, const char *name, const json_t *command,
+                         struct answer *answer, imux_error *error);
+
+/* Outside the lock. Takes the answer, and gives its JSON, or NULL if memory is short. */
+json_t *admin_finish(struct answer answer);
 
 /* The connected client that has the command's `id`. */
 imux_status admin_find_client(const struct core *core, const json_t *command, struct client **found,

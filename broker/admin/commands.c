@@ -79,21 +79,21 @@ static imux_status drain(struct engine *engine, json_t **answer)
     return IMUX_OK;
 }
 
-static imux_status dispatch(const struct admin *admin, const char *name, json_t *command, json_t **answer,
-                            struct change **change, imux_error *error)
+static imux_status dispatch(const struct admin *admin, const char *name, json_t *command,
+                            struct answer *answer, struct change **change, imux_error *error)
 {
     for (enum change_kind kind = 0; kind < COUNT_OF(change_names); kind++)
         if (strcmp(name, change_names[kind]) == 0)
             return queue_change(admin->engine, kind, command, change, error);
     if (strcmp(name, "evict") == 0)
-        return evict(admin->core, command, answer, error);
+        return evict(admin->core, command, &answer->json, error);
     if (strcmp(name, "drain") == 0)
-        return drain(admin->engine, answer);
+        return drain(admin->engine, &answer->json);
     return admin_report(admin, name, command, answer, error);
 }
 
-imux_status commands_run(const struct admin *admin, const char *text, json_t **answer, struct change **change,
-                         imux_error *error)
+imux_status commands_run(const struct admin *admin, const char *text, struct answer *answer,
+                         struct change **change, imux_error *error)
 {
     if (text[strspn(text, " \t\r\n")] != '{')
         return dispatch(admin, text, NULL, answer, change, error);

@@ -23,8 +23,8 @@ struct change {
  * With the lock held. `text` is a report's name or a JSON object. It gives either an `*answer`, or a
  * `*change` that is queued, whose last three fields the caller sets before it lets go of the lock.
  */
-imux_status commands_run(const struct admin *admin, const char *text, json_t **answer, struct change **change,
-                         imux_error *error);
+imux_status commands_run(const struct admin *admin, const char *text, struct answer *answer,
+                         struct change **change, imux_error *error);
 
 /* Replies to an unlisted change, and frees it. */
 void change_finish(struct change *change, json_t *answer, const imux_error *error);

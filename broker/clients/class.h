@@ -17,6 +17,7 @@ struct client_class {
     CUstream stream;
     CUevent event;
     uint32_t connected, leased;
+    uint64_t turned_away; /* attempts to connect while it was full */
     struct tally tally;
 };
 

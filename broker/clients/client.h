@@ -34,6 +34,7 @@ struct request {
     uint32_t slot;
     uint32_t latest_only;
     bool has_succeeded;
+    imux_status failure; /* if it has not */
     int64_t admitted, deadline;
     struct wire_receipt receipt;
     struct list timer_link; /* in the core's `deadlines`, `stopping` or `failed` */
@@ -65,6 +66,7 @@ struct client {
     struct request *requests; /* one for each slot of the window */
     uint64_t sender;          /* what stands for its process in the ledger of crashes */
     struct tally tally;
+    int64_t last_out_of_memory, last_quarantined; /* when a request failed so */
 
     struct list notice_link;
     int socket;                   /* the control socket, which it owns */

@@ -53,11 +53,12 @@ imux_status core_find_room(const struct core *core, const char *class_name, stru
     TRY(core_require_operational(core, error));
     TRY(find_class(core, class_name, class, error));
     const struct class_config *config = (*class)->config;
-    if ((*class)->connected == config->clients)
-        return error_set(error, IMUX_UNAVAILABLE,
-                         "class '%s' is full with %u clients; raise its 'clients' in the broker's config",
-                         config->name, config->clients);
-    return IMUX_OK;
+    if ((*class)->connected < config->clients)
+        return IMUX_OK;
+    (*class)->turned_away++;
+    return error_set(error, IMUX_UNAVAILABLE,
+                     "class '%s' is full with %u clients; raise its 'clients' in the broker's config",
+                     config->name, config->clients);
 }
 
 void core_add_client(struct core *core, struct client *client, int64_t now)

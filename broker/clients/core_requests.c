@@ -56,6 +56,10 @@ static void count(struct core *core, const struct request *request)
     status_page_add(request->has_succeeded ? &core->page->succeeded : &core->page->failed, 1);
     tally_add(&request->client->tally, request->has_succeeded, &request->receipt);
     tally_add(&request->client->class->tally, request->has_succeeded, &request->receipt);
+    if (!request->has_succeeded && request->failure == IMUX_OUT_OF_MEMORY)
+        request->client->last_out_of_memory = core->scheduler.now;
+    if (!request->has_succeeded && request->failure == IMUX_QUARANTINED)
+        request->client->last_quarantined = core->scheduler.now;
     if (!queue)
         return;
     tally_add(&queue->service->tally, request->has_succeeded, &request->receipt);

@@ -101,3 +101,13 @@ size_t outputs_bytes_in_use(struct outputs *outputs, imux_memory memory)
     pthread_mutex_unlock(&outputs->lock);
     return used;
 }
+
+size_t outputs_count_given(struct outputs *outputs, imux_memory memory)
+{
+    pthread_mutex_lock(&outputs->lock);
+    size_t count = 0, ids = outputs->parts[memory].ranges.unused_from;
+    pthread_mutex_unlock(&outputs->lock);
+    for (size_t id = 0; id < ids; id++)
+        count += atomic_load_explicit(&outputs->given[memory * RANGES_MAX + id], memory_order_relaxed);
+    return count;
+}

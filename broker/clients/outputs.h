@@ -38,3 +38,6 @@ struct wire_place outputs_give(struct outputs *outputs, const imux_allocation *a
 bool outputs_take_back(struct outputs *outputs, uint32_t id);
 
 size_t outputs_bytes_in_use(struct outputs *outputs, imux_memory memory);
+
+/* How many buffers the client holds. */
+size_t outputs_count_given(struct outputs *outputs, imux_memory memory);

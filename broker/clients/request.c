@@ -123,6 +123,7 @@ void request_write_failure(struct request *request, const imux_error *error)
     wire_put_failure(&writer, &told);
     seal_body(request, &writer);
     request->has_succeeded = false;
+    request->failure = error->status;
 }
 
 static const char *abort_text(imux_status reason)

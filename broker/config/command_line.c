@@ -3,13 +3,13 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "broker/config/entries.h"
 #include "broker/config/people.h"
 #include "broker/config/schema.h"
 #include "broker/config/storage.h"
 #include "broker/config/value.h"
+#include "shared/model_argument.h"
 
 static const char usage[] =
     "Usage: infermuxd [OPTION]... [NAME=]MODEL...\n"
@@ -149,28 +149,11 @@ imux_status command_line_apply_settings(const struct command_line *line, struct 
     return IMUX_OK;
 }
 
-/* Both "org/name=m.onnx" and "runs/lr=0.1/m.onnx" are natural, so the reading that names a file wins. */
-static imux_status find_path(const char *argument, const char **path, imux_error *error)
-{
-    *path = argument;
-    const char *equals = strchr(argument, '=');
-    if (!equals || argument[0] == '/' || argument[0] == '.')
-        return IMUX_OK;
-    bool whole_exists = access(argument, F_OK) == 0;
-    bool tail_exists = access(equals + 1, F_OK) == 0;
-    if (whole_exists && tail_exists)
-        return error_set(error, IMUX_INVALID_ARGUMENT,
-                         "both this and what follows '=' are files; start the one you mean with './'");
-    if (tail_exists || (!whole_exists && !memchr(argument, '/', (size_t)(equals - argument))))
-        *path = equals + 1;
-    return IMUX_OK;
-}
-
 static imux_status add_model(struct config *config, const char *argument, imux_error *error)
 {
     struct model_config model = entries_default_model(config);
     struct value path = {.config = config};
-    TRY(find_path(argument, &path.text, error));
+    TRY(model_argument_find_path(argument, &path.text, error));
     TRY(value_path(&path, &model.path, error));
     if (path.text != argument) {
         TRY(storage_print(config, &model.name, error, "%.*s", (int)(path.text - argument - 1), argument));

@@ -155,10 +155,11 @@ bool call_write_reply(struct call *call)
     char *json = NULL;
     if (call->is_written)
         return true;
+    json_t *report = admin_finish(call->report);
     if (call->type == WIRE_ADMIN && call->error.status == IMUX_OK &&
-        !(json = json_text(call->report, JSON_COMPACT | JSON_REAL_PRECISION(9))))
+        !(json = json_text(report, JSON_COMPACT | JSON_REAL_PRECISION(9))))
         error_write(&call->error, IMUX_OUT_OF_MEMORY, "no memory for the report");
-    json_decref(call->report);
+    json_decref(report);
     write_reply(call, put_text, json);
     free(json);
     return call->is_written;

@@ -13,7 +13,7 @@ struct call {
 
     imux_error error;
     bool is_written;       /* what is about models is, under the lock, since they may be unloaded */
-    json_t *report;        /* this is encoded outside it */
+    struct answer report;  /* this is encoded outside it */
     struct change *change; /* if set, the loader replies */
 };
 

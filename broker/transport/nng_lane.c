@@ -38,7 +38,7 @@ static void send_reply(const struct nng_lane *lane, struct call *call)
 
 static void reply_to_change(const struct change *change, json_t *answer, const imux_error *error)
 {
-    struct call call = {.type = WIRE_ADMIN, .message = change->message, .report = answer};
+    struct call call = {.type = WIRE_ADMIN, .message = change->message, .report.json = answer};
     if (!answer)
         call.error = *error;
     send_reply(change->lane, &call);
