@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* The length of the printable UTF-8 character at `text`, or 0. libc's decoder depends on the locale. */
+/* libc's decoder depends on the locale. */
 static size_t printable_length(const unsigned char *text)
 {
     static const uint32_t smallest[] = {0, 0, 0xa0, 0x800, 0x10000};
@@ -41,6 +41,11 @@ void text_escape(char *out, size_t capacity, const char *text)
         next += length ? length : 1;
     }
     out[used] = '\0';
+}
+
+size_t text_printable_length(const char *text)
+{
+    return printable_length((const unsigned char *)text);
 }
 
 bool text_is_printable(const char *text)

@@ -76,6 +76,14 @@ int process_run(const char *const *command, const char **output)
     return status;
 }
 
+const char *process_expect(const char *const *command, int exit_status)
+{
+    const char *output;
+    int status = process_run(command, &output);
+    ck_assert_msg(status == exit_status, "%s ended with %d: %.2000s", command[0], status, output);
+    return output;
+}
+
 int process_mappings(pid_t process, const char *name)
 {
     char line[PATH_MAX + 128];

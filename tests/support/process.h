@@ -38,6 +38,9 @@ void process_kill(pid_t process);
 /* Runs a program to its end. `*output` is its standard output and error, as from file_read. */
 int process_run(const char *const *command, const char **output);
 
+/* The same, for a program that must end with this status. Returns its output. */
+const char *process_expect(const char *const *command, int exit_status);
+
 /* How many of a process's mappings, or descriptors, have `name` in their path. */
 int process_mappings(pid_t process, const char *name);
 int process_descriptors(pid_t process, const char *name);

@@ -49,7 +49,7 @@ void arguments_parse(int argc, char **argv, const struct option *options, const 
 {
     imux_error error;
     for (int option, index = 0; (option = getopt_long(argc, argv, ":h", options, &index)) != -1;) {
-        if (option == 'h' || option == 'V')
+        if ((option == 'h' && help) || option == 'V')
             answer(option, help);
         if (option == ':' || option == '?')
             refuse_option(option, argv[optind - 1]);

@@ -11,7 +11,8 @@ typedef imux_status option_handler(void *context, int option, char *value, imux_
 
 /*
  * Hands each option to `handle`, and leaves `optind` at the first operand. It answers --help ('h') and
- * --version ('V'), which `options` must list, and exits after them or after a mistake.
+ * --version ('V'), which `options` must list, and exits after them or after a mistake. With no `help`,
+ * --help goes to `handle` too.
  */
 void arguments_parse(int argc, char **argv, const struct option *options, const char *help,
                      option_handler *handle, void *context);

@@ -34,7 +34,17 @@ const char *report_text(json_t *object, const char *path)
     return json_string_value(report_get(object, path));
 }
 
-static bool has_text(json_t *object, const char *path, const char *expected)
+int64_t report_integer(json_t *object, const char *path)
+{
+    return json_integer_value(report_get(object, path));
+}
+
+double report_real(json_t *object, const char *path)
+{
+    return json_number_value(report_get(object, path));
+}
+
+bool report_has_text(json_t *object, const char *path, const char *expected)
 {
     const char *text = report_text(object, path);
     return text && strcmp(text, expected) == 0;
@@ -42,7 +52,15 @@ static bool has_text(json_t *object, const char *path, const char *expected)
 
 bool report_is_operational(json_t *status)
 {
-    return has_text(status, "state", broker_state_name(BROKER_OPERATIONAL));
+    return report_has_text(status, "state", broker_state_name(BROKER_OPERATIONAL));
+}
+
+json_t *report_find(json_t *array, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (report_has_text(json_array_get(array, i), "name", name))
+            return json_array_get(array, i);
+    return NULL;
 }
 
 imux_status report_fetch_model(const char *socket, const char *name, int timeout_ms, json_t **model,
@@ -50,10 +68,7 @@ imux_status report_fetch_model(const char *socket, const char *name, int timeout
 {
     json_t *models;
     TRY(report_fetch(socket, "models", timeout_ms, &models, error));
-    *model = NULL;
-    for (size_t i = 0; i < json_array_size(models) && !*model; i++)
-        if (has_text(json_array_get(models, i), "name", name))
-            *model = json_incref(json_array_get(models, i));
+    *model = json_incref(report_find(models, name));
     json_decref(models);
     return *model ? IMUX_OK : error_set(error, IMUX_NOT_FOUND, "the broker's report has no model '%s'", name);
 }

@@ -5,6 +5,10 @@
 
 #include "shared/public_types.h"
 
+#define report_for_each(item, array)                                                                         \
+    for (json_t *item##_list = (array), *(item); item##_list; item##_list = NULL)                            \
+        for (size_t item##_index = 0; ((item) = json_array_get(item##_list, item##_index)); item##_index++)
+
 /* Pass `*report` to json_decref. */
 imux_status report_fetch(const char *socket, const char *command, int timeout_ms, json_t **report,
                          imux_error *error);
@@ -14,6 +18,15 @@ json_t *report_get(json_t *object, const char *path);
 
 /* The string at `path`, or NULL. */
 const char *report_text(json_t *object, const char *path);
+
+/* The number at `path`, or 0. */
+int64_t report_integer(json_t *object, const char *path);
+double report_real(json_t *object, const char *path);
+
+bool report_has_text(json_t *object, const char *path, const char *expected);
+
+/* The object in `array` that has this name, or NULL. */
+json_t *report_find(json_t *array, const char *name);
 
 /* Takes a status report. */
 bool report_is_operational(json_t *status);

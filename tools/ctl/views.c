@@ -1,37 +1,12 @@
 #include "tools/ctl/views.h"
 
-#include "shared/text.h"
 #include "tools/common/report.h"
-#include "tools/common/table.h"
-
-#define APPEND(cell, ...) text_append((cell)->text, sizeof(cell)->text, __VA_ARGS__)
-
-static void format_duration(struct cell *cell, json_t *value)
-{
-    long seconds = (long)json_number_value(value), minutes = seconds / 60, hours = minutes / 60;
-    if (hours >= 24)
-        APPEND(cell, "%ldd ", hours / 24);
-    APPEND(cell, "%ld:%02ld:%02ld", hours % 24, minutes % 60, seconds % 60);
-}
+#include "tools/ctl/formats.h"
 
 static void format_microseconds(struct cell *cell, json_t *value)
 {
     format_plain(cell, value);
     APPEND(cell, " us");
-}
-
-/* Writes the template, with each {path} replaced by the object's value there. */
-static void fill_in(struct cell *cell, const char *template, json_t *object)
-{
-    char path[32];
-    while (*template) {
-        int length = 0;
-        if (sscanf(template, "{%31[^}]}%n", path, &length) == 1)
-            format_plain(cell, report_get(object, path));
-        else
-            APPEND(cell, "%c", *template);
-        template += length ? length : 1;
-    }
 }
 
 static void format_gpu(struct cell *cell, json_t *device)
@@ -55,12 +30,17 @@ void view_status(json_t *report)
         {"State", "state", format_plain},
         {"Version", "version", format_plain},
         {"PID", "pid", format_plain},
+        {"Supervisor", "supervisor_pid", format_plain},
+        {"Restarts", "restarts", format_plain},
+        {"Last crash", "last_crash", format_plain},
         {"Uptime", "uptime_seconds", format_duration},
         {"Socket", "socket", format_plain},
         {"Lane", "lane", format_plain},
         {"Spin", "spin_us", format_microseconds},
         {"Workers", "workers", format_plain},
+        {"ONNX Runtime", "onnxruntime", format_plain},
         {"GPU", "device", format_gpu},
+        {"Memory", "resident_bytes", format_size},
         {"Models", "models", format_plain},
         {"Clients", "clients", format_plain},
         {"Requests", "requests", format_requests},
@@ -142,6 +122,7 @@ void view_models(json_t *report)
 {
     static const struct column models[] = {
         {"MODEL", "name", format_plain},
+        {"VERSION", "version", format_plain},
         {"BACK END", "backend", format_plain},
         {"DEVICE", "", format_placement},
         {"INSTANCES", "", format_instances},
@@ -152,7 +133,7 @@ void view_models(json_t *report)
         {"FAILED", "failed", format_plain},
         {"MAX BATCH", "", format_batch_limit},
         {"MEAN FILL", "mean_batch_rows", format_plain},
-        {"MEAN RUN", "mean_run_us", format_microseconds},
+        {"MEAN RUN", "mean_run_us", format_time},
         {"PATH", "path", format_plain},
         {0},
     };
@@ -162,6 +143,7 @@ void view_models(json_t *report)
         {"SHAPE", "item", format_shape},        {0},
     };
     table_print(models, report);
+    print_notes(report, "disabled", "is disabled: ");
     print_notes(report, "why_cpu", "is not on the GPU: ");
     print_notes(report, "batching_refusal", "");
     json_t *rows = json_array();
@@ -191,9 +173,58 @@ void view_clients(json_t *report)
         {"DEVICE OUT", "device_output_bytes", format_size},
         {"LENT", "lent_bytes", format_size},
         {"ARENA", "device_arena", format_plain},
+        {"HELD BY", "limits", format_list},
         {0},
     };
     table_print(clients, report);
+}
+
+static void format_process(struct cell *cell, json_t *client)
+{
+    fill_in(cell, "pid {pid}, uid {uid}", client);
+}
+
+static void format_class(struct cell *cell, json_t *client)
+{
+    fill_in(cell, "{class}, weight {weight}, priority {priority}", client);
+}
+
+static void format_window(struct cell *cell, json_t *client)
+{
+    fill_in(cell, "{in_flight} of {window} in flight, {succeeded} succeeded, {failed} failed", client);
+}
+
+void view_client(json_t *report)
+{
+    static const struct column fields[] = {
+        {"ID", "id", format_plain},
+        {"Name", "name", format_plain},
+        {"Process", "", format_process},
+        {"Class", "", format_class},
+        {"Requests", "", format_window},
+        {"Held by", "limits", format_list},
+        {"Waits for", "waits_for", format_plain},
+        {"Pinned", "pinned_bytes", format_size},
+        {"Device arena", "device_arena", format_plain},
+        {0},
+    };
+    static const struct column buffers[] = {
+        {"BUFFERS", "kind", format_plain}, {"MEMORY", "memory", format_plain},
+        {"COUNT", "count", format_plain},  {"SIZE", "bytes", format_size},
+        {"ROOM", "capacity", format_size}, {0},
+    };
+    static const struct column requests[] = {
+        {"MODEL", "model", format_plain},
+        {"STATE", "state", format_plain},
+        {"AGE", "age_us", format_time},
+        {"DEADLINE IN", "deadline_us", format_time},
+        {"INPUTS", "input_bytes", format_size},
+        {"ORDERED", "ordered", format_plain},
+        {0},
+    };
+    table_print_record(fields, report);
+    print_details(buffers, json_incref(report_get(report, "buffers")));
+    print_details(requests, json_incref(report_get(report, "requests")));
 }
 
 static void format_clients(struct cell *cell, json_t *clients)

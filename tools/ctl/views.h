@@ -1,8 +1,6 @@
 /* The broker's reports, as people read them. */
 #pragma once
 
-#include <jansson.h>
+#include "tools/ctl/output.h"
 
-typedef void view(json_t *report);
-
-view view_status, view_models, view_clients, view_resources;
+view view_status, view_models, view_clients, view_client, view_resources;
