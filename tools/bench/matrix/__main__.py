@@ -1,6 +1,7 @@
 import argparse
 import json
 import re
+import signal
 import sys
 import time
 from dataclasses import asdict, replace
@@ -36,12 +37,12 @@ def measure(build: Path, only: str, without: list[str], repeats: int) -> Results
     if not chosen:
         raise Failure(f"'{only}' matches none of: {' '.join(names)}")
     bench, rows, start = Bench(build), [], time.monotonic()
+    timed = operations.measure(build) if operations.NAME in chosen else []
+    show(tables.operations(timed))
     for case in (case for case in CASES if case.name in chosen):
         print(f"== {case.name} (after {time.monotonic() - start:.0f} s)")
         rows += (found := bench.measure(adjust(case, without, repeats)))
         show(tables.every_figure(found))
-    timed = operations.measure(build) if operations.NAME in chosen else []
-    show(tables.operations(timed))
     print(f"== measured in {time.monotonic() - start:.0f} s")
     return Results(bench.describe_machine(), chosen == names and not (without or repeats), rows, timed)
 
@@ -74,10 +75,13 @@ def main() -> None:
         "--without", nargs="*", default=[], choices=["triton", "python", "gateway", "copies"]
     )
     commands.add_parser("publish").add_argument("page", type=Path)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         run(parser.parse_args())
     except (Failure, OSError, re.error) as failure:
         sys.exit(f"make bench: {failure}")
+    except KeyboardInterrupt:
+        sys.exit("make bench: interrupted")
 
 
 if __name__ == "__main__":
