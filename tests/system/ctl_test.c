@@ -1,5 +1,4 @@
 /* infermuxctl's commands. tests/python/test_ctl*.py have those that need NumPy, a terminal or a shell. */
-#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -136,6 +135,22 @@ START_TEST(drain_returns_once_the_broker_has_stopped)
 }
 END_TEST
 
+START_TEST(a_model_that_no_longer_loads_is_shown_as_disabled)
+{
+    require(symlink("plugins/echo.so", "m.so") == 0);
+    broker_start(LIST("m.so", "plugins/puppet.so"));
+    require(unlink("m.so") == 0 && kill(broker_pid, SIGKILL) == 0);
+    broker_await_restarts(1);
+    CTL(0, "wait", "puppet");
+    assert_mentions(CTL(1, "wait", "m", "--timeout", "0.2"), LIST("not ready"));
+    assert_mentions(CTL(0, "models"), LIST("m is disabled", "m.so"));
+    assert_mentions(CTL(0, "top", "--interval", "0.01"), LIST("quarantine", "Restarts: 1"));
+    assert_mentions(CTL(0, "metrics"),
+                    LIST("infermux_model_ready{model=\"m\"} 0\n", "infermux_restarts_total 1\n"));
+    assert_mentions(CTL(1, "doctor"), LIST("'m'", "infermuxctl reload"));
+}
+END_TEST
+
 START_TEST(doctor_needs_no_broker)
 {
     assert_mentions(CTL(0, "doctor"),
@@ -171,6 +186,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, models_are_loaded_changed_and_unloaded);
     tcase_add_test(tests, clients_are_evicted_by_id_and_by_process);
     tcase_add_test(tests, drain_returns_once_the_broker_has_stopped);
+    tcase_add_test(tests, a_model_that_no_longer_loads_is_shown_as_disabled);
     tcase_add_test(tests, doctor_needs_no_broker);
     add_test_unless(tests, doctor_names_the_way_of_device_memory_and_recent_crashes, needs_double());
     return suite;

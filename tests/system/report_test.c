@@ -1,6 +1,7 @@
 /* The admin reports: what they count, and which limit they blame. */
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "tests/support/scheduling.h"
 
@@ -148,6 +149,39 @@ START_TEST(full_arenas_and_a_full_class_are_named)
 }
 END_TEST
 
+START_TEST(a_refusal_after_crashes_is_named)
+{
+    imux_client *client = serve_models(2, ROWS_MODEL(""), "");
+    const imux_request *fatal = &REQUEST("rows", ROW(1, .refuse = ROW_EXIT));
+    imux_result *result;
+    for (int restarts = 1; restarts <= 2; restarts++) {
+        assert_infer_fails(client, fatal, IMUX_BROKER_LOST, LIST("broker"));
+        broker_await_restarts(restarts);
+    }
+    eventually(imux_infer(client, fatal, PATIENCE_MS, &result, NULL) == IMUX_QUARANTINED &&
+               has_limit("clients.0", "quarantine"));
+    imux_close(client);
+}
+END_TEST
+
+START_TEST(a_loan_is_listed)
+{
+    imux_client *client = serve_puppet("");
+    imux_buffer *loan;
+    imux_error error;
+    int file = memfd_create("pool", MFD_CLOEXEC);
+    require(ftruncate(file, MIB) == 0);
+    void *data = mmap(NULL, MIB, PROT_READ, MAP_SHARED, file, 0);
+    assert_ok(imux_lend_file(client, file, data, MIB, &loan, &error));
+    json_auto_t *shown = client_report(1);
+    assert_item(shown, "buffers", 2, "{'kind': 'loan', 'memory': 'host', 'bytes': 1048576}");
+    ck_assert_int_eq(report_number("classes.0.lent_bytes"), MIB);
+    imux_release(loan);
+    imux_close(client);
+    close(file);
+}
+END_TEST
+
 START_TEST(one_client_shows_its_buffers_and_requests)
 {
     imux_client *client = serve_models(2, "{path: plugins/puppet.so, instances: 1}", "");
@@ -184,6 +218,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_lack_of_workers_is_named);
     tcase_add_test(tests, a_window_of_uncollected_results_is_named);
     tcase_add_test(tests, full_arenas_and_a_full_class_are_named);
+    tcase_add_test(tests, a_refusal_after_crashes_is_named);
+    tcase_add_test(tests, a_loan_is_listed);
     tcase_add_test(tests, one_client_shows_its_buffers_and_requests);
     return suite;
 }

@@ -82,6 +82,13 @@ static void view_drained(json_t *answer)
     printf("The broker stopped after %.1f s\n", report_real(answer, "waited_seconds"));
 }
 
+static bool is_releasing_models(const char *socket)
+{
+    json_auto_t *page = NULL;
+    return page_read(socket, &page, NULL) == IMUX_OK &&
+           report_has_text(page, "state", broker_state_name(BROKER_CLOSED));
+}
+
 /* It stops answering before it has released its models, and a service manager may start another at once. */
 static imux_status check_stopped(const struct invocation *invocation, bool *has_stopped, imux_error *error)
 {
@@ -92,7 +99,7 @@ static imux_status check_stopped(const struct invocation *invocation, bool *has_
                        report_has_text(report, "state", broker_state_name(BROKER_INITIALIZATION));
     else
         *has_stopped = !page_has_owner(invocation->socket);
-    return status == IMUX_TIMEOUT ? status : IMUX_OK;
+    return status == IMUX_TIMEOUT && !is_releasing_models(invocation->socket) ? status : IMUX_OK;
 }
 
 imux_status run_drain(const struct invocation *invocation, imux_error *error)
