@@ -7,12 +7,13 @@
 #include "broker/updating.h"
 #include "shared/error.h"
 
-bool errands_submit(struct engine *engine, struct client *client, const struct wire_errand *asked,
+void errands_submit(struct engine *engine, struct client *client, const struct wire_errand *asked,
                     struct packet_files files)
 {
+    static const imux_error refusal = {IMUX_BROKER_LOST, false, "the broker closed the connection"};
     struct errand *errand = asked->action < WIRE_ERRAND_ACTIONS ? malloc(sizeof *errand) : NULL;
     engine_lock(engine);
-    bool is_accepted = errand && client->errands < 2 * WIRE_MAX_LOANS;
+    bool is_accepted = errand && !client->has_ended && client->errands < 2 * WIRE_MAX_LOANS;
     if (is_accepted) {
         *errand = (struct errand){.client = client,
                                   .asked = *asked,
@@ -24,12 +25,13 @@ bool errands_submit(struct engine *engine, struct client *client, const struct w
         list_append(is_update ? &engine->updates : &engine->errands, &errand->link);
         pthread_cond_signal(is_update ? &engine->loader_needed : &engine->janitor_needed);
     }
+    if (!is_accepted)
+        core_end_client(&engine->core, client, &refusal);
     engine_unlock(engine);
     if (!is_accepted) {
         free(errand);
         packet_close_files(&files);
     }
-    return is_accepted;
 }
 
 static imux_status perform(struct engine *engine, const struct errand *errand, struct wire_answer *answer,

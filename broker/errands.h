@@ -14,8 +14,8 @@ struct errand {
     bool lost_files;
 };
 
-/* From the control thread. Takes the files. False if it is malformed, or the client has too many waiting. */
-bool errands_submit(struct engine *engine, struct client *client, const struct wire_errand *asked,
+/* From the control thread. Takes the files. One that is malformed, or one too many, ends the client. */
+void errands_submit(struct engine *engine, struct client *client, const struct wire_errand *asked,
                     struct packet_files files);
 
 /* Does and answers the first in the list; false if there is none. It lets go of the lock meanwhile. */

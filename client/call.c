@@ -39,7 +39,7 @@ static imux_status exchange(struct connection *connection, enum wire_type type, 
     if (status == IMUX_OK)
         return reply_outcome(reply, error);
     if (status != IMUX_TIMEOUT && status != IMUX_INVALID_ARGUMENT) {
-        channel_shut(&connection->channel);
+        channel_end(&connection->channel);
         waiting_for_end(connection);
     }
     return status;

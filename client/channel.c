@@ -149,12 +149,22 @@ imux_status channel_listen(const struct channel *channel, bool to_the_end, imux_
     }
 }
 
-void channel_shut(const struct channel *channel)
+static void shut(const struct channel *channel, int control_directions)
 {
     if (channel->control >= 0)
-        shutdown(channel->control, SHUT_RDWR);
+        shutdown(channel->control, control_directions);
     if (channel->nng >= 0)
         shutdown(channel->nng, SHUT_RDWR);
+}
+
+void channel_shut(const struct channel *channel)
+{
+    shut(channel, SHUT_RDWR);
+}
+
+void channel_end(const struct channel *channel)
+{
+    shut(channel, SHUT_RD);
 }
 
 void channel_close(struct channel *channel)

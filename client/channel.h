@@ -45,6 +45,9 @@ imux_status channel_listen(const struct channel *channel, bool to_the_end, imux_
 /* Hangs up, which wakes the threads that wait on it, and keeps the descriptors. */
 void channel_shut(const struct channel *channel);
 
+/* The same, except that the client can still say that it has closed its device arena. */
+void channel_end(const struct channel *channel);
+
 /* Closes the descriptors and no more, so a forked child leaves its parent's connection alone. May be
  * repeated. */
 void channel_close(struct channel *channel);

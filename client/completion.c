@@ -102,7 +102,7 @@ void completions_fail_all(struct connection *connection, const imux_error *reaso
     error_write(&connection->end, reason->status == IMUX_EVICTED ? IMUX_EVICTED : IMUX_BROKER_LOST, "%s",
                 reason->message);
     connection->is_lost = true;
-    channel_shut(&connection->channel);
+    channel_end(&connection->channel);
     list_for_each(struct ticket, ticket, &connection->in_flight, link) {
         ticket_release_outputs(ticket);
         if (ticket->result.error.status == IMUX_OK)

@@ -170,7 +170,7 @@ void connection_send(struct connection *connection, const struct wire_writer *re
     }
     connection->unconfirmed += record->size + MESSAGE_OVERHEAD;
     if (channel_send(&connection->channel, record->bytes, record->size, NULL) != IMUX_OK)
-        channel_shut(&connection->channel);
+        channel_end(&connection->channel);
 }
 
 bool connection_is_congested(const struct connection *connection)

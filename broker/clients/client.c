@@ -116,7 +116,7 @@ void client_notify(struct client *client, bool farewell)
     /* A full socket already has something to wake the client with. */
     if (farewell) {
         send(client->socket, &client->farewell, sizeof client->farewell, MSG_DONTWAIT | MSG_NOSIGNAL);
-        shutdown(client->socket, SHUT_RDWR);
+        shutdown(client->socket, client->has_last_word ? SHUT_WR : SHUT_RDWR);
     } else {
         send(client->socket, &(char){WIRE_WAKE}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     }

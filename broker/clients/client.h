@@ -74,6 +74,7 @@ struct client {
     bool is_held;                 /* by the transport */
     bool has_ended;
     bool may_map_lease; /* its process may still have the device arena open */
+    bool has_last_word; /* it ended with that open, and may yet say that it has closed it */
     imux_error farewell;
 
     uint64_t id;

@@ -109,6 +109,7 @@ void core_end_client(struct core *core, struct client *client, const imux_error 
     if (client->has_ended)
         return;
     client->has_ended = true;
+    client->has_last_word = client->may_map_lease;
     client->farewell.status = reason->status;
     strcpy(client->farewell.message, reason->message); /* NOLINT: the two arrays have one size. */
     core_request_notice(core, client);

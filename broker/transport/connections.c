@@ -90,8 +90,10 @@ static bool read_peer(struct control *control, struct peer *peer)
     ssize_t size = packet_receive(peer->socket, &packet, sizeof packet, &files);
     if (size < 0)
         return errno == EAGAIN;
-    if (size == sizeof packet.errand && peer->client)
-        return errands_submit(control->engine, peer->client, &packet.errand, files);
+    if (size == sizeof packet.errand && peer->client) {
+        errands_submit(control->engine, peer->client, &packet.errand, files);
+        return true;
+    }
     packet_close_files(&files);
     if (size > 0 && !peer->token)
         return greet(control, peer, &packet.hello, (size_t)size);

@@ -71,11 +71,13 @@ static void check_error(imux_status status, const imux_error *error)
         fail_scene("the client got %s (%s)", status_name(status), error->message);
 }
 
-/* The failure may end the connection, or the broker, a little later than the call that met it. */
+/* The failure may end the connection, or the broker, a little later than the call that met it. The device
+ * arena of a lost connection then has to be zeroed. */
 static bool is_aftershock(imux_status status, int attempts)
 {
-    return plan->has_spoilt_gpu ? attempts < TIMEOUT_MS / SETTLING_MS
-                                : status == IMUX_BROKER_LOST && attempts <= 2;
+    bool awaits_arena = status == IMUX_OUT_OF_MEMORY && scene->deed == run_on_device;
+    return plan->has_spoilt_gpu || awaits_arena ? attempts < TIMEOUT_MS / SETTLING_MS
+                                                : status == IMUX_BROKER_LOST && attempts <= 2;
 }
 
 static void check_second_attempt(imux_client **client, imux_status first)

@@ -87,6 +87,24 @@ START_TEST(an_arena_is_zeroed_and_reused_after_its_holder_closes_or_is_killed)
 }
 END_TEST
 
+START_TEST(an_evicted_holder_gives_its_arena_back_by_closing_it)
+{
+    imux_client *holder = serve_gpu(ONE_ARENA), *client = client_connect();
+    imux_tensor x = copy_into(holder, IMUX_DEVICE, FLOATS("x", 1));
+    imux_error error;
+    char *answer;
+    assert_ok(imux_admin(NULL, "{\"command\": \"evict\", \"id\": 1}", PATIENCE_MS, &answer, &error));
+    imux_free(answer);
+    assert_infer_fails(holder, PUPPET(0), IMUX_EVICTED, LIST("evicted"));
+    imux_close(holder);
+    ck_assert_int_eq(leased(), 1);
+    imux_release(x.buffer);
+    eventually(leased() == 0 && report_number("status.clients") == 1);
+    assert_arena_is_zeroed(client);
+    imux_close(client);
+}
+END_TEST
+
 START_TEST(with_every_arena_taken_inputs_are_refused_and_outputs_go_to_the_host)
 {
     imux_client *holder = serve_gpu(ONE_ARENA), *client = client_connect();
@@ -255,6 +273,7 @@ Suite *test_suite(void)
     TCase *tests;
     Suite *suite = system_suite("device_arena", &tests);
     tcase_add_test(tests, a_fresh_arena_is_zeroed);
+    tcase_add_test(tests, an_evicted_holder_gives_its_arena_back_by_closing_it);
     tcase_add_loop_test(tests, an_arena_is_zeroed_and_reused_after_its_holder_closes_or_is_killed, 0, 2);
     tcase_add_test(tests, with_every_arena_taken_inputs_are_refused_and_outputs_go_to_the_host);
     tcase_add_test(tests, a_full_arena_refuses_inputs_and_sends_outputs_to_the_host);
