@@ -21,9 +21,14 @@ MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 VENV := $(DEPS)/venv/bin
 PINS := tools/setup/dependencies.txt
 
-# Rewritten only when its group changes, so that other pins cause no rebuild.
-$(DEPS)/%.pins: $(PINS)
-	@mkdir -p $(@D) && grep '^$* ' $< | cmp -s - $@ || grep '^$* ' $< >$@
+# A group's lines. They do not depend on the whole file, so that a change to another group causes no rebuild.
+$(DEPS)/%.pins:
+	@mkdir -p $(@D) && grep '^$* ' $(PINS) >$@
+
+CHANGED_PINS := $(shell for file in $(wildcard $(DEPS)/*.pins); do \
+	grep "^$$(basename $$file .pins) " $(PINS) | cmp -s - $$file || echo $$file; done)
+.PHONY: changed-pins
+$(CHANGED_PINS): changed-pins
 
 $(DEPS)/installer.installed: $(DEPS)/installer.pins
 	@$(PYTHON) tools/setup/check_python.py venv
