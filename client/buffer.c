@@ -174,6 +174,19 @@ imux_status imux_alloc(imux_client *client, imux_tensor *tensor, imux_error *err
     return status;
 }
 
+imux_status imux_check_buffer(imux_buffer *buffer, imux_error *error)
+{
+    if (!buffer)
+        return IMUX_OK;
+    imux_client *client = buffer->connection->client;
+    pthread_mutex_lock(&client->lock);
+    if (buffer->connection->is_current && client_is_connected(client))
+        waiting_look(client);
+    imux_status status = check_state(buffer, error);
+    client_leave(client);
+    return status;
+}
+
 void imux_retain(imux_buffer *buffer)
 {
     if (!buffer)

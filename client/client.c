@@ -165,6 +165,8 @@ imux_status client_connect_again(imux_client *client, int timeout_ms, imux_error
 {
     if (has_own_connection(client) && client->connection->end.status == IMUX_EVICTED)
         return error_copy(error, &client->connection->end);
+    /* A caller that will wait for any result has not chosen to wait for a broker that never returns. */
+    timeout_ms = timeout_ms < 0 ? client->connect_timeout_ms : timeout_ms;
     int64_t deadline = client_handshake_deadline(timeout_ms);
     imux_error last = {IMUX_OK};
     for (int64_t pause = FIRST_RETRY; !client_is_connected(client); pause = MIN(2 * pause, LONGEST_RETRY)) {

@@ -5,9 +5,9 @@
  * Timeouts. In milliseconds; IMUX_FOREVER has no limit. Signals do not end a wait.
  * Threads.  Any function may be called from any thread, at once, except that nothing may use a client
  *           during or after imux_close. The library starts no thread.
- * Restarts. When the broker goes away, requests in flight fail with IMUX_BROKER_LOST, and are never run
- * again. The next call that needs a broker reconnects, within its timeout or, if it has none, that of
- *           imux_connect. Host tensors stay valid; device tensors and links give IMUX_STATE_LOST.
+ * Restarts. When the broker goes away, requests in flight fail with IMUX_BROKER_LOST, and are never rerun.
+ *           The next call that needs a broker reconnects within its timeout, or that of imux_connect if it
+ *           has none or IMUX_FOREVER. Host tensors stay valid; device tensors and links give IMUX_STATE_LOST.
  * Fork.     In a forked child a client reconnects on first use, with none of the parent's requests. Inherited
  *           results and buffers stay mapped and may be released, and the child's writes to them are private.
  *           What it has not written changes when the parent reuses that memory. CUDA does not survive a fork.
@@ -169,6 +169,9 @@ imux_status imux_update_weights(imux_client *client, const char *model, const im
  * The first use of IMUX_DEVICE loads CUDA and opens the client's device arena in the primary context.
  */
 imux_status imux_alloc(imux_client *client, imux_tensor *tensor, imux_error *error);
+
+/** IMUX_STATE_LOST for device memory that has gone with its broker, and must not be touched. Accepts NULL. */
+imux_status imux_check_buffer(imux_buffer *buffer, imux_error *error);
 
 /** Takes another reference, for example to keep one output after releasing its result. Accepts NULL. */
 void imux_retain(imux_buffer *buffer);
