@@ -1,5 +1,6 @@
 """Fixtures for all Python tests. $INFERMUX_TEST_BUILD names the build folder; `make test-python` sets it."""
 
+import ctypes
 import os
 from pathlib import Path
 
@@ -49,6 +50,13 @@ def client(stage):
 def gate(stage):
     with Gate(stage.folder) as gate:
         yield gate
+
+
+@pytest.fixture
+def memfd():
+    """Some builds of Python lack os.memfd_create."""
+    with os.fdopen(ctypes.CDLL(None).memfd_create(b"frames", 0), "r+b") as file:
+        yield file
 
 
 def pytest_unconfigure(config):

@@ -4,9 +4,11 @@ import contextlib
 import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import infermux
 import numpy as np
@@ -77,6 +79,10 @@ class Gate:
     def open(self):
         (self.folder / f"gate-{self.number}.open").touch()
 
+    def close(self):
+        for path in self.folder.glob(f"gate-{self.number}.*"):
+            path.unlink()
+
     def wait(self, state="reached"):
         eventually((self.folder / f"gate-{self.number}.{state}").exists)
 
@@ -129,6 +135,13 @@ def in_forked_child(action):
             os._exit(1)
         os._exit(0)
     assert os.waitpid(pid, 0)[1] == 0
+
+
+def kill_broker(broker):
+    """Returns once the serving process is dead. Its supervisor starts another."""
+    pid = infermux.report("status", broker.socket)["pid"]
+    os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not Path(f"/proc/{pid}").exists())
 
 
 def client_names(broker):

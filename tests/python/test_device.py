@@ -9,7 +9,18 @@ import infermux
 import numpy as np
 import pytest
 from driver import DlpackArray, Driver, InterfaceArray, Legacy, Versioned, open_capsule, take_over
-from support import PATIENCE, Gate, Stage, X, echo, eventually, in_forked_child, orders, run_script
+from support import (
+    PATIENCE,
+    Gate,
+    Stage,
+    X,
+    echo,
+    eventually,
+    in_forked_child,
+    kill_broker,
+    orders,
+    run_script,
+)
 
 V = X.ravel()
 ORDINAL = 1  # The broker's first GPU is this process's second.
@@ -287,3 +298,13 @@ def test_without_a_gpu_outputs_come_as_views(serve, build):
         assert echo(client, "float32", V, returns="device").tolist() == V.tolist()
         with pytest.raises(infermux.UnsupportedError):
             client.device_empty(1)
+
+
+def test_device_arrays_do_not_outlast_a_restart(stage, client):
+    x = on_device(client, V)
+    y = increased(client, x, returns="device")
+    kill_broker(stage.broker)
+    for use in y.numpy, y.__dlpack__, lambda: x.copy_from(V), lambda: increased(client, y[1:]):
+        with pytest.raises(infermux.StateLostError):
+            use()
+    assert increased(client, on_device(client, V), returns="device").numpy().tolist() == (V + 1).tolist()

@@ -102,7 +102,7 @@ def test_embeddings_behind_gunicorn_workers(serve, build):
         assert len({client["pid"] for client in clients if client["succeeded"]}) == WORKERS
         for mistake in b"{", b"[]", b"[1]", b'"text"', b"\xff":
             assert post(port, mistake) == (400, {"error": "expected a JSON list of sentences"})
-        broker.stop()
+        infermux.unload("minilm", socket=broker.socket)
         assert post(port, body)[0] == 503
 
 

@@ -3,11 +3,13 @@
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import infermux
 import pytest
-from support import PATIENCE, WINDOW, X, Y, orders, run_script
+from support import PATIENCE, WINDOW, X, Y, eventually, orders, run_script
 
 
 def in_infer(client, gate):
@@ -56,6 +58,31 @@ def test_ctrl_c_interrupts_connect(tmp_path, gate, signal_at_gate):
     threading.Timer(0.02, (gate.folder / f"gate-{gate.number}.reached").touch).start()
     with pytest.raises(KeyboardInterrupt):
         infermux.connect(tmp_path / "socket", timeout=None)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda client, socket, file: infermux.report("status", socket, timeout=None),
+        lambda client, socket, file: client.lend(file),
+        lambda client, socket, file: client.update_weights("puppet", {"w": X}, timeout=None),
+    ],
+    ids=["report", "lend", "update_weights"],
+)
+def test_ctrl_c_interrupts_a_call_to_a_frozen_broker(stage, client, gate, signal_at_gate, memfd, call):
+    pid = infermux.report("status", stage.broker.socket)["pid"]
+    signal_at_gate(signal.default_int_handler)
+    memfd.truncate(4096)
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        eventually(lambda: "State:\tT" in Path(f"/proc/{pid}/status").read_text())
+        threading.Timer(0.05, (gate.folder / f"gate-{gate.number}.reached").touch).start()
+        start = time.monotonic()
+        with pytest.raises(KeyboardInterrupt):
+            call(client, stage.broker.socket, memfd)
+        assert time.monotonic() - start < 9, "it ended only at the library's own timeout"
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 @WAITS

@@ -1,6 +1,5 @@
 """Lent host memory. test_device.py lends device memory."""
 
-import ctypes
 import os
 from multiprocessing.shared_memory import SharedMemory
 
@@ -16,13 +15,6 @@ def shared():
     memory.unlink()
     yield memory
     memory.close()  # It raises if anything still refers to the memory.
-
-
-@pytest.fixture
-def memfd():
-    """Some builds of Python lack os.memfd_create."""
-    with os.fdopen(ctypes.CDLL(None).memfd_create(b"frames", 0), "r+b") as file:
-        yield file
 
 
 @pytest.mark.parametrize("is_lent", [True, False])

@@ -109,6 +109,7 @@ def test_a_lost_broker_fails_what_is_in_flight(serve, build, tmp_path):
         request = client.submit("puppet", orders(gate=gate))
         gate.wait()
         stage.broker.stop()
-        for use in (request.result, lambda: client.submit("puppet", orders())):
-            with pytest.raises(infermux.BrokerLostError):
-                use()
+        with pytest.raises(infermux.BrokerLostError):
+            request.result()
+        with pytest.raises(infermux.UnavailableError):
+            client.submit("puppet", orders(), timeout=0)

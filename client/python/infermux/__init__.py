@@ -4,7 +4,8 @@ with infermux.connect() as client:
     outputs = client.infer("model", {"x": array})
 """
 
-from ._client import Client, connect, report
+from ._admin import load, reload, report, unload
+from ._client import Client, connect
 from ._device import DeviceArray
 from ._errors import (
     AlreadyExistsError,
@@ -14,6 +15,7 @@ from ._errors import (
     CudaError,
     DeadlineExceededError,
     Error,
+    EvictedError,
     ExecutionFailedError,
     InterruptedError,
     InvalidArgumentError,
@@ -22,7 +24,9 @@ from ._errors import (
     OutOfMemoryError,
     PermissionDeniedError,
     ProtocolError,
+    QuarantinedError,
     ReplacedError,
+    StateLostError,
     SystemCallError,
     TimeoutError,
     UnavailableError,
@@ -48,6 +52,7 @@ __all__ = [
     "DeadlineExceededError",
     "DeviceArray",
     "Error",
+    "EvictedError",
     "ExecutionFailedError",
     "InterruptedError",
     "InvalidArgumentError",
@@ -59,9 +64,11 @@ __all__ = [
     "Outputs",
     "PermissionDeniedError",
     "ProtocolError",
+    "QuarantinedError",
     "ReplacedError",
     "Request",
     "Signature",
+    "StateLostError",
     "SystemCallError",
     "TensorSpec",
     "TimeoutError",
@@ -71,6 +78,9 @@ __all__ = [
     "__version__",
     "connect",
     "export",
+    "load",
+    "reload",
     "report",
     "serve",
+    "unload",
 ]

@@ -1,8 +1,7 @@
-"""The client, and reports about the broker."""
+"""The client."""
 
 import collections
-import functools
-import json
+import contextlib
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,7 +13,7 @@ from numpy.typing import DTypeLike
 from . import _dtypes, _native, _request, _signature, _weights
 from ._device import DeviceArray
 from ._dtypes import Array
-from ._errors import InvalidArgumentError
+from ._errors import ConversionError, Error, InvalidArgumentError, NotFoundError
 from ._inputs import Converter
 from ._loan import Loan
 from ._outputs import Outputs
@@ -28,13 +27,15 @@ PathLike = str | os.PathLike[str]
 
 CONNECT_SECONDS = 10.0
 _LONGEST_NAME = 60
+# What a request may get if its inputs were converted for an earlier version of the model.
+_REFUSALS = (InvalidArgumentError, NotFoundError)
 
 
 class Client:
     """A connection to the broker, from `connect`. Threads and tasks may share it.
 
     A forked child, or a process that unpickles it, makes a connection of its own on first use.
-    Timeouts are in seconds, and None has no limit.
+    Timeouts are in seconds, and None has no limit. Within its timeout, a call waits through a restart.
     """
 
     def __init__(
@@ -42,7 +43,7 @@ class Client:
     ) -> None:
         self._settings = (socket, timeout, name, class_name)
         self._connection = _native.Connection(*self._settings)
-        self._converters: dict[str, Converter] = {}
+        self._converters = self._connection.converters
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Client, self._settings
@@ -72,9 +73,7 @@ class Client:
 
     def describe(self, model: str, timeout: float | None = None) -> Signature:
         """Asks the broker for a model's inputs and outputs."""
-        signature = _signature.fetch(self._connection, model, timeout)
-        self._converters[model] = Converter(signature)
-        return signature
+        return self._learn(model, timeout).signature
 
     def infer(
         self,
@@ -96,9 +95,22 @@ class Client:
         `stream` is the CUDA stream that is still writing the inputs: the call waits for it.
         """
         converter = self._converter(model, timeout, stream)
-        return self._connection.infer(
-            model, converter, inputs, outputs, timeout, returns, True, deadline, latest_only, converter.stream
-        )
+        while True:
+            try:
+                return self._connection.infer(
+                    model,
+                    converter,
+                    inputs,
+                    outputs,
+                    timeout,
+                    returns,
+                    True,
+                    deadline,
+                    latest_only,
+                    converter.stream,
+                )
+            except _REFUSALS as refusal:
+                converter = self._successor(converter, refusal)
 
     async def infer_async(
         self,
@@ -115,21 +127,19 @@ class Client:
         """Like `infer`, while the event loop runs other tasks."""
         from . import _event_loop  # Importing asyncio takes longer than all the rest.
 
-        converter = self._converter(model, timeout, stream)
-        attempt = functools.partial(
-            self._connection.submit,
-            model,
-            converter,
-            inputs,
-            outputs,
-            0,
-            returns,
-            True,
-            deadline,
-            latest_only,
-            converter.stream,
-        )
-        return (await _event_loop.run(self._connection, attempt, timeout)).outputs()
+        patience = _event_loop.Patience(timeout, self._settings[1])
+        converter = await patience.reach(lambda: self._converter(model, 0, stream))
+
+        def attempt() -> _native.Ticket:
+            return self._connection.submit(
+                model, converter, inputs, outputs, 0, returns, True, deadline, latest_only, converter.stream
+            )
+
+        while True:
+            try:
+                return (await _event_loop.run(self._connection, attempt, patience)).outputs()
+            except _REFUSALS as refusal:
+                converter = self._successor(converter, refusal)
 
     def submit(
         self,
@@ -149,19 +159,23 @@ class Client:
         If earlier requests fill the window or the arena, it waits up to `timeout` for room.
         """
         converter = self._converter(model, timeout, stream)
-        ticket = self._connection.submit(
-            model,
-            converter,
-            inputs,
-            outputs,
-            timeout,
-            returns,
-            bool(unordered),
-            deadline,
-            latest_only,
-            converter.stream,
-        )
-        return Request(self._connection, ticket)
+        while True:
+            try:
+                ticket = self._connection.submit(
+                    model,
+                    converter,
+                    inputs,
+                    outputs,
+                    timeout,
+                    returns,
+                    bool(unordered),
+                    deadline,
+                    latest_only,
+                    converter.stream,
+                )
+                return Request(self._connection, ticket)
+            except ConversionError as refusal:
+                converter = self._successor(converter, refusal)
 
     def as_completed(self, requests: Iterable[Request], timeout: float | None = None) -> Iterator[Request]:
         """Yields the requests as their results arrive. `timeout` is for all of them."""
@@ -211,13 +225,25 @@ class Client:
         return Loan(self._connection, memory)
 
     def _converter(self, model: str, timeout: float | None, stream: object) -> Converter:
-        if model not in self._converters:
-            self.describe(model, timeout)
-        converter = self._converters[model]
+        converter = self._converters.get(model)
+        if converter is None:
+            converter = self._learn(model, timeout)
         return converter if stream is None else converter.after(stream)
 
+    def _learn(self, model: str, timeout: float | None) -> Converter:
+        converter = self._converters[model] = Converter(_signature.fetch(self._connection, model, timeout))
+        return converter
 
-def _absolute(socket: PathLike | None) -> str | None:
+    def _successor(self, converter: Converter, refusal: Error) -> Converter:
+        """Raises the refusal, unless a reload or a restart has changed the model's signature."""
+        with contextlib.suppress(Error):
+            signature = self._learn(converter.signature.name, 0).signature
+            if signature != converter.signature:
+                return Converter(signature, converter.stream)
+        raise refusal
+
+
+def absolute(socket: PathLike | None) -> str | None:
     """A child may start in, or move to, another folder."""
     return str(Path(socket).absolute()) if socket else None
 
@@ -240,13 +266,6 @@ def connect(
     `socket` defaults to $INFERMUX_SOCKET, and then to the broker's default. infermuxctl shows `name`.
     `class_name` picks a class of clients from the broker's config.
     """
-    client = Client(_absolute(socket), timeout, name or _script_name(), class_name)
+    client = Client(absolute(socket), timeout, name or _script_name(), class_name)
     client._connection.open()
     return client
-
-
-def report(
-    command: str = "status", socket: PathLike | None = None, *, timeout: float = CONNECT_SECONDS
-) -> Any:
-    """What `infermuxctl --json` prints for "status", "models", "clients" or "resources"."""
-    return json.loads(_native.report(_absolute(socket), command, timeout))

@@ -36,6 +36,7 @@ class _Memory:
 
     def check_access(self) -> None:
         self.check_process()
+        self._tensor.check()
         if not self._is_mapped:
             raise InvalidStateError(
                 'a "resident" output can only be an input, unless the client had used device memory before'

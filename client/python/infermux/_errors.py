@@ -63,7 +63,7 @@ class UnavailableError(Error, ConnectionError):
 
 
 class BrokerLostError(Error, ConnectionError):
-    """The connection has ended."""
+    """The connection ended while the request was in flight. It may have run."""
 
     status = "broker_lost"
 
@@ -126,6 +126,24 @@ class ReplacedError(Error):
     """A newer `latest_only` request took its place."""
 
     status = "replaced"
+
+
+class StateLostError(Error, RuntimeError):
+    """A device array or a link is from before the broker's restart."""
+
+    status = "state_lost"
+
+
+class QuarantinedError(Error, RuntimeError):
+    """The request, its sender or its model has crashed the broker, and is refused."""
+
+    status = "quarantined"
+
+
+class EvictedError(Error, ConnectionError):
+    """An administrator has disconnected this client for good."""
+
+    status = "evicted"
 
 
 _CLASSES = {kind.status: kind for kind in Error.__subclasses__()}

@@ -6,12 +6,16 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from typing import TypeVar
 
 from . import _native
-from ._errors import TimeoutError, WouldBlockError
+from ._errors import TimeoutError, UnavailableError, WouldBlockError
 
 # Room may also come from another thread's infer, which the loop does not hear of.
 _ROOM_RETRY_SECONDS = 0.001
+_BROKER_RETRY_SECONDS = 0.01
+
+T = TypeVar("T")
 
 _watchers: dict[tuple[asyncio.AbstractEventLoop, _native.Connection], "weakref.ref[Watcher]"] = {}
 
@@ -19,6 +23,30 @@ _watchers: dict[tuple[asyncio.AbstractEventLoop, _native.Connection], "weakref.r
 def _resolve(future: "asyncio.Future[None]") -> None:
     if not future.done():
         future.set_result(None)
+
+
+class Patience:
+    """One call's time limit. If it has none, it waits for an absent broker as long as `connect` would."""
+
+    def __init__(self, timeout: float | None, connect_timeout: float | None) -> None:
+        self._clock = asyncio.get_running_loop().time
+        self._connect_timeout = connect_timeout
+        self.timeout = timeout
+        self.deadline = None if timeout is None else self._clock() + timeout
+
+    def left(self) -> float | None:
+        return None if self.deadline is None else self.deadline - self._clock()
+
+    async def reach(self, attempt: Callable[[], T]) -> T:
+        """Repeats a call, which tries to connect only once, while the broker is away."""
+        start, limit = self._clock(), self._connect_timeout if self.deadline is None else self.left()
+        while True:
+            try:
+                return attempt()
+            except UnavailableError:
+                if limit is not None and self._clock() - start >= limit:
+                    raise
+            await asyncio.sleep(_BROKER_RETRY_SECONDS)
 
 
 class Watcher:
@@ -29,7 +57,7 @@ class Watcher:
         self._connection = connection
         self._users = 0
         self._polling_thread: int | None = None
-        self._queue = asyncio.Lock()
+        self.queue = asyncio.Lock()
         self._descriptor = connection.descriptor()
         # The loop owns the watcher, and may be closed before it retires.
         self._close = weakref.finalize(self, _forget, (loop, connection), self._descriptor)
@@ -77,20 +105,15 @@ class Watcher:
                 timer.cancel()
         return bool(ticket.ended)
 
-    async def submit(self, attempt: Callable[[], _native.Ticket], deadline: float | None) -> _native.Ticket:
+    async def queue_up(self, attempt: Callable[[], _native.Ticket], timeout: float | None) -> _native.Ticket:
         """Tasks that find no room wait for it in the order of their arrival."""
-        if not self._queue.locked():
-            with contextlib.suppress(WouldBlockError):
-                return attempt()
         try:
-            return await asyncio.wait_for(
-                self._submit_in_turn(attempt), deadline and deadline - self._loop.time()
-            )
+            return await asyncio.wait_for(self._submit_in_turn(attempt), timeout)
         except asyncio.TimeoutError:
             raise TimeoutError("not sent in time: earlier requests take up the window or the arena") from None
 
     async def _submit_in_turn(self, attempt: Callable[[], _native.Ticket]) -> _native.Ticket:
-        async with self._queue:
+        async with self.queue:
             while True:
                 with contextlib.suppress(WouldBlockError):
                     return attempt()
@@ -102,10 +125,15 @@ def _forget(key: tuple[asyncio.AbstractEventLoop, _native.Connection], descripto
     os.close(descriptor)
 
 
+def _find_watcher(connection: _native.Connection) -> Watcher | None:
+    reference = _watchers.get((asyncio.get_running_loop(), connection))
+    return reference() if reference else None
+
+
 def watch(connection: _native.Connection) -> Watcher:
     """The running loop's watcher of this connection."""
-    key = (asyncio.get_running_loop(), connection)
-    if not (watcher := key in _watchers and _watchers[key]()):
+    if not (watcher := _find_watcher(connection)):
+        key = (asyncio.get_running_loop(), connection)
         watcher = Watcher(*key)
         _watchers[key] = weakref.ref(watcher)
     return watcher
@@ -116,14 +144,25 @@ async def until_ended(connection: _native.Connection, ticket: _native.Ticket) ->
         await watcher.until_ended(ticket, None)
 
 
+async def _submit(
+    connection: _native.Connection, attempt: Callable[[], _native.Ticket], patience: Patience
+) -> _native.Ticket:
+    """It tries before it watches, since in a forked child watching would wait for a broker."""
+    while True:
+        if not ((watcher := _find_watcher(connection)) and watcher.queue.locked()):
+            with contextlib.suppress(WouldBlockError):
+                return await patience.reach(attempt)
+        with watch(connection) as watcher, contextlib.suppress(UnavailableError):
+            return await watcher.queue_up(attempt, patience.left())
+
+
 async def run(
-    connection: _native.Connection, attempt: Callable[[], _native.Ticket], timeout: float | None
+    connection: _native.Connection, attempt: Callable[[], _native.Ticket], patience: Patience
 ) -> _native.Ticket:
     """Submits a request, and returns its ticket once it has ended."""
-    deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
+    ticket = await _submit(connection, attempt, patience)
     with watch(connection) as watcher:
-        ticket = await watcher.submit(attempt, deadline)
-        if not await watcher.until_ended(ticket, deadline):
+        if not await watcher.until_ended(ticket, patience.deadline):
             connection.cancel(ticket)
-            raise TimeoutError(f"no result within {timeout} s")
+            raise TimeoutError(f"no result within {patience.timeout} s")
     return ticket

@@ -17,6 +17,9 @@ from ._signature import Signature
 
 _LISTS = (list, tuple, deque)
 _PLAIN = (*_LISTS, str, bytes, int, float, complex)
+# Sent for an unknown input, so that the broker says what the model has instead. If a reload has added
+# that input, its type or shape is refused.
+_UNFIT = np.empty((0,) * _native.MAX_RANK, np.complex128)
 
 
 def _from_torch(tensor: Any, stream: int) -> Array | Strided:
@@ -96,24 +99,24 @@ class Converter(dict[str, int]):
         super().__init__(
             (name, _dtypes.BY_NAME[spec.dtype].number) for name, spec in signature.inputs.items()
         )
-        self._signature = signature
+        self.signature = signature
         self.stream = stream
 
     def after(self, stream: object) -> "Converter":
         """For inputs that are being written on that stream."""
-        return Converter(self._signature, _streams.handle_of(stream))
+        return Converter(self.signature, _streams.handle_of(stream))
 
     def convert(self, name: str, value: Any) -> Array | _native.Tensor | tuple[_native.Ticket, str]:
         if isinstance(value, Link):
             return value.request._ticket, value.output
-        if name not in self:  # The broker will say so, and what the model has instead.
-            return _dtypes.encode(np.empty(0, np.uint8), _dtypes.UINT8)
+        if name not in self:
+            return _dtypes.encode(_UNFIT, _dtypes.flat_type(_UNFIT.dtype))
         element = _dtypes.BY_NUMBER[self[name]]
         try:
-            found = convert(value, element, self._signature.on_device, self.stream)
+            found = convert(value, element, self.signature.on_device, self.stream)
             if isinstance(found, _native.Tensor) or (element.is_in_numpy and found.ndim <= _native.MAX_RANK):
                 return found
             return _dtypes.encode(found, element)
         except Error as error:
-            error.args = (f"model '{self._signature.name}': input '{name}': {error}",)
+            error.args = (f"model '{self.signature.name}': input '{name}': {error}",)
             raise

@@ -9,9 +9,36 @@ from ._errors import NotFoundError
 
 
 class Outputs(dict[str, Any]):
-    """A request's outputs by name, and the version of the model's weights that made them."""
+    """A request's outputs by name, with what made them and how the broker spent its time."""
 
-    weights_version = 0
+    # The extension sets one attribute, and only those who ask pay for unpacking it.
+    __slots__ = ("_stamp",)
+    _stamp: bytes
+
+    @property
+    def model_version(self) -> int:
+        """1, and one more after each reload."""
+        return self._field(0)
+
+    @property
+    def weights_version(self) -> int:
+        """0, or what `Client.update_weights` returned."""
+        return self._field(1)
+
+    @property
+    def queued_seconds(self) -> float:
+        return self._field(2) / 1e9
+
+    @property
+    def copy_seconds(self) -> float:
+        return self._field(3) / 1e9
+
+    @property
+    def run_seconds(self) -> float:
+        return self._field(4) / 1e9
+
+    def _field(self, index: int) -> int:
+        return memoryview(self._stamp).cast("Q")[index]
 
 
 def decode(tensor: _native.Tensor, copies: bool) -> Array | DeviceArray:

@@ -109,9 +109,12 @@ def _model_arguments(model: Model) -> Iterator[str]:
 
 
 def _option_argument(key: str, value: object) -> str:
+    option = f"--{key.replace('_', '-')}"
+    if value is True:
+        return option
     if not isinstance(value, (str, os.PathLike, numbers.Real)):
         raise TypeError(f"{key} must be a path, a string or a number, not {type(value).__name__}")
-    return f"--{key.replace('_', '-')}={value}"
+    return f"{option}={value}"
 
 
 def serve(
@@ -124,10 +127,11 @@ def serve(
     """Starts a private broker, and returns once it serves.
 
     A model is a path, "NAME=PATH" or a mapping from names to paths. `options` are those of infermuxd, such as
-    `device="cpu"`. If the broker cannot start, UnavailableError carries its message.
+    `device="cpu"` or `no_supervisor=True`. If the broker cannot start,
+    UnavailableError carries its message.
     """
     given = {key: value for key, value in {"config": config, **options}.items() if value is not None}
-    arguments = [_option_argument(key, value) for key, value in given.items()]
+    arguments = [_option_argument(key, value) for key, value in given.items() if value is not False]
     broker = Broker(
         socket, [*arguments, "--", *(word for model in models for word in _model_arguments(model))]
     )

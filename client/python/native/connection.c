@@ -138,6 +138,8 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *arguments, PyObjec
     self->connect_timeout_ms = timeout_ms;
     self->forks = forks;
     list_init(&self->tickets);
+    if (!(self->converters = PyDict_New()))
+        Py_CLEAR(self);
     return (PyObject *)self;
 }
 
@@ -145,6 +147,7 @@ static void connection_free(struct connection *self)
 {
     catch_up_with_forks(self);
     close_client(self);
+    Py_XDECREF(self->converters);
     Py_DECREF(self->settings);
     object_free(self);
 }
@@ -165,8 +168,10 @@ static PyMethodDef methods[] = {{"open", METHOD(connection_open), METH_NOARGS, N
                                 {"descriptor", METHOD(collection_descriptor), METH_NOARGS, NULL},
                                 {NULL}};
 
-static PyMemberDef members[] = {{"ended", T_ULONGLONG, offsetof(struct connection, ended), READONLY, NULL},
-                                {NULL}};
+static PyMemberDef members[] = {
+    {"ended", T_ULONGLONG, offsetof(struct connection, ended), READONLY, NULL},
+    {"converters", T_OBJECT_EX, offsetof(struct connection, converters), READONLY, NULL},
+    {NULL}};
 
 static PyType_Slot slots[] = {{Py_tp_new, connection_new},
                               {Py_tp_dealloc, connection_free},

@@ -16,7 +16,8 @@ struct connection {
     size_t callers;
     unsigned forks; /* how many forks this process had behind it when the rest was last valid */
 
-    PyObject *loans; /* NULL, or a list of Tensors, each with its buffer and its memory's owner */
+    PyObject *converters; /* a dict by model, for Python to fill; emptied when it may be out of date */
+    PyObject *loans;      /* NULL, or a list of Tensors, each with its buffer and its memory's owner */
 
     struct list tickets; /* unfinished, each with a reference */
     uint64_t ended;      /* how many have finished */

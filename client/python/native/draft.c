@@ -40,14 +40,19 @@ static void describe_array(imux_tensor *input, PyArrayObject *array, imux_dtype 
         input->shape[i] = PyArray_DIM(array, (int)i);
 }
 
-/* A dense copy, straight in the arena. If that is full, the library can wait for room for an ordinary one. */
-static PyObject *gather(struct connection *connection, PyArrayObject *array, imux_dtype dtype)
+/*
+ * A dense copy, straight in the arena. If that is full, the library can wait for room for an ordinary one.
+ * A call with a time limit makes an ordinary one too, since imux_alloc might wait longer for a broker.
+ */
+static PyObject *gather(struct connection *connection, PyArrayObject *array, imux_dtype dtype, bool no_wait)
 {
     imux_tensor place;
-    imux_status status;
+    imux_error error;
+    imux_status status = IMUX_WOULD_BLOCK;
     describe_array(&place, array, dtype);
-    WITHOUT_GIL(status = imux_alloc(connection->client, &place, NULL));
-    if (status == IMUX_INTERRUPTED)
+    if (!no_wait)
+        WITHOUT_GIL(status = imux_alloc(connection->client, &place, &error));
+    if ((status == IMUX_INTERRUPTED || status == IMUX_UNAVAILABLE) && !succeeded(status, &error))
         return NULL;
     PyObject *dense = status == IMUX_OK ? array_over(tensor_adopt(&place)) : array_like(&place, NULL);
     if (dense && PyArray_CopyInto((PyArrayObject *)dense, array) < 0)
@@ -57,18 +62,18 @@ static PyObject *gather(struct connection *connection, PyArrayObject *array, imu
 
 /* Returns a dense array of that type, a Tensor or a link. */
 static PyObject *prepare(struct connection *connection, PyObject *converter, PyObject *name, PyObject *value,
-                         imux_dtype dtype, void *stream)
+                         imux_dtype dtype, const imux_request *request)
 {
     bool is_typed = has_type(value, dtype);
     if (is_typed && PyArray_IS_C_CONTIGUOUS((PyArrayObject *)value))
         return Py_NewRef(value);
     /* Converting and gathering read it before the library would wait. */
-    if (stream && !gpu_await_stream(stream))
+    if (request->stream && !gpu_await_stream(request->stream))
         return NULL;
     PyObject *typed = is_typed ? Py_NewRef(value) : call_method(converter, "convert", name, value);
     if (!typed || !PyArray_Check(typed) || PyArray_IS_C_CONTIGUOUS((PyArrayObject *)typed))
         return typed;
-    PyObject *dense = gather(connection, (PyArrayObject *)typed, dtype);
+    PyObject *dense = gather(connection, (PyArrayObject *)typed, dtype, request->no_wait);
     Py_DECREF(typed);
     return dense;
 }
@@ -120,7 +125,7 @@ static bool add_input(struct draft *draft, struct connection *connection, PyObje
         return false;
     PyObject *number = PyDict_GetItem(converter, name);
     imux_dtype dtype = number ? (imux_dtype)PyLong_AsLong(number) : 0;
-    value = hold(draft, prepare(connection, converter, name, value, dtype, draft->request.stream));
+    value = hold(draft, prepare(connection, converter, name, value, dtype, &draft->request));
     return value && (PyTuple_CheckExact(value) ? add_link(draft, connection, text, value)
                                                : add_tensor(draft, connection, text, value, dtype));
 }
@@ -167,15 +172,17 @@ static bool add_outputs(struct draft *draft, PyObject *outputs)
     return names;
 }
 
-bool draft_compose(struct draft *draft, struct connection *connection, PyObject *model, PyObject *converter,
-                   PyObject *inputs, PyObject *outputs, void *stream)
+void draft_begin(struct draft *draft)
 {
     draft->held_count = 0;
-    draft->request = (imux_request){.model = name_from(model, "a model"),
-                                    .inputs = draft->inputs,
-                                    .stream = stream,
-                                    .links = draft->links,
-                                    .outputs = draft->outputs};
+    draft->request =
+        (imux_request){.inputs = draft->inputs, .links = draft->links, .outputs = draft->outputs};
+}
+
+bool draft_compose(struct draft *draft, struct connection *connection, PyObject *model, PyObject *converter,
+                   PyObject *inputs, PyObject *outputs)
+{
+    draft->request.model = name_from(model, "a model");
     return draft->request.model && (outputs == Py_None || add_outputs(draft, outputs)) &&
            add_inputs(draft, connection, converter, inputs);
 }

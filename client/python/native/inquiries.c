@@ -59,7 +59,6 @@ PyObject *inquire_signature(struct connection *self, PyObject *arguments)
     imux_signature *signature;
     imux_error error;
     imux_status status;
-    /* Ctrl-C cannot end this wait, so it borrows the limit for connecting. */
     timeout_ms = timeout_ms == IMUX_FOREVER ? self->connect_timeout_ms : timeout_ms;
     WITHOUT_GIL(status = imux_describe(self->client, model, timeout_ms, &signature, &error));
     connection_leave(self);
@@ -72,13 +71,13 @@ PyObject *inquire_signature(struct connection *self, PyObject *arguments)
     return answer;
 }
 
-PyObject *inquire_report(PyObject *module, PyObject *arguments)
+PyObject *inquire_as_admin(PyObject *module, PyObject *arguments)
 {
     (void)module;
     const char *socket, *command;
     PyObject *timeout;
     int timeout_ms;
-    if (!PyArg_ParseTuple(arguments, "zsO:report", &socket, &command, &timeout) ||
+    if (!PyArg_ParseTuple(arguments, "zsO", &socket, &command, &timeout) ||
         !timeout_from(timeout, &timeout_ms))
         return NULL;
     char *json;

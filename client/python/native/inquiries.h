@@ -5,4 +5,4 @@
 
 PyObject *inquire_models(struct connection *self, PyObject *unused);
 PyObject *inquire_signature(struct connection *self, PyObject *arguments);
-PyObject *inquire_report(PyObject *module, PyObject *arguments);
+PyObject *inquire_as_admin(PyObject *module, PyObject *arguments);

@@ -28,7 +28,7 @@ static PyObject *describe_dtype(PyObject *module, PyObject *arguments)
 
 static PyMethodDef functions[] = {{"name_status", name_status, METH_VARARGS, NULL},
                                   {"describe_dtype", describe_dtype, METH_VARARGS, NULL},
-                                  {"report", inquire_report, METH_VARARGS, NULL},
+                                  {"admin", inquire_as_admin, METH_VARARGS, NULL},
                                   {"dlpack_export", dlpack_export, METH_VARARGS, NULL},
                                   {"dlpack_import", dlpack_import, METH_O, NULL},
                                   {"gpu_ordinal", gpu_ordinal, METH_VARARGS, NULL},

@@ -52,25 +52,33 @@ static PyObject *present(const imux_tensor *output, enum returns returns)
     return returns == RETURNS_COPIES ? copy_out(output) : array_over(tensor_share(output));
 }
 
-static PyObject *empty_outputs(uint64_t weights_version)
+static bool stamp(PyObject *outputs, const imux_result *result)
+{
+    static PyObject *name;
+    uint64_t fields[] = {result->model_version, result->weights_version, result->queued_ns, result->copy_ns,
+                         result->run_ns};
+    if (!name && !(name = PyUnicode_InternFromString("_stamp")))
+        return false;
+    PyObject *bytes = PyBytes_FromStringAndSize((const char *)fields, sizeof fields);
+    bool is_set = bytes && PyObject_SetAttr(outputs, name, bytes) == 0;
+    Py_XDECREF(bytes);
+    return is_set;
+}
+
+static PyObject *empty_outputs(const imux_result *result)
 {
     static PyObject *type;
     if (!type && python_half())
         type = PyObject_GetAttrString(python_half(), "Outputs");
     PyObject *outputs = type ? PyObject_CallNoArgs(type) : NULL;
-    if (!outputs || weights_version == 0)
-        return outputs;
-    PyObject *version = PyLong_FromUnsignedLongLong(weights_version);
-    if (!version || PyObject_SetAttrString(outputs, "weights_version", version) < 0)
+    if (outputs && !stamp(outputs, result))
         Py_CLEAR(outputs);
-    Py_XDECREF(version);
     return outputs;
 }
 
 PyObject *outputs_from(const imux_result *result, enum returns returns)
 {
-    PyObject *outputs =
-        succeeded(result->error.status, &result->error) ? empty_outputs(result->weights_version) : NULL;
+    PyObject *outputs = succeeded(result->error.status, &result->error) ? empty_outputs(result) : NULL;
     for (size_t i = 0; outputs && i < result->output_count; i++) {
         PyObject *name = PyUnicode_FromString(result->outputs[i].name);
         PyObject *value = name ? present(&result->outputs[i], returns) : NULL;

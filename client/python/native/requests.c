@@ -10,6 +10,7 @@
 
 /* Room may also come from another thread's infer, which ends no ticket. */
 #define ROOM_RETRY MILLISECOND
+#define BROKER_RETRY (10 * MILLISECOND)
 
 enum argument {
     MODEL,
@@ -55,21 +56,25 @@ static bool latest_only_from(PyObject *number, uint32_t *latest_only)
 static bool read_settings(PyObject *const *arguments, struct call *call)
 {
     imux_request *request = &call->draft.request;
-    if (!returns_from(arguments[RETURNS], &call->returns))
+    if (!returns_from(arguments[RETURNS], &call->returns) ||
+        !timeout_from(arguments[TIMEOUT], &call->timeout_ms))
         return false;
+    /* Otherwise the library waits for a broker as long as for connecting, whatever this call's limit. */
+    request->no_wait = call->timeout_ms != IMUX_FOREVER;
+    request->stream = PyLong_AsVoidPtr(arguments[STREAM]);
     request->output_memory = call->returns == RETURNS_DEVICE ? IMUX_DEVICE : IMUX_HOST;
     request->outputs_stay = call->returns == RETURNS_RESIDENT;
     request->unordered = arguments[UNORDERED] == Py_True;
-    return timeout_from(arguments[TIMEOUT], &call->timeout_ms) &&
-           deadline_from(arguments[DEADLINE], &request->deadline_us) &&
+    return deadline_from(arguments[DEADLINE], &request->deadline_us) &&
            latest_only_from(arguments[LATEST_ONLY], &request->latest_only);
 }
 
 static bool compose(struct connection *self, PyObject *const *arguments, struct call *call)
 {
-    return draft_compose(&call->draft, self, arguments[MODEL], arguments[CONVERTER], arguments[INPUTS],
-                         arguments[OUTPUTS], PyLong_AsVoidPtr(arguments[STREAM])) &&
-           read_settings(arguments, call);
+    draft_begin(&call->draft);
+    return read_settings(arguments, call) &&
+           draft_compose(&call->draft, self, arguments[MODEL], arguments[CONVERTER], arguments[INPUTS],
+                         arguments[OUTPUTS]);
 }
 
 static PyObject *run(struct connection *self, PyObject *const *arguments, Py_ssize_t count,
@@ -103,12 +108,14 @@ static bool submit_when_there_is_room(struct connection *self, const struct call
         imux_error error;
         imux_status status;
         WITHOUT_GIL(status = imux_submit(self->client, &call->draft.request, id, &error));
-        if (status != IMUX_WOULD_BLOCK || call->timeout_ms == 0)
+        bool is_away = status == IMUX_UNAVAILABLE && call->draft.request.no_wait;
+        if ((status != IMUX_WOULD_BLOCK && !is_away) || call->timeout_ms == 0)
             return succeeded(status, &error);
         int64_t now = clock_now();
         if (now >= deadline)
-            return raise_status(IMUX_TIMEOUT, "not sent within %d ms: %s", call->timeout_ms, error.message);
-        if (!collection_advance(self, now + ROOM_RETRY))
+            return raise_status(is_away ? status : IMUX_TIMEOUT, "not sent within %d ms: %s",
+                                call->timeout_ms, error.message);
+        if (!collection_advance(self, now + (is_away ? BROKER_RETRY : ROOM_RETRY)))
             return false;
     }
 }

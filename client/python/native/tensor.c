@@ -133,8 +133,17 @@ static PyObject *view_bytes(struct tensor *self, PyObject *unused)
                     Py_NewRef((PyObject *)self));
 }
 
+static PyObject *check(struct tensor *self, PyObject *unused)
+{
+    (void)unused;
+    imux_error error;
+    return succeeded(imux_check_buffer(self->described.buffer, &error), &error) ? none() : NULL;
+}
+
 static PyGetSetDef properties[] = {{.name = "layout", .get = (getter)get_layout}, {NULL}};
-static PyMethodDef methods[] = {{"view_bytes", METHOD(view_bytes), METH_NOARGS, NULL}, {NULL}};
+static PyMethodDef methods[] = {{"view_bytes", METHOD(view_bytes), METH_NOARGS, NULL},
+                                {"check", METHOD(check), METH_NOARGS, NULL},
+                                {NULL}};
 
 static PyType_Slot slots[] = {{Py_tp_new, tensor_new},
                               {Py_tp_dealloc, tensor_free},

@@ -103,10 +103,13 @@ static void end(struct connection *connection, struct ticket *self)
 bool ticket_settle(struct connection *connection, imux_result *result)
 {
     struct ticket *self = result->user;
-    bool has_outputs = result->error.status == IMUX_OK;
+    imux_status status = result->error.status;
+    /* The model may have been reloaded with other inputs, and nobody need look at this result. */
+    if (status == IMUX_INVALID_ARGUMENT || status == IMUX_NOT_FOUND)
+        PyDict_Clear(connection->converters);
     PyCapsule_SetContext(self->result, result);
     end(connection, self);
-    if (has_outputs && !PyErr_Occurred() && Py_REFCNT(&self->base) > 1)
+    if (status == IMUX_OK && !PyErr_Occurred() && Py_REFCNT(&self->base) > 1)
         copy_early(self);
     Py_DECREF(&self->base);
     return !PyErr_Occurred();
