@@ -14,6 +14,10 @@ from pathlib import Path
 import numpy as np
 
 BUILD = Path(os.environ["INFERMUX_TEST_BUILD"])
+SUPPRESSIONS = Path(__file__).parents[1] / "support/leaks.supp"
+os.environ.setdefault("LSAN_OPTIONS", f"suppressions='{SUPPRESSIONS}'")
+os.environ.setdefault("TSAN_OPTIONS", "atexit_sleep_ms=0")
+
 PATIENCE = 30  # seconds; reached only by a failing test
 JSON_SIZE = "Inference-Header-Content-Length"
 MIB = 1 << 20

@@ -102,3 +102,14 @@ def test_bad_options_are_explained(gateway):
         command = [BUILD / "bin/infermux-gateway", "--socket", gateway.socket, *options]
         run = subprocess.run(command, capture_output=True, text=True, check=False)
         assert run.returncode == status and words in run.stderr
+
+
+def test_callers_that_it_has_not_accepted_yet_are_drained_too(start):
+    gateway = start()
+    gateway.process.send_signal(signal.SIGSTOP)
+    os.waitpid(gateway.process.pid, os.WUNTRACED)
+    callers = [gateway.send(echo("INT8", [i])) for i in range(40)]
+    gateway.process.terminate()
+    gateway.process.send_signal(signal.SIGCONT)
+    assert [Answer(caller).data for caller in callers] == [[i] for i in range(40)]
+    gateway.wait()

@@ -232,9 +232,19 @@ void http_run(void)
     MHD_run(server);
 }
 
+/* Closing it would reset the callers that the kernel has already let in. */
 void http_stop_listening(void)
 {
-    close(MHD_quiesce_daemon(server));
+    int listener = MHD_quiesce_daemon(server);
+    for (int i = 0; i < SOMAXCONN; i++) {
+        struct sockaddr_storage address;
+        socklen_t size = sizeof address;
+        int caller = accept4(listener, (struct sockaddr *)&address, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (caller < 0)
+            break;
+        MHD_add_connection(server, caller, (struct sockaddr *)&address, size);
+    }
+    close(listener);
 }
 
 void http_stop(void)

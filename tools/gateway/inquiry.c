@@ -1,9 +1,11 @@
 #include "tools/gateway/inquiry.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "shared/clock.h"
 #include "tools/common/metrics.h"
 #include "tools/gateway/dispatch.h"
 #include "tools/gateway/protocol/metadata.h"
@@ -101,12 +103,23 @@ static void write_own_metrics(struct answer *answer)
                 "Requests that wait for room in the window or an arena.", inferences_waiting());
 }
 
+/* One at a time, so that remote callers cannot crowd out the broker's administrators. */
+static imux_status fetch_in_turn(char **text, imux_error *error)
+{
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    int64_t deadline = clock_deadline(METRICS_TIMEOUT_MS);
+    pthread_mutex_lock(&turn);
+    imux_status status = metrics_fetch(settings.socket, MAX(clock_ms_until(deadline), 1), text, error);
+    pthread_mutex_unlock(&turn);
+    return status;
+}
+
 /* The gateway's own series matter most when the broker's cannot be had. */
 static imux_status add_brokers_metrics(struct bytes *out, imux_error *error)
 {
     char *text;
     imux_error failure;
-    bool is_fetched = metrics_fetch(settings.socket, METRICS_TIMEOUT_MS, &text, &failure) == IMUX_OK;
+    bool is_fetched = fetch_in_turn(&text, &failure) == IMUX_OK;
     write_gauge(out, "infermux_gateway_has_broker_metrics", "1 if the broker's series follow.", is_fetched);
     if (is_fetched) {
         bytes_add_text(out, text);

@@ -150,7 +150,7 @@ static void turn(struct loop *loop)
 
 static bool has_drained(void)
 {
-    return peers_are_draining() && peers_count() == 0 && jobs_are_idle();
+    return peers_are_draining() && peers_count() == 0 && !http_is_due() && jobs_are_idle();
 }
 
 static imux_status serve(imux_error *error)

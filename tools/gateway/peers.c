@@ -15,8 +15,10 @@
 #define TRICKLE ((double)KIB)
 #define BRISK_PACE (8. * MIB)
 
-/* Most phases are over sooner, and then cost no system call. */
-#define SETTLING_TIME (10 * MILLISECOND)
+/* Most phases are over before the first look. Looks cost system calls, so they grow rarer as a phase lasts.
+ */
+#define SHORTEST_PAUSE (10 * MILLISECOND)
+#define LONGEST_PAUSE (500 * MILLISECOND)
 #define LONGEST_LAG SECOND
 #define LINGER_TIME (2 * SECOND)
 /* A caller that is busy sends its next request within this time, and is then told to close. */
@@ -34,7 +36,7 @@ void peer_enter(struct peer *peer, enum phase phase)
     busy_count += (phase != PHASE_IDLE) - (peer->phase != PHASE_IDLE);
     open_count -= phase == PHASE_CLOSED;
     peer->phase = phase;
-    peer->looked = clock_now();
+    peer->entered = peer->looked = clock_now();
     peer->stall = peer->lag = 0;
 }
 
@@ -98,7 +100,8 @@ struct peer *peer_open(struct MHD_Connection *connection)
     if (!peer)
         return NULL;
     int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    *peer = (struct peer){.connection = connection, .socket = socket, .looked = clock_now()};
+    *peer = (struct peer){.connection = connection, .socket = socket};
+    peer->entered = peer->looked = clock_now();
     list_append(&peers, &peer->link);
     count++;
     if (++open_count > (size_t)settings.max_connections)
@@ -156,9 +159,16 @@ static bool is_in_the_way(const struct peer *peer, bool outputs_are_scarce)
             (bytes_are_counted(&exchange->body) || bytes_are_counted(&exchange->answer.body)));
 }
 
-/* libmicrohttpd does not watch a suspended connection. */
-static void notice_hang_up(struct peer *peer)
+/* libmicrohttpd misses an end that comes with part of a request. */
+static bool has_hung_up(const struct peer *peer)
 {
+    return peer->phase != PHASE_SENDING && recv(peer->socket, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0;
+}
+
+/* Nor does it watch a suspended connection. */
+static void check_waiter(struct peer *peer, int64_t now)
+{
+    peer->looked = now;
     if (poll(&(struct pollfd){peer->socket, POLLRDHUP, 0}, 1, 0) == 1)
         exchange_abandon(peer->exchange);
 }
@@ -166,7 +176,9 @@ static void notice_hang_up(struct peer *peer)
 static void check(struct peer *peer, int64_t now, bool outputs_are_scarce)
 {
     measure(peer, now);
-    if (peer->stall > longest_stall(peer))
+    if (has_hung_up(peer))
+        hang_up(peer);
+    else if (peer->stall > longest_stall(peer))
         dismiss(peer, "the request has stalled (--client-timeout)");
     else if (is_in_the_way(peer, outputs_are_scarce))
         dismiss(peer, "the request is too slow, and its memory is needed");
@@ -175,10 +187,11 @@ static void check(struct peer *peer, int64_t now, bool outputs_are_scarce)
 void peers_tick(int64_t now, bool outputs_are_scarce)
 {
     list_for_each(struct peer, peer, &peers, link) {
-        if (peer->phase == PHASE_CLOSED || now - peer->looked < SETTLING_TIME)
+        int64_t pause = MIN(SHORTEST_PAUSE + (now - peer->entered) / 8, LONGEST_PAUSE);
+        if (peer->phase == PHASE_CLOSED || now - peer->looked < pause)
             continue;
         if (peer->phase == PHASE_WORKING)
-            notice_hang_up(peer);
+            check_waiter(peer, now);
         else
             check(peer, now, outputs_are_scarce);
     }

@@ -21,7 +21,7 @@ struct peer {
     struct exchange *exchange; /* NULL between requests */
     enum phase phase;
     uint64_t received, moved; /* bytes of bodies, and those in both directions at the last look */
-    int64_t looked;
+    int64_t entered, looked;
     int64_t stall, lag; /* in this phase: time lost against a trickle, and against a brisk pace */
 };
 
