@@ -17,6 +17,8 @@ from onnx import numpy_helper
 sys.path.append(str(Path(__file__).parents[2] / "tools/bench"))
 from matrix import page, targets
 
+sys.path.pop()  # Its other folders, such as models, must not pass for packages.
+
 
 @pytest.fixture
 def bench(build):

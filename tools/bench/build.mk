@@ -23,7 +23,7 @@ $(BUILD)/bench/%.yaml: tools/bench/models/%.yaml
 
 TRITON_BACKEND := $(BUILD)/bench/backends/lean/libtriton_lean.so
 
-$(TRITON_BACKEND): $(call objects,tools/bench/triton/*.c) $(SHARED_ARCHIVE)
+$(TRITON_BACKEND): $(call objects,tools/bench/triton_backend/*.c) $(SHARED_ARCHIVE)
 	$(link_shared_object)
 
 BENCH_MODELS := $(addprefix $(BUILD)/bench/,minilm.yaml crowd.yaml $(addsuffix .onnx,relu minilm resnet18 \

@@ -6,7 +6,7 @@ import re
 import shlex
 import sys
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -92,7 +92,8 @@ class Bench:
             servers[str(setting)] = own.enter_context(triton.server(self.build, setting, signature)), own
         self.triton_version = triton.version(next(iter(servers.values()))[0])
         trial = [server.option(via) for server, _ in servers.values() for via in vias]
-        rows = ranked(self.rows(case, f"--seconds={case.seconds / 2}", "--repeats=1", *trial))
+        brief = replace(case, clients=case.trial_clients or case.clients)
+        rows = ranked(self.rows(brief, f"--seconds={case.seconds / 2}", "--repeats=1", *trial))
         finalists = [
             (label, via)
             for via in vias

@@ -6,6 +6,7 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -18,7 +19,10 @@ from .rows import Row
 NAME = "operations"
 SIZES = [(5, 100), (50, 1000)]  # models and clients
 REPORTS = ["status", "models", "clients", "resources", "metrics"]
+CONNECT = "Connect, as one of the last clients"
 TIMED_CONNECTIONS = 10
+
+connections: list[infermux.Client] = []
 
 
 class Stopwatch:
@@ -37,12 +41,13 @@ def write_config(path: Path, model: Path, models: int, clients: int) -> None:
     path.write_text(json.dumps({"models": entries, "classes": [{"clients": clients}]}))
 
 
-def connect_all(broker: processes.Broker, clients: int, watch: Stopwatch, stack: ExitStack) -> None:
-    for _ in range(clients - TIMED_CONNECTIONS):
-        stack.enter_context(infermux.connect(broker.socket))
-    for _ in range(TIMED_CONNECTIONS):
-        with watch.timing("Connect, as one of the last clients"):
-            stack.enter_context(infermux.connect(broker.socket))
+def connect_all(socket: Path, clients: int) -> list[float]:
+    """Runs in a process of its own: one that has so many connections is slow to start infermuxctl."""
+    watch = Stopwatch()
+    for _ in range(clients):
+        with watch.timing(CONNECT):
+            connections.append(infermux.connect(socket))
+    return watch.times[CONNECT][-TIMED_CONNECTIONS:]
 
 
 def time_commands(broker: processes.Broker, model: Path, watch: Stopwatch) -> None:
@@ -54,11 +59,11 @@ def time_commands(broker: processes.Broker, model: Path, watch: Stopwatch) -> No
 
 def time_one_life(build: Path, models: int, clients: int, watch: Stopwatch) -> None:
     model = (build / "bench" / MLP.model).resolve()
-    with processes.scratch_folder() as folder, ExitStack() as connections, ExitStack() as serving:
+    with processes.scratch_folder() as folder, ProcessPoolExecutor(1) as holder, ExitStack() as serving:
         write_config(folder / "broker.yaml", model, models, clients)
         with watch.timing("Start, until Operational"):
             broker = serving.enter_context(processes.broker(build, "--config", folder / "broker.yaml"))
-        connect_all(broker, clients, watch, connections)
+        watch.times[CONNECT] += holder.submit(connect_all, broker.socket, clients).result()
         time_commands(broker, model, watch)
         with watch.timing("Stop"):
             serving.close()

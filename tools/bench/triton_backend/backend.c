@@ -14,7 +14,7 @@
 
 #include "shared/ort_loader.h"
 #include "shared/util.h"
-#include "tools/bench/triton/api.h"
+#include "tools/bench/triton_backend/api.h"
 
 enum { MAX_INPUTS = 8, MAX_REQUESTS = 256 };
 
