@@ -89,6 +89,23 @@ def test_versions_ids_and_parameters(client):
         client.infer("affine", inputs(X), model_version="2")
 
 
+def test_statistics(client):
+    def figures():
+        (model,) = client.get_inference_statistics("affine", "1")["model_stats"]
+        times = model["inference_stats"]
+        return np.array(
+            [model["inference_count"], model["execution_count"], *times["compute_infer"].values()]
+        )
+
+    before = figures()
+    client.infer("affine", inputs(X))
+    rows, runs, requests, time = figures() - before
+    assert (rows, runs, requests) == (2, 1, 1) and time > 0
+    assert {"affine", *ODD_NAMES} < {
+        model["name"] for model in client.get_inference_statistics()["model_stats"]
+    }
+
+
 def test_concurrent_requests_get_their_own_answers(client):
     pending = [client.async_infer("affine", inputs(X + i)) for i in range(16)]
     assert [request.get_result().as_numpy("y")[0, 0] for request in pending] == list(range(1, 33, 2))
@@ -138,5 +155,5 @@ def test_perf_analyzer(gateway, perf_analyzer_environment, tmp_path, options):
     command += ["--concurrency-range", "2", "--measurement-interval", "50", "--stability-percentage", "9999"]
     subprocess.run([*command, *options.split()], env=perf_analyzer_environment, check=True, timeout=PATIENCE)
     (row,) = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
-    assert float(row["Inferences/Second"]) > 0
+    assert float(row["Inferences/Second"]) > 0 and "Server Compute Infer" in row
     assert gateway.metric('responses_total{code="200"}') > before + 5

@@ -113,3 +113,17 @@ def test_callers_that_it_has_not_accepted_yet_are_drained_too(start):
     gateway.process.send_signal(signal.SIGCONT)
     assert [Answer(caller).data for caller in callers] == [[i] for i in range(40)]
     gateway.wait()
+
+
+def test_versions_follow_reloads_and_eviction_ends_it(tmp_path):
+    with Broker(tmp_path) as broker, Gateway(tmp_path) as gateway:
+        assert gateway.ask(echo("INT8", [1])).json["model_version"] == "1"
+        assert broker.control("reload", "INT8").returncode == 0
+        assert gateway.ask(echo("INT8", [1])).json["model_version"] == "2"
+        assert gateway.get("/v2/models/INT8").json["versions"] == ["2"]
+        assert gateway.get("/v2/models/INT8/versions/1").is_error(404, "version 2")
+        (client,) = json.loads(broker.control("clients").stdout)
+        assert broker.control("evict", client["id"]).returncode == 0
+        assert gateway.get(READY).status == 503
+        gateway.status = 1
+        gateway.wait()

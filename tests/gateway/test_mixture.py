@@ -49,7 +49,7 @@ def call(gateway, number):
 
 
 def test_those_who_stay_get_their_own_answers_and_nothing_is_left_held(start):
-    gateway = start("--class", "small")
+    gateway = start("--class", "small", "--queue-timeout", "30")
     with ThreadPoolExecutor(CALLERS) as pool:
         list(pool.map(lambda number: call(gateway, number), range(CALLERS)))
     gateway.await_requests(in_flight=0)

@@ -123,6 +123,8 @@ def test_expect_continue_and_head(gateway):
 
 WRONG = [
     (message("/nothing"), 404, "serves nothing"),
+    (message("/v2/models/absent/stats"), 404, "absent"),
+    (message("/v2/models/affine/versions/9/stats"), 404, "not 9"),
     (message("/v2/models/absent/config"), 404, "absent"),
     (message("/v2/models/affine/versions/latest"), 404, "latest"),
     (message("/v2/models/" + "n" * 256), 404, "255"),

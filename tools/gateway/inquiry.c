@@ -1,20 +1,9 @@
 #include "tools/gateway/inquiry.h"
 
-#include <inttypes.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "shared/clock.h"
-#include "tools/common/metrics.h"
-#include "tools/gateway/dispatch.h"
+#include "tools/gateway/figures.h"
 #include "tools/gateway/protocol/metadata.h"
 #include "tools/gateway/protocol/quoting.h"
-#include "tools/gateway/settings.h"
-#include "tools/gateway/statuses.h"
 #include "tools/gateway/upstream.h"
-
-enum { METRICS_TIMEOUT_MS = 3000 };
 
 static imux_status answer_with(struct exchange *exchange, json_t *document, imux_error *error)
 {
@@ -28,10 +17,7 @@ static imux_status inspect(imux_client *client, const struct route *route, struc
 {
     model->name = route->model;
     TRY(imux_inspect(client, model->name, 0, &model->info, error));
-    if (route->version && route->version != model->info.version)
-        return error_set(error, IMUX_NOT_FOUND, "model '%s' is at version %" PRIu64 ", not %" PRIu64,
-                         model->name, model->info.version, route->version);
-    return IMUX_OK;
+    return route_check_version(route, model->info.version, error);
 }
 
 static imux_status ask_about_model(imux_client *client, void *context, imux_error *error)
@@ -85,55 +71,9 @@ static imux_status ask_for_index(imux_client *client, void *exchange, imux_error
     return status;
 }
 
-static void write_gauge(struct bytes *out, const char *name, const char *help, size_t value)
-{
-    char text[512];
-    snprintf(text, sizeof text, "# HELP %s %s\n# TYPE %s gauge\n%s %zu\n", name, help, name, name, value);
-    bytes_add_text(out, text);
-}
-
-static void write_own_metrics(struct answer *answer)
-{
-    answer->type = METRICS_CONTENT_TYPE;
-    statuses_write_metrics(&answer->body);
-    write_gauge(&answer->body, "infermux_gateway_connections", "Open HTTP connections.", peers_count());
-    write_gauge(&answer->body, "infermux_gateway_requests_in_flight", "Requests that the broker has.",
-                dispatch_in_flight());
-    write_gauge(&answer->body, "infermux_gateway_requests_waiting",
-                "Requests that wait for room in the window or an arena.", inferences_waiting());
-}
-
-/* One at a time, so that remote callers cannot crowd out the broker's administrators. */
-static imux_status fetch_in_turn(char **text, imux_error *error)
-{
-    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-    int64_t deadline = clock_deadline(METRICS_TIMEOUT_MS);
-    pthread_mutex_lock(&turn);
-    imux_status status = metrics_fetch(settings.socket, MAX(clock_ms_until(deadline), 1), text, error);
-    pthread_mutex_unlock(&turn);
-    return status;
-}
-
-/* The gateway's own series matter most when the broker's cannot be had. */
-static imux_status add_brokers_metrics(struct bytes *out, imux_error *error)
-{
-    char *text;
-    imux_error failure;
-    bool is_fetched = fetch_in_turn(&text, &failure) == IMUX_OK;
-    write_gauge(out, "infermux_gateway_has_broker_metrics", "1 if the broker's series follow.", is_fetched);
-    if (is_fetched) {
-        bytes_add_text(out, text);
-        free(text);
-    } else {
-        bytes_add_text(out, "# The broker's are missing: ");
-        bytes_add_text(out, failure.message);
-        bytes_add_text(out, "\n");
-    }
-    return bytes_check(out, error);
-}
-
 static imux_status write_answer(struct exchange *exchange, imux_error *error)
 {
+    json_t *statistics;
     switch (exchange->route.endpoint) {
     case ENDPOINT_LIVE:
         return answer_with(exchange, json_pack("{sb}", "live", true), error);
@@ -141,9 +81,12 @@ static imux_status write_answer(struct exchange *exchange, imux_error *error)
         TRY(upstream_probe(error));
         return answer_with(exchange, json_pack("{sb}", "ready", true), error);
     case ENDPOINT_SERVER:
-        return answer_with(exchange, metadata_of_server(), error);
+        return answer_with(exchange, metadata_of_server(figures_are_offered()), error);
     case ENDPOINT_METRICS:
-        return add_brokers_metrics(&exchange->answer.body, error);
+        return figures_add_brokers_metrics(&exchange->answer.body, error);
+    case ENDPOINT_STATISTICS:
+        TRY(figures_fetch_statistics(&exchange->route, &statistics, error));
+        return answer_with(exchange, statistics, error);
     case ENDPOINT_INDEX:
         return upstream_ask(ask_for_index, exchange, error);
     default:
@@ -168,13 +111,13 @@ static imux_status take(struct exchange *exchange, struct span piece, imux_error
 static void start(struct exchange *exchange)
 {
     enum endpoint endpoint = exchange->route.endpoint;
-    bool is_local = endpoint == ENDPOINT_LIVE || endpoint == ENDPOINT_SERVER;
     if (endpoint == ENDPOINT_METRICS)
-        write_own_metrics(&exchange->answer);
+        figures_write_own_metrics(&exchange->answer);
     if (peers_are_draining() && (endpoint == ENDPOINT_READY || endpoint == ENDPOINT_MODEL_READY))
         exchange_fail_with(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "the gateway is shutting down");
     else
-        exchange_run(exchange, is_local ? EFFORT_LIGHT : EFFORT_BLOCKING, respond, exchange_succeed);
+        exchange_run(exchange, endpoint == ENDPOINT_LIVE ? EFFORT_LIGHT : EFFORT_BLOCKING, respond,
+                     exchange_succeed);
 }
 
 const struct exchange_kind inquiry_kind = {.size = sizeof(struct exchange), .take = take, .start = start};

@@ -1,4 +1,4 @@
-/* Every endpoint but inference: health, metadata, the index and the metrics. */
+/* Every endpoint but inference: health, metadata, the index, statistics and metrics. */
 #pragma once
 
 #include "tools/gateway/exchange.h"

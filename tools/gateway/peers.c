@@ -159,13 +159,7 @@ static bool is_in_the_way(const struct peer *peer, bool outputs_are_scarce)
             (bytes_are_counted(&exchange->body) || bytes_are_counted(&exchange->answer.body)));
 }
 
-/* libmicrohttpd misses an end that comes with part of a request. */
-static bool has_hung_up(const struct peer *peer)
-{
-    return peer->phase != PHASE_SENDING && recv(peer->socket, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0;
-}
-
-/* Nor does it watch a suspended connection. */
+/* libmicrohttpd does not watch a suspended connection. */
 static void check_waiter(struct peer *peer, int64_t now)
 {
     peer->looked = now;
@@ -173,10 +167,15 @@ static void check_waiter(struct peer *peer, int64_t now)
         exchange_abandon(peer->exchange);
 }
 
+/* It also misses an end that comes with part of a request. While bytes wait unread, we are the slow side. */
 static void check(struct peer *peer, int64_t now, bool outputs_are_scarce)
 {
+    ssize_t unread =
+        peer->phase == PHASE_SENDING ? -1 : recv(peer->socket, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT);
+    if (unread > 0 && peer->phase != PHASE_REFUSED)
+        peer->looked = now;
     measure(peer, now);
-    if (has_hung_up(peer))
+    if (unread == 0)
         hang_up(peer);
     else if (peer->stall > longest_stall(peer))
         dismiss(peer, "the request has stalled (--client-timeout)");

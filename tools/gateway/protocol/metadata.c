@@ -5,10 +5,11 @@
 #include "shared/util.h"
 #include "tools/common/datatype.h"
 
-json_t *metadata_of_server(void)
+json_t *metadata_of_server(bool has_statistics)
 {
-    return json_pack("{ss ss s[ssss]}", "name", "infermux", "version", IMUX_VERSION, "extensions",
-                     "binary_tensor_data", "model_configuration", "model_repository", "schedule_policy");
+    return json_pack("{ss ss s[sssss*]}", "name", "infermux", "version", IMUX_VERSION, "extensions",
+                     "binary_tensor_data", "model_configuration", "model_repository", "schedule_policy",
+                     has_statistics ? "statistics" : NULL);
 }
 
 static json_t *version_of(const struct model *model)

@@ -11,7 +11,7 @@ struct model {
     imux_signature *signature;
 };
 
-json_t *metadata_of_server(void);
+json_t *metadata_of_server(bool has_statistics);
 json_t *metadata_of_model(const struct model *model);
 
 /* As much of Triton's model configuration as its clients read. */

@@ -1,5 +1,6 @@
 #include "tools/gateway/protocol/route.h"
 
+#include <inttypes.h>
 #include <microhttpd.h>
 #include <string.h>
 
@@ -14,15 +15,20 @@ struct place {
 };
 
 static const struct place fixed[] = {
-    {"/v2/health/live", ENDPOINT_LIVE}, {"/v2/health/ready", ENDPOINT_READY},
-    {"/v2", ENDPOINT_SERVER},           {"/v2/", ENDPOINT_SERVER},
-    {"/metrics", ENDPOINT_METRICS},     {"/v2/repository/index", ENDPOINT_INDEX},
+    {"/v2/health/live", ENDPOINT_LIVE},
+    {"/v2/health/ready", ENDPOINT_READY},
+    {"/v2", ENDPOINT_SERVER},
+    {"/v2/", ENDPOINT_SERVER},
+    {"/metrics", ENDPOINT_METRICS},
+    {"/v2/repository/index", ENDPOINT_INDEX},
+    {MODELS "stats", ENDPOINT_STATISTICS},
 };
 
 static const struct place endings[] = {
     {"/infer", ENDPOINT_INFER},
     {"/ready", ENDPOINT_MODEL_READY},
     {"/config", ENDPOINT_MODEL_CONFIG},
+    {"/stats", ENDPOINT_STATISTICS},
 };
 
 static bool cut_ending(char *path, const char *ending)
@@ -75,14 +81,22 @@ imux_status route_parse(const char *path, struct route *route, imux_error *error
 {
     route->version = 0;
     route->model[0] = '\0';
-    if (strncmp(path, MODELS, strlen(MODELS)) == 0)
-        return parse_model(path + strlen(MODELS), route, error);
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
         if (strcmp(path, fixed[i].path) == 0) {
             route->endpoint = fixed[i].endpoint;
             return IMUX_OK;
         }
+    if (strncmp(path, MODELS, strlen(MODELS)) == 0)
+        return parse_model(path + strlen(MODELS), route, error);
     return error_set(error, IMUX_NOT_FOUND, "the gateway serves nothing at '%.200s'", path);
+}
+
+imux_status route_check_version(const struct route *route, uint64_t current, imux_error *error)
+{
+    if (!route->version || route->version == current)
+        return IMUX_OK;
+    return error_set(error, IMUX_NOT_FOUND, "model '%s' is at version %" PRIu64 ", not %" PRIu64,
+                     route->model, current, route->version);
 }
 
 bool route_wants_post(const struct route *route)
