@@ -181,7 +181,7 @@ static void expect_bystander_served(uint32_t slot)
     expect(y.size == sizeof answer && memcmp(bystander->arena.base + place.offset, &answer, y.size) == 0);
 }
 
-static struct client *connect_client(void)
+static struct client *connect_client(bool is_owner)
 {
     struct client *client;
     imux_error error;
@@ -189,6 +189,7 @@ static struct client *connect_client(void)
     struct ucred credentials = {getpid(), geteuid(), getegid()};
     expect(client_create(core->classes, -1, &credentials, "fuzzer", &client, &file, &error) == IMUX_OK);
     close(file);
+    client->identity.is_owner = is_owner;
     core_add_client(core, client, now);
     return client;
 }
@@ -222,8 +223,8 @@ static void finish_all_jobs(void)
 void session_play(const uint8_t *data, size_t size, step_action *const *actions, size_t action_count)
 {
     core->clients_ever = 0;
-    suspect = connect_client();
-    bystander = connect_client();
+    suspect = connect_client(size % 8 != 0);
+    bystander = connect_client(true);
     char *inputs = bystander->arena.base + bystander->arena.layout.input.offset;
     inputs[0] = BYSTANDER_TAG;
     inputs[64] = BYSTANDER_X;

@@ -142,6 +142,9 @@ imux_status fetch_reports(imux_client *client, imux_error *error)
     TRY(command("status", LIST("\"state\":\"Operational\"", "\"by_ring\":0", "\"workers\":"), error));
     TRY(command("models", LIST("\"name\":\"puppet\"", "\"name\":\"orders\"", "\"name\":\"filler\""), error));
     TRY(command("{\"command\": \"clients\"}", LIST("\"name\":\"scarcity_test\""), error));
+    TRY(command("classes", LIST("\"name\":\"default\""), error));
+    TRY(command("counters", LIST("puppet"), error));
+    TRY(command("activity", LIST("scarcity_test"), error));
     return command("resources", LIST("puppet"), error);
 }
 

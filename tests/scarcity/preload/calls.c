@@ -39,7 +39,6 @@ static bool fails(const char *call, void *caller, int code)
 
 FALLIBLE(int, socket, (int a, int b, int c), (a, b, c), -1, EMFILE)
 FALLIBLE(int, socketpair, (int a, int b, int c, int d[2]), (a, b, c, d), -1, EMFILE)
-FALLIBLE(int, accept, (int a, __SOCKADDR_ARG b, socklen_t *c), (a, b, c), -1, EMFILE)
 FALLIBLE(int, accept4, (int a, __SOCKADDR_ARG b, socklen_t *c, int d), (a, b, c, d), -1, EMFILE)
 FALLIBLE(int, memfd_create, (const char *a, unsigned b), (a, b), -1, EMFILE)
 FALLIBLE(int, shm_open, (const char *a, int b, mode_t c), (a, b, c), -1, EMFILE)

@@ -69,8 +69,7 @@ struct origin origin_find(const char *call, void *caller)
     if (first < depth && owner_of(frames[first]) != FOREIGN) {
         /* nng crashes if its own allocations fail as it starts or makes a pipe, so its functions fail
          * instead. */
-        origin.must_succeed =
-            starts_with(locate(frames[first]).file, "libnng") && strcmp(call, "accept") != 0;
+        origin.must_succeed = starts_with(locate(frames[first]).file, "libnng");
         origin.depth = MIN(depth - first, ORIGIN_DEPTH);
         memcpy(origin.frames, frames + first, (size_t)origin.depth * sizeof *frames);
     }
