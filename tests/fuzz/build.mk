@@ -40,7 +40,7 @@ $(addprefix $(BUILD)/fuzzers/,$(ALL_FUZZERS)): $(BUILD)/fuzzers/%: $(BUILD)/obj/
 		$(BUILD)/obj/tests/fuzz/script.o $(BROKER_ARCHIVE) $(SHARED_ARCHIVE)
 	$(link_program)
 
-$(BUILD)/fuzzers/records $(BUILD)/fuzzers/ring: $(BUILD)/obj/tests/fuzz/session.o \
+$(addprefix $(BUILD)/fuzzers/,control records ring): $(BUILD)/obj/tests/fuzz/session.o \
 	$(BUILD)/tests/plugins/echo.so $(BUILD)/tests/plugins/witness.so
 
 client_FUZZ_LIBS := -Wl,--wrap=poll

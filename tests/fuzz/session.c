@@ -4,6 +4,7 @@
 
 #include "broker/clients/admission.h"
 #include "broker/clients/request.h"
+#include "broker/lending.h"
 #include "broker/loader.h"
 #include "broker/running.h"
 #include "broker/workers.h"
@@ -132,8 +133,8 @@ void send_over_nng(struct wire_reader *step)
     free(record);
 }
 
-static void put_submission(struct wire_writer *writer, uint64_t number, struct wire_submit submit,
-                           const char *model)
+void session_put_submission(struct wire_writer *writer, uint64_t number, struct wire_submit submit,
+                            const char *model)
 {
     wire_put(writer, &(struct wire_header){WIRE_SUBMIT, 0, number}, sizeof(struct wire_header));
     wire_put(writer, &submit, sizeof submit);
@@ -149,7 +150,7 @@ static void put_witness_request(struct wire_writer *writer, uint64_t number, str
                                 int64_t length)
 {
     submit.input_count = 2;
-    put_submission(writer, number, submit, "w");
+    session_put_submission(writer, number, submit, "w");
     put_input(writer, (imux_tensor){"tag", IMUX_INT64, .size = 8, .rank = 1, .shape = {1}}, 0);
     put_input(writer,
               (imux_tensor){"x", IMUX_INT32, .size = 4 * (size_t)length, .rank = 2, .shape = {1, length}},
@@ -199,13 +200,15 @@ static void end_client(struct client *client)
     core_end_client(core, client, &(imux_error){IMUX_BROKER_LOST, false, "the script is over"});
 }
 
-static void destroy_client(struct client *client)
+void session_destroy_client(struct client *client)
 {
     end_client(client);
     core_let_go(core, client);
     expect(list_first(&core->retired, struct client, link) == client);
     list_remove(&client->link);
-    list_remove(&client->notice_link);
+    if (list_is_linked(&client->notice_link))
+        list_remove(&client->notice_link);
+    lending_close_all(&engine, client);
     client_destroy(client);
     core_free_room(core, core->classes);
 }
@@ -239,21 +242,21 @@ void session_play(const uint8_t *data, size_t size, step_action *const *actions,
     expect(suspect->has_ended || is_evicted || suspect->completions + bystander->completions == admitted);
     for (uint32_t slot = 0; !is_evicted && slot < bystander->next_record; slot++)
         expect_bystander_served(slot);
-    destroy_client(suspect);
-    destroy_client(bystander);
+    session_destroy_client(suspect);
+    session_destroy_client(bystander);
     expect(core->watched.count == 0 && list_is_empty(&core->deadlines) && list_is_empty(&core->stopping));
 }
 
 static void put_echo_request(struct wire_writer *writer, const char *model, imux_dtype dtype, size_t size)
 {
-    put_submission(writer, 0, (struct wire_submit){.input_count = 1, .output_count = 1}, model);
+    session_put_submission(writer, 0, (struct wire_submit){.input_count = 1, .output_count = 1}, model);
     put_input(writer, (imux_tensor){"x", dtype, .size = size, .rank = 2, .shape = {2, 1}}, 0);
     wire_put_string(writer, "y");
 }
 
 static void put_link(struct wire_writer *writer, uint16_t slot, uint32_t source)
 {
-    put_submission(writer, 0, (struct wire_submit){.slot = slot, .link_count = 1}, "i");
+    session_put_submission(writer, 0, (struct wire_submit){.slot = slot, .link_count = 1}, "i");
     wire_put_string(writer, "x");
     wire_put_u32(writer, source);
     wire_put_string(writer, "y");

@@ -26,5 +26,12 @@ size_t session_number(struct wire_reader *step, uint64_t next, char *record);
 
 void session_look_at_rings(void);
 
+/* It has no running job. */
+void session_destroy_client(struct client *client);
+
+/* The start of a submission, up to its inputs. */
+void session_put_submission(struct wire_writer *writer, uint64_t number, struct wire_submit submit,
+                            const char *model);
+
 /* Saves seeds in which each kind of record takes this action. */
 void session_save_seeds(uint8_t sending);
