@@ -50,6 +50,7 @@ static void handle_call(struct nng_lane *lane, const struct peer *peer, struct c
     nng_pipe pipe = nng_msg_get_pipe(message);
     bool is_known = peer || bind_pipe(lane, pipe, &call);
     call.message = message;
+    understudy_call(&lane->understudy);
     if (peer) {
         call.client = peer->client;
         call_answer(&call, lane->admin);
@@ -74,10 +75,15 @@ static void handle_record(struct nng_lane *lane, struct client *client, nng_msg 
 {
     struct engine *engine = lane->engine;
     int64_t now = clock_now();
+    bool is_alone = !engine->has_guest;
+    if (is_alone)
+        understudy_begin_record(&lane->understudy, now);
     scheduler_advance(&engine->core.scheduler, now);
     admission_receive(&engine->core, client, nng_msg_body(message), nng_msg_len(message), now);
     nng_recv_aio(lane->socket, lane->receive);
     workers_stand_in(engine);
+    if (is_alone)
+        understudy_end_record(&lane->understudy);
     engine_unlock(engine);
     nng_msg_free(message);
 }
@@ -139,12 +145,13 @@ static void on_pipe_removed(nng_pipe pipe, nng_pipe_ev event, void *argument)
 static imux_status open_socket(struct nng_lane *lane, imux_error *error)
 {
     static const char action[] = "setting up nng";
-    /* Each extra thread only adds hand-offs. The second one receives while the first runs a short job. */
+    /* The fewest that it allows: each extra thread only adds hand-offs. */
     nng_init_set_parameter(NNG_INIT_NUM_TASK_THREADS, 2);
     nng_init_set_parameter(NNG_INIT_NUM_POLLER_THREADS, 1);
     nng_init_set_parameter(NNG_INIT_NUM_EXPIRE_THREADS, 1);
     nng_init_set_parameter(NNG_INIT_NUM_RESOLVER_THREADS, 1);
     TRY(nng_check(nng_rep0_open_raw(&lane->socket), action, error));
+    TRY(nng_check(understudy_start(&lane->understudy), action, error));
     TRY(nng_check(nng_socket_set_size(lane->socket, NNG_OPT_RECVMAXSZ, REQUEST_ID_SIZE + WIRE_MAX_RECORD),
                   action, error));
     TRY(nng_check(nng_socket_set_int(lane->socket, NNG_OPT_SENDBUF, REPLY_QUEUE_LENGTH), action, error));
@@ -175,6 +182,7 @@ imux_status nng_lane_start(struct nng_lane *lane, const struct endpoint *endpoin
 void nng_lane_stop(struct nng_lane *lane)
 {
     nng_aio_stop(lane->receive);
+    understudy_stop(&lane->understudy);
     nng_close(lane->socket);
     nng_aio_free(lane->receive);
     nng_fini();

@@ -3,6 +3,7 @@
 
 #include "broker/admin/admin.h"
 #include "broker/transport/control.h"
+#include "broker/transport/understudy.h"
 
 struct nng_lane {
     struct engine *engine;
@@ -10,6 +11,7 @@ struct nng_lane {
     const struct admin *admin;
     nng_socket socket;
     nng_aio *receive;
+    struct understudy understudy;
 };
 
 /* Call nng_lane_stop whatever it returns. `peers` is the control thread's. */

@@ -103,6 +103,25 @@ START_TEST(requests_that_do_not_fit_the_ring_keep_their_place)
 }
 END_TEST
 
+/* Such a job runs on one of nng's two threads, while the other is resting. */
+START_TEST(a_short_job_that_turns_out_long_does_not_stop_the_receiving)
+{
+    imux_client *client = serve_puppet(""), *other = client_connect();
+    for (int gate = 1; gate <= 3; gate++) {
+        for (int i = 0; i < 20; i++, usleep(500))
+            assert_puppet_answers(client);
+        submit(client, PUPPET(.value = gate, .gate = gate));
+        gate_await(gate);
+        for (int i = 0; i < 3; i++)
+            assert_puppet_answers(other);
+        gate_open(gate);
+        expect_value(next_result(client), gate);
+    }
+    imux_close(client);
+    imux_close(other);
+}
+END_TEST
+
 static bool broker_is_asleep(void)
 {
     clockid_t clock;
@@ -133,6 +152,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, only_a_long_spin_keeps_watching_a_quiet_client);
     tcase_add_test(tests, no_request_is_lost_as_the_broker_stops_watching);
     tcase_add_test(tests, requests_that_do_not_fit_the_ring_keep_their_place);
+    tcase_add_test(tests, a_short_job_that_turns_out_long_does_not_stop_the_receiving);
     add_test_unless(tests, an_idle_broker_uses_no_cpu_at_all, needs_no_sanitizer());
     return suite;
 }
