@@ -82,6 +82,8 @@ struct imux_batch {
                                     const int64_t *shape, size_t size, void **data, imux_error *error);
     /** Gives back every output allocated so far, to start again with other shapes. */
     void (*discard_outputs)(const imux_batch *batch);
+    /** Every core has a run of its own, so this one should use one thread. Only if the model `can_narrow`. */
+    bool is_narrow;
 };
 
 /** Where a model runs, for the reports. Whatever is not known stays zero. The texts last until `unload`. */
@@ -129,6 +131,9 @@ typedef struct imux_backend {
      * A failure must change nothing.
      */
     imux_status (*update_weights)(void *model, const imux_tensor *weights, size_t count, imux_error *error);
+    /** Optional. Whether a model with several threads heeds `is_narrow`, which gets more out of a full
+     * machine. */
+    bool (*can_narrow)(void *model);
 } imux_backend;
 
 /** The one symbol that a plugin exports. The table lasts as long as the plugin is loaded. */

@@ -1,6 +1,10 @@
 #include "shared/pages.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "shared/error.h"
 
@@ -30,4 +34,14 @@ void pages_unmap(void *pages, size_t size)
 {
     if (pages)
         munmap(pages, size);
+}
+
+size_t pages_resident_bytes(void)
+{
+    char line[128];
+    FILE *file = fopen("/proc/self/statm", "re");
+    const char *second = file && fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
+    if (file)
+        fclose(file);
+    return second ? strtoull(second, NULL, 10) * (size_t)getpagesize() : 0;
 }

@@ -5,6 +5,7 @@
 #include "broker/admin/fields.h"
 #include "broker/admin/reports.h"
 #include "shared/ort_loader.h"
+#include "shared/pages.h"
 
 static const char *export_in_use(const struct core *core)
 {
@@ -91,22 +92,12 @@ json_t *report_status(const struct admin *admin)
     return OBJECT(fields);
 }
 
-static json_t *report_resident_bytes(void)
-{
-    char line[128];
-    FILE *file = fopen("/proc/self/statm", "re");
-    const char *second = file && fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
-    if (file)
-        fclose(file);
-    return second ? NUMBER(strtol(second, NULL, 10) * sysconf(_SC_PAGESIZE)) : json_null();
-}
-
 json_t *render_status(const struct snapshot *snapshot)
 {
     struct rlimit descriptors = {0};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     const struct field fields[] = {
-        {"resident_bytes", report_resident_bytes()},
+        {"resident_bytes", NUMBER(pages_resident_bytes())},
         {"descriptor_limit", NUMBER(MIN(descriptors.rlim_cur, INT32_MAX))},
     };
     return EXTEND(json_incref(snapshot->status), fields);

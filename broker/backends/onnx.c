@@ -130,10 +130,11 @@ static imux_status bind_outputs(struct onnx_instance *instance, const imux_batch
 static imux_status invoke(struct onnx_instance *instance, const imux_batch *batch, struct onnx_call *call,
                           imux_error *error)
 {
+    OrtSession *session = batch->is_narrow ? instance->model->narrow_session : instance->model->session;
     imux_status status =
         instance->gpu.session
             ? onnx_gpu_run(&instance->gpu, instance->options, call, error)
-            : ort_check(ort->Run(instance->model->session, instance->options, call->input_names, call->inputs,
+            : ort_check(ort->Run(session, instance->options, call->input_names, call->inputs,
                                  call->input_count, call->output_names, call->output_count, call->outputs),
                         IMUX_EXECUTION_FAILED, error);
     for (size_t i = 0; i < batch->wanted_count; i++) {
@@ -182,6 +183,11 @@ static int thread_count(void *loaded)
     return onnx_session_threads(&model->target, &model->options);
 }
 
+static bool can_narrow(void *loaded)
+{
+    return ((const struct onnx_model *)loaded)->narrow_session != NULL;
+}
+
 const imux_backend onnx_backend = {
     .struct_size = sizeof(imux_backend),
     .name = "onnxruntime",
@@ -193,5 +199,6 @@ const imux_backend onnx_backend = {
     .interrupt = interrupt,
     .unload = onnx_model_unload,
     .thread_count = thread_count,
+    .can_narrow = can_narrow,
     .locate = onnx_model_locate,
 };

@@ -1,9 +1,15 @@
 #include "broker/backends/onnx_model.h"
 
+#include "shared/util.h"
 #include <stdlib.h>
 
 #include "broker/backends/onnx_gpu.h"
 #include "broker/backends/onnx_session.h"
+#include "shared/pages.h"
+#include "shared/util.h"
+
+/* The memory that loading a model may take, for it to be loaded twice. */
+#define LARGEST_TWIN (64 * MIB)
 
 static imux_status refuse_host_only(const char *name, imux_error *error)
 {
@@ -43,10 +49,23 @@ static imux_status load_on_gpu(struct onnx_model *model, imux_error *error)
                      IMUX_OUT_OF_MEMORY, error);
 }
 
+/* A session's number of threads is fixed, and two sessions cannot share their weights. */
+static imux_status open_sessions(struct onnx_model *model, imux_error *error)
+{
+    struct onnx_options narrow = model->options;
+    size_t before = pages_resident_bytes();
+    TRY(onnx_session_open(&model->target, &model->options, NULL, &model->session, error));
+    if (model->options.threads || onnx_session_threads(&model->target, &model->options) == 1 ||
+        pages_resident_bytes() > before + LARGEST_TWIN)
+        return IMUX_OK;
+    narrow.threads = 1;
+    return onnx_session_open(&model->target, &narrow, NULL, &model->narrow_session, error);
+}
+
 static imux_status load_on_cpu(struct onnx_model *model, imux_error *error)
 {
     model->target = (struct onnx_target){.provider = PROVIDER_CPU};
-    TRY(onnx_session_open(&model->target, &model->options, NULL, &model->session, error));
+    TRY(open_sessions(model, error));
     TRY(ort_check(ort->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &model->memory),
                   IMUX_OUT_OF_MEMORY, error));
     return onnx_signature_read(&model->signature, model->session, error);
@@ -101,6 +120,7 @@ void onnx_model_unload(void *loaded)
     struct onnx_model *model = loaded;
     onnx_signature_destroy(&model->signature);
     ort->ReleaseMemoryInfo(model->memory);
+    ort->ReleaseSession(model->narrow_session);
     ort->ReleaseSession(model->session);
     free(model);
 }

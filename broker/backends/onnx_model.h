@@ -9,8 +9,9 @@
 struct onnx_model {
     struct onnx_options options;
     struct onnx_target target;
-    OrtSession *session;   /* on the CPU, where all instances share it */
-    OrtMemoryInfo *memory; /* of the tensors that it is given */
+    OrtSession *session;        /* on the CPU, where all instances share it */
+    OrtSession *narrow_session; /* its twin with one thread, or NULL */
+    OrtMemoryInfo *memory;      /* of the tensors that it is given */
     struct onnx_signature signature;
     imux_placement placement;
     imux_error why_cpu;

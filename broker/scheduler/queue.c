@@ -6,10 +6,25 @@
 /* How far a waiting account may fall behind. Differences must be able to add up to a lead. */
 #define MOST_CREDIT (2.0 * LEAD_TO_OVERTAKE)
 
+static size_t demand(const struct model_queue *queue)
+{
+    return queue->queued + queue->running + queue->gathering.awaited;
+}
+
+bool queue_is_narrow(const struct model_queue *queue)
+{
+    return queue->model->can_narrow && demand(queue) >= queue->model->instance_count;
+}
+
+static bool fills_the_machine(const struct model_queue *queue)
+{
+    return queue->model->is_parallel && !queue_is_narrow(queue);
+}
+
 size_t queue_fair_share(const struct model_queue *queue)
 {
-    size_t at_once = queue->model->is_parallel ? 1 : queue->model->instance_count;
-    return (queue->queued + queue->running + queue->gathering.awaited + at_once - 1) / at_once;
+    size_t at_once = fills_the_machine(queue) ? 1 : queue->model->instance_count;
+    return (demand(queue) + at_once - 1) / at_once;
 }
 
 static bool is_worth_holding(struct model_queue *queue, int64_t now)
@@ -17,7 +32,7 @@ static bool is_worth_holding(struct model_queue *queue, int64_t now)
     if (queue->unbatchable > 0 || queue->waiting_rows >= queue->model->batching.max_rows)
         return false;
     /* Two half-empty batches would only share the cores, or the GPU, that one has to itself. */
-    if (queue->model->is_parallel && queue->running > 0 && now <= queue->busy_until)
+    if (fills_the_machine(queue) && queue->running > 0 && now <= queue->busy_until)
         return true;
     return gathering_awaited(&queue->gathering, now) > 0 && queue->queued < queue_fair_share(queue);
 }

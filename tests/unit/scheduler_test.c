@@ -459,6 +459,19 @@ START_TEST(a_single_threaded_model_spreads_its_jobs_over_its_instances)
 }
 END_TEST
 
+START_TEST(a_parallel_model_narrows_once_each_instance_has_a_job)
+{
+    struct batch first, second;
+    serve(8, 2, true);
+    models[A].can_narrow = true;
+    add_many(0, A, _i ? 6 : 1);
+    ck_assert_str_eq(start(&first), _i ? "000" : "0");
+    ck_assert_int_eq(first.instance->batch.is_narrow, _i);
+    if (_i)
+        ck_assert_str_eq(start(&second), "000");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler");
@@ -486,6 +499,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, occasional_clients_are_not_awaited);
     tcase_add_loop_test(tests, a_full_batch_or_a_job_that_runs_alone_ends_the_wait, 0, 2);
     tcase_add_loop_test(tests, a_parallel_model_runs_one_part_full_batch_at_a_time, 0, 2);
+    tcase_add_loop_test(tests, a_parallel_model_narrows_once_each_instance_has_a_job, 0, 2);
     tcase_add_test(tests, a_single_threaded_model_spreads_its_jobs_over_its_instances);
     return suite;
 }
