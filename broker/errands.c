@@ -46,8 +46,7 @@ static imux_status perform(struct engine *engine, const struct errand *errand, s
     case WIRE_LEASE_AS_DESCRIPTOR:
         return leasing_export_descriptor(engine, errand->client, answer_file, error);
     case WIRE_UPDATE_WEIGHTS:
-        return updating_carry_out(engine, &errand->client->identity, errand->file, &answer->weights_version,
-                                  error);
+        return updating_carry_out(engine, errand->client, errand->file, &answer->weights_version, error);
     default:
         return lending_lend(engine, errand, &answer->id, error);
     }

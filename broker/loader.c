@@ -41,6 +41,7 @@ imux_status loader_load(struct loader *loader, imux_error *error)
     TRY(workers_start(engine, config_workers_for(config, engine->core.scheduler.service_count), error));
     TRY(janitor_start(&loader->janitor, engine, &loader->device, config->pinned_bytes, error));
     engine_lock(engine);
+    catalog_begin_isolation(&loader->catalog);
     engine->core.classes = loader->classes;
     engine->core.class_count = loader->class_count;
     engine_advance(engine, BROKER_OPERATIONAL);

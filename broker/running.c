@@ -9,20 +9,25 @@ static bool has_failed(struct engine *engine)
     return fatal_latch_check(&engine->latch, NULL) != IMUX_OK;
 }
 
+void running_note_requests(struct activity *activity, const struct client *first, size_t count,
+                           uint64_t fingerprint)
+{
+    activity->requests = (uint32_t)count;
+    activity->pid = first->credentials.pid;
+    activity->sender = first->sender;
+    activity->fingerprint = fingerprint;
+}
+
 /* After a fatal error the page keeps showing what was running at that moment. */
 static void run_in_sight(struct engine *engine, struct activity *activity, struct instance *instance,
                          struct work *const *members, size_t count, uint64_t fingerprint)
 {
     const struct model_config *config = instance->model->config;
-    const struct client *client = request_of(members[0])->client;
     instance_start_stopwatch(instance);
     if (!has_failed(engine)) {
-        activity->hang_time = config->hang_time;
-        activity->requests = (uint32_t)count;
-        activity->pid = client->credentials.pid;
-        activity->sender = client->sender;
-        activity->fingerprint = fingerprint;
-        activity_begin(activity, ACTIVITY_RUNNING, config->name, instance->stopwatch.started);
+        running_note_requests(activity, request_of(members[0])->client, count, fingerprint);
+        activity_begin(activity, ACTIVITY_RUNNING, config->name, config->hang_time,
+                       instance->stopwatch.started);
     }
     batch_run(instance, members, count, request_conclude);
     if (!has_failed(engine))

@@ -4,16 +4,17 @@
 
 #include "broker/backends/weights.h"
 #include "broker/clients/access.h"
+#include "broker/running.h"
 #include "broker/supervisor/activity.h"
 #include "shared/error.h"
 
-static imux_status find_queue(struct engine *engine, const struct identity *asker, const char *name,
+static imux_status find_queue(struct engine *engine, const struct client *asker, const char *name,
                               struct model_queue **queue, imux_error *error)
 {
     engine_lock(engine);
     imux_status status = core_require_operational(&engine->core, error);
     if (status == IMUX_OK)
-        status = access_find_updatable(&engine->core.scheduler, asker, name, queue, error);
+        status = access_find_updatable(&engine->core.scheduler, &asker->identity, name, queue, error);
     engine_unlock(engine);
     return status;
 }
@@ -30,12 +31,26 @@ static imux_status pause_until_idle(struct engine *engine, struct model_queue *q
     return status;
 }
 
-static imux_status commit_between_batches(struct engine *engine, struct model_queue *queue,
-                                          const struct weights_file *update, imux_error *error)
+static imux_status commit_in_sight(struct engine *engine, const struct client *asker,
+                                   const struct model *model, const struct weights_file *update,
+                                   imux_error *error)
+{
+    struct activity *activity = &engine->core.page->activities[ACTIVITY_OF_LOADER];
+    running_note_requests(activity, asker, 1, 0);
+    activity_begin(activity, ACTIVITY_UPDATING, model->config->name, model->config->load_time, clock_now());
+    imux_status status = weights_commit(model->weights, update, error);
+    if (status == IMUX_OK || !error->fatal)
+        activity_end(activity);
+    return status;
+}
+
+static imux_status commit_between_batches(struct engine *engine, const struct client *asker,
+                                          struct model_queue *queue, const struct weights_file *update,
+                                          imux_error *error)
 {
     imux_status status = pause_until_idle(engine, queue, error);
     if (status == IMUX_OK)
-        status = weights_commit(queue->model->weights, update, error);
+        status = commit_in_sight(engine, asker, queue->model, update, error);
     /* Before the queue moves, since such a failure may have left the weights half replaced. */
     if (status != IMUX_OK && error->fatal)
         fatal_latch_set(&engine->latch, error);
@@ -45,26 +60,24 @@ static imux_status commit_between_batches(struct engine *engine, struct model_qu
     return status;
 }
 
-static imux_status update_model(struct engine *engine, struct model_queue *queue,
+static imux_status update_model(struct engine *engine, const struct client *asker, struct model_queue *queue,
                                 const struct weights_file *update, uint64_t *version, imux_error *error)
 {
     struct weights *weights = queue->model->weights;
     if (!weights)
         return error_set(error, IMUX_UNSUPPORTED, "back end %s has no weights that can be updated",
                          queue->model->backend->name);
-    struct activity *activity = &engine->core.page->activities[ACTIVITY_OF_LOADER];
-    activity_begin(activity, ACTIVITY_UPDATING, queue->service->name, clock_now());
+    TRY(probation_check_request(&queue->probation, asker->sender, 0, clock_now(), error));
     imux_status status = weights_draft(weights, update, error);
     if (status == IMUX_OK)
-        status = commit_between_batches(engine, queue, update, error);
+        status = commit_between_batches(engine, asker, queue, update, error);
     weights_drop_draft(weights);
-    activity_end(activity);
     *version = weights->version;
     return status;
 }
 
-imux_status updating_carry_out(struct engine *engine, const struct identity *asker, int file,
-                               uint64_t *version, imux_error *error)
+imux_status updating_carry_out(struct engine *engine, const struct client *asker, int file, uint64_t *version,
+                               imux_error *error)
 {
     static const int needed_seals = F_SEAL_WRITE | F_SEAL_SHRINK;
     struct weights_file update;
@@ -75,7 +88,8 @@ imux_status updating_carry_out(struct engine *engine, const struct identity *ask
                          "weights must come in a memfd that is sealed against change");
     TRY(weights_file_map(&update, file, error));
     imux_status status = find_queue(engine, asker, update.header.model, &queue, error);
-    if (status == IMUX_OK && (status = update_model(engine, queue, &update, version, error)) != IMUX_OK)
+    if (status == IMUX_OK &&
+        (status = update_model(engine, asker, queue, &update, version, error)) != IMUX_OK)
         error_add_context(error, "model '%s'", update.header.model);
     weights_file_unmap(&update);
     return status;

@@ -4,5 +4,5 @@
 #include "broker/engine.h"
 
 /* `file` is a sealed weights_file. Called by the loader, without the lock. */
-imux_status updating_carry_out(struct engine *engine, const struct identity *asker, int file,
-                               uint64_t *version, imux_error *error);
+imux_status updating_carry_out(struct engine *engine, const struct client *asker, int file, uint64_t *version,
+                               imux_error *error);

@@ -58,6 +58,7 @@ static int64_t run_job(struct engine *engine, struct activity *activity, struct 
     struct batch batch;
     scheduler_advance(&engine->core.scheduler, now);
     scheduler_start(&engine->core.scheduler, job, &batch);
+    batch.activity = activity;
     bool is_long = batch.estimate > SHORT_JOB;
     if (is_long)
         leave_for_long_job(engine, request_of(&job->work)->client, now);

@@ -36,6 +36,11 @@ imux_status buffer_adopt(struct connection *connection, imux_tensor *tensor, str
 imux_status buffer_check(const struct connection *connection, const imux_tensor *tensor, bool *in_place,
                          imux_error *error);
 
+static inline bool buffer_is_lost_loan(const imux_buffer *buffer)
+{
+    return buffer && buffer->kind == BUFFER_LOAN && buffer->connection && buffer->connection->is_lost;
+}
+
 /* Accepts NULL. */
 void buffer_release(imux_buffer *buffer);
 

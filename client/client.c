@@ -52,7 +52,7 @@ static void forget_threads(imux_client *client)
 
 static void choose_sender(void)
 {
-    sender = (uint64_t)clock_now() ^ (uint64_t)getpid() << 40;
+    sender = (uint64_t)clock_now() ^ ((uint64_t)getpid() & 0xffff);
 }
 
 static void after_fork_in_child(void)

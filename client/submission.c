@@ -47,6 +47,9 @@ static imux_status place_input(struct ticket *ticket, const imux_tensor *given, 
     imux_status status = buffer_allocate(connection, placed, error);
     bool may_fit_later = (!list_is_empty(&connection->in_flight) || client->placing > 1) &&
                          given->size <= connection->arenas[given->memory].inputs.capacity;
+    if (status != IMUX_OK && !may_fit_later && buffer_is_lost_loan(given->buffer))
+        return error_set(error, IMUX_STATE_LOST,
+                         "it was lent before the broker restarted, and is too large to copy; lend it again");
     if (status != IMUX_OK)
         return may_fit_later ? error_set(error, IMUX_WOULD_BLOCK, "requests in flight fill the %s arena",
                                          memory_name(given->memory))

@@ -19,15 +19,22 @@ enum broker_state {
 
 enum activity_kind { ACTIVITY_RUNNING, ACTIVITY_LOADING, ACTIVITY_UNLOADING, ACTIVITY_UPDATING };
 
+/* Who asked for something. Either is 0 if unknown. */
+struct sender {
+    uint64_t process; /* about the time at which it first connected */
+    uint64_t program; /* the same for the clients of one user that have one name */
+};
+
 /* What one thread is doing with a model. */
 struct activity {
     _Alignas(2 * CACHE_LINE) _Atomic int64_t since; /* 0 while it does nothing; then the rest is stale */
     uint32_t kind;
     _Atomic bool is_culprit; /* it crashed or hung */
-    uint32_t requests;       /* from here to `model`, a run's only */
-    int32_t pid;             /* like the sender, of its first request */
-    uint64_t sender, fingerprint;
-    int64_t hang_time;
+    uint32_t requests;       /* an update is one, and a load none */
+    int32_t pid;             /* like the next two, of the first request */
+    struct sender sender;
+    uint64_t fingerprint;
+    int64_t hang_time; /* 0 for no limit */
     char model[IMUX_MAX_NAME + 1];
 };
 

@@ -25,7 +25,7 @@ enum wire_role { WIRE_ROLE_CLIENT, WIRE_ROLE_ADMIN };
 struct wire_hello {
     uint32_t version;
     uint32_t role;
-    uint64_t sender; /* the same in all of one process's connections, and in no other's; or 0 */
+    uint64_t sender; /* when the process first connected, on the monotonic clock, made unique; or 0 */
     char name[IMUX_MAX_NAME + 1];
     char class_name[IMUX_MAX_NAME + 1];
 };

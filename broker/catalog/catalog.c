@@ -2,9 +2,12 @@
 
 #include <malloc.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "shared/error.h"
 #include "shared/text.h"
+
+enum { LOAD_RETRIES = 2, RETRY_PAUSE_US = 250000 };
 
 static const struct model_config *find_configured(const struct config *config, const char *name)
 {
@@ -118,13 +121,25 @@ static imux_status revive(struct catalog *catalog, struct service *service, imux
     return IMUX_OK;
 }
 
+/* The last broker's memory, above all on the GPU, may not be free yet. */
+static imux_status revive_with_patience(struct catalog *catalog, struct service *service, imux_error *error)
+{
+    imux_status status = revive(catalog, service, error);
+    for (int retries = catalog->engine->core.page->has_served ? LOAD_RETRIES : 0;
+         status == IMUX_OUT_OF_MEMORY && retries > 0; retries--) {
+        usleep(RETRY_PAUSE_US);
+        status = revive(catalog, service, error);
+    }
+    return status;
+}
+
 /* After a restart, a model that no longer loads must not keep the others from being served. */
 static imux_status open_service(struct catalog *catalog, const char *name, imux_error *error)
 {
     struct engine *engine = catalog->engine;
     struct service *service;
     TRY(catalog_create_service(name, &service, error));
-    imux_status status = revive(catalog, service, error);
+    imux_status status = revive_with_patience(catalog, service, error);
     if (status != IMUX_OK && (error->fatal || !engine->core.page->has_served)) {
         free(service);
         return status;
@@ -163,6 +178,12 @@ imux_status catalog_open(struct catalog *catalog, imux_error *error)
     /* Parsing a model leaves freed memory of about its size on the heap. */
     malloc_trim(0);
     return journal_write(catalog->estate->journal, catalog->entries, error);
+}
+
+void catalog_begin_isolation(struct catalog *catalog)
+{
+    list_for_each(struct version, version, &catalog->versions, link)
+        version->queue.probation.isolated_until = clock_now() + version->queue.probation.isolation;
 }
 
 void catalog_close(struct catalog *catalog)

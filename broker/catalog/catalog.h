@@ -25,6 +25,9 @@ struct catalog {
  */
 imux_status catalog_open(struct catalog *catalog, imux_error *error);
 
+/* The broker starts to serve. With the lock held. */
+void catalog_begin_isolation(struct catalog *catalog);
+
 /* No request is left. */
 void catalog_close(struct catalog *catalog);
 

@@ -45,7 +45,9 @@ int64_t version_stamp(const struct version *version)
 static struct activity *begin(struct engine *engine, enum activity_kind kind, const struct version *version)
 {
     struct activity *activity = &engine->core.page->activities[ACTIVITY_OF_LOADER];
-    activity_begin(activity, kind, version_config(version)->name, clock_now());
+    activity->requests = 0;
+    activity_begin(activity, kind, version_config(version)->name, version_config(version)->load_time,
+                   clock_now());
     return activity;
 }
 

@@ -10,6 +10,7 @@
 #include "broker/resources/host_arena.h"
 #include "broker/resources/region.h"
 #include "broker/scheduler/scheduler.h"
+#include "shared/status_page.h"
 
 /* An input that waits for another request's output. */
 struct link {
@@ -64,7 +65,7 @@ struct client {
     struct account account;
     struct list unfinished;   /* in the order of admission */
     struct request *requests; /* one for each slot of the window */
-    uint64_t sender;          /* what stands for its process in the ledger of crashes */
+    struct sender sender;     /* what stands for its process in the ledger of crashes */
     struct tally tally;
     int64_t last_out_of_memory, last_quarantined; /* when a request failed so */
 

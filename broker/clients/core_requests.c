@@ -131,7 +131,8 @@ void core_abort_overdue(struct core *core, int64_t now)
     list_for_each(struct client, client, &core->clients, link)
         list_for_each(struct request, request, &client->unfinished, link) {
             int64_t limit = request->job.queue->model->config->hang_time;
-            if (request->job.batch && limit > 0 && now - request->job.batch->started > limit)
+            int64_t since = request->job.batch ? request->job.batch->activity->since : 0;
+            if (since > 0 && limit > 0 && now - since > limit)
                 core_abort(core, request, IMUX_TIMEOUT);
         }
 }

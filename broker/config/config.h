@@ -80,6 +80,7 @@ struct model_config {
     uint32_t instances, gpu_instances;   /* which applies depends on where the back end puts it */
     uint32_t max_batch;                  /* rows; 1 is no batching */
     int64_t hang_time;                   /* nanoseconds that one run may take; 0 for no limit */
+    int64_t load_time;                   /* likewise: loading, unloading, or updating its weights */
     size_t host_staging, device_staging; /* bytes for each instance */
     const imux_option *options;
     size_t option_count;

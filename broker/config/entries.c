@@ -64,6 +64,7 @@ struct model_config entries_default_model(const struct config *config)
         .device = config->device,
         .max_batch = config->max_batch,
         .hang_time = config->hang_time,
+        .load_time = 3600 * SECOND,
         .host_staging = GIB,
         .device_staging = 64 * MIB,
     };

@@ -56,6 +56,7 @@ static const struct setting model_settings[] = {
     {"warm_up", .read = mappings_read_warm_up},
     {"max_batch", MODEL(max_batch), COUNT(1, MAX_BATCH_ROWS)},
     {"hang_seconds", MODEL(hang_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
+    {"load_seconds", MODEL(load_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
     {"pad", .read = mappings_read_pad},
     {"probe", .read = mappings_read_probe},
     {"users", MODEL(access), .read = people_read_users},

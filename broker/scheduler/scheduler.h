@@ -42,6 +42,7 @@ struct job {
 
 struct batch {
     struct instance *instance;
+    const struct activity *activity; /* of the thread that runs it */
     int64_t started, estimate;
     size_t count, rows;
     struct work *members[MAX_BATCH_JOBS]; /* each within a job */

@@ -34,10 +34,12 @@ void activity_catch_crashes(struct status_page *page)
         sigaction(crash_signals[i], &action, &previous_actions[crash_signals[i]]);
 }
 
-void activity_begin(struct activity *activity, enum activity_kind kind, const char *model, int64_t now)
+void activity_begin(struct activity *activity, enum activity_kind kind, const char *model, int64_t hang_time,
+                    int64_t now)
 {
     own_activity = activity;
     activity->kind = kind;
+    activity->hang_time = hang_time;
     strcpy(activity->model, model); /* NOLINT: a model's name fits. */
     atomic_store_explicit(&activity->since, now, memory_order_release);
 }

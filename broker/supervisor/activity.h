@@ -6,8 +6,10 @@
 /* Makes a thread that crashes say so on the page. Call it before anything else handles those signals. */
 void activity_catch_crashes(struct status_page *page);
 
-/* The calling thread starts on a model. A run has set its other fields. */
-void activity_begin(struct activity *activity, enum activity_kind kind, const char *model, int64_t now);
+/* The calling thread starts on a model. It has set `requests`, and if there are any, the fields about them.
+ */
+void activity_begin(struct activity *activity, enum activity_kind kind, const char *model, int64_t hang_time,
+                    int64_t now);
 
 static inline void activity_end(struct activity *activity)
 {

@@ -31,14 +31,18 @@ static bool describe_cause(const struct death *death, const struct status_page *
     int signal = WIFSIGNALED(death->wait_status) ? WTERMSIG(death->wait_status) : 0;
     if (death->finding == FOUND_HUNG_RUN) {
         SAY(report, "hung for longer than hang_seconds");
+    } else if (death->finding == FOUND_HUNG_LOAD) {
+        SAY(report, "hung for longer than load_seconds");
+    } else if (death->finding == FOUND_OVERSTAY && page->state != BROKER_FAILED) {
+        SAY(report, "did not stop in time");
     } else if (death->finding == FOUND_NO_HEARTBEAT) {
         SAY(report, "stopped answering");
         return false;
-    } else if (!signal && page->state == BROKER_FAILED) {
+    } else if ((!signal || death->finding == FOUND_OVERSTAY) && page->state == BROKER_FAILED) {
         SAY(report, "lost the use of its GPU");
     } else if (!signal) {
         SAY(report, "exited with status %d", WEXITSTATUS(death->wait_status));
-    } else if (signal == SIGKILL && autopsy_count_oom_kills() > death->oom_kills) {
+    } else if (signal == SIGKILL && autopsy_count_oom_kills() > death->oom_kills[0]) {
         SAY(report, "was killed for lack of memory");
     } else {
         bool is_crash = activity_is_crash_signal(signal) && !page->was_signalled;
@@ -84,7 +88,7 @@ static size_t merge_suspects(const struct activity **suspects, size_t count)
 static void charge_with(struct ledger *ledger, const struct status_page *page, const struct activity *suspect,
                         enum blame blame, int64_t now)
 {
-    struct charge charge = {.time = now, .blame = suspect->kind == ACTIVITY_RUNNING ? blame : BLAME_LOAD};
+    struct charge charge = {.time = now, .blame = suspect->requests > 0 ? blame : BLAME_LOAD};
     memcpy(charge.model, suspect->model, IMUX_MAX_NAME);
     if (charge.blame == BLAME_REQUEST) {
         charge.sender = suspect->sender;
@@ -105,7 +109,7 @@ void autopsy_perform(const struct death *death, const struct status_page *page, 
     size_t count = merge_suspects(suspects, threads);
     for (size_t i = 0; i < count; i++) {
         const struct activity *suspect = suspects[i];
-        bool is_alone = threads == 1 && suspect->kind == ACTIVITY_RUNNING && suspect->requests == 1;
+        bool is_alone = threads == 1 && suspect->requests == 1;
         charge_with(ledger, page, suspect,
                     is_alone     ? BLAME_REQUEST
                     : count == 1 ? BLAME_MODEL

@@ -6,8 +6,8 @@
 
 struct death {
     int wait_status;
-    enum finding finding; /* why the supervisor killed it, if it did */
-    uint64_t oom_kills;   /* the machine's, at the broker's start */
+    enum finding finding;  /* why the supervisor killed it, if it did */
+    uint64_t oom_kills[2]; /* the machine's: the last two counts, since a large process takes time to die */
 };
 
 uint64_t autopsy_count_oom_kills(void);

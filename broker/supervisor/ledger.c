@@ -9,7 +9,7 @@
 #define MEMORY (600 * SECOND)
 #define FIRST_ISOLATION (10 * SECOND)
 
-/* One sender is refused before it can get the model disabled, even if its first crashes were in batches. */
+/* Only crashes of a single request count, so one sender is refused before it can get the model disabled. */
 enum { CRASHES_OF_LOAD = 2, CRASHES_OF_SENDER = 3, CRASHES_OF_MODEL = 6 };
 
 void ledger_add(struct ledger *ledger, const struct charge *charge)
@@ -36,19 +36,17 @@ void probation_init(struct probation *probation, const struct ledger *ledger, co
 {
     *probation = (struct probation){.ledger = ledger, .model = model, .since = since};
     size_t age = 0, loads = 0, runs = 0;
-    int64_t isolation = 0;
     for (const struct charge *charge; (charge = next_charge(probation, now, &age));) {
         if (charge->blame == BLAME_LOAD) {
             probation->crashes_loading = ++loads >= CRASHES_OF_LOAD;
             continue;
         }
         probation->until = MAX(probation->until, charge->time + MEMORY);
-        if (charge->blame != BLAME_SHARED && ++runs == CRASHES_OF_MODEL)
+        if (charge->blame == BLAME_REQUEST && ++runs == CRASHES_OF_MODEL)
             probation->disabled_until = charge->time + MEMORY;
         if (charge->blame != BLAME_REQUEST)
-            isolation = isolation ? MIN(4 * isolation, MEMORY) : FIRST_ISOLATION;
+            probation->isolation = MIN(MAX(4 * probation->isolation, FIRST_ISOLATION), MEMORY);
     }
-    probation->isolated_until = isolation ? now + isolation : 0;
 }
 
 static imux_status refuse(const char *why, int64_t time_left, imux_error *error)
@@ -64,17 +62,23 @@ imux_status probation_check_model(const struct probation *probation, int64_t now
     return refuse("it keeps crashing the broker, and is disabled", probation->disabled_until - now, error);
 }
 
-imux_status probation_check_request(const struct probation *probation, uint64_t sender, uint64_t fingerprint,
-                                    int64_t now, imux_error *error)
+imux_status probation_check_request(const struct probation *probation, struct sender sender,
+                                    uint64_t fingerprint, int64_t now, imux_error *error)
 {
     TRY(probation_check_model(probation, now, error));
-    size_t age = 0, crashes = 0;
+    size_t age = 0, by_process = 0, by_program = 0;
     for (const struct charge *charge; (charge = next_charge(probation, now, &age));) {
         int64_t left = charge->time + MEMORY - now;
         if (fingerprint && charge->fingerprint == fingerprint)
             return refuse("these inputs have crashed the broker, and are refused", left, error);
-        if (sender && charge->sender == sender && ++crashes == CRASHES_OF_SENDER)
+        if (sender.process && charge->sender.process == sender.process && ++by_process == CRASHES_OF_SENDER)
             return refuse("this process's requests keep crashing the broker, and are refused", left, error);
+        /* A worker that is started again after each failure is a new process. Its older siblings are not it.
+         */
+        if (sender.program && charge->sender.program == sender.program && ++by_program >= CRASHES_OF_SENDER &&
+            sender.process > (uint64_t)charge->time)
+            return refuse("clients of this name keep crashing the broker, and new ones are refused", left,
+                          error);
     }
     return IMUX_OK;
 }

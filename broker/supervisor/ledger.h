@@ -5,7 +5,7 @@
 #pragma once
 
 #include "shared/clock.h"
-#include "shared/public_types.h"
+#include "shared/status_page.h"
 
 enum blame {
     BLAME_LOAD,    /* the model was being loaded, while the broker started */
@@ -17,7 +17,8 @@ enum blame {
 struct charge {
     int64_t time;
     enum blame blame;
-    uint64_t sender, fingerprint; /* of a request; 0 if unknown */
+    struct sender sender; /* these two are a request's, and otherwise 0 */
+    uint64_t fingerprint;
     char model[IMUX_MAX_NAME + 1];
 };
 
@@ -33,8 +34,10 @@ void ledger_add(struct ledger *ledger, const struct charge *charge);
 
 /* What the ledger means for one version of a model. All times are 0 for a model with a clean record. */
 struct probation {
-    int64_t until;          /* its requests are judged, and fingerprinted */
-    int64_t isolated_until; /* they also run one at a time, so that the next crash has one cause */
+    int64_t until; /* its requests are judged, and fingerprinted */
+    int64_t
+        isolation; /* for this long after a restart they run one at a time, so that a crash has one cause */
+    int64_t isolated_until; /* set once the broker serves, since other models may load for long */
     int64_t disabled_until;
     bool crashes_loading;
     const struct ledger *ledger;
@@ -50,5 +53,5 @@ void probation_init(struct probation *probation, const struct ledger *ledger, co
 imux_status probation_check_model(const struct probation *probation, int64_t now, imux_error *error);
 
 /* Also if the request, or its sender, is refused. */
-imux_status probation_check_request(const struct probation *probation, uint64_t sender, uint64_t fingerprint,
-                                    int64_t now, imux_error *error);
+imux_status probation_check_request(const struct probation *probation, struct sender sender,
+                                    uint64_t fingerprint, int64_t now, imux_error *error);

@@ -70,6 +70,10 @@ static bool has_died(struct supervisor *supervisor, bool *is_stopped)
 static void examine(struct supervisor *supervisor, struct vigil *vigil)
 {
     enum finding finding = vigil_look(vigil, supervisor->page, clock_now());
+    if (finding == FOUND_DOUBT) {
+        supervisor->death.oom_kills[0] = supervisor->death.oom_kills[1];
+        supervisor->death.oom_kills[1] = autopsy_count_oom_kills();
+    }
     if (finding > FOUND_DOUBT)
         supervisor->death.finding = finding;
     if (finding != FOUND_NOTHING)
@@ -78,7 +82,8 @@ static void examine(struct supervisor *supervisor, struct vigil *vigil)
 
 static void await_death(struct supervisor *supervisor)
 {
-    struct vigil vigil = {.hang_time = supervisor->config->hang_time};
+    struct vigil vigil = {.hang_time = supervisor->config->hang_time,
+                          .drain_time = supervisor->config->drain_time};
     for (bool is_stopped = false; !has_died(supervisor, &is_stopped);) {
         if (!is_stopped)
             examine(supervisor, &vigil);
@@ -108,7 +113,8 @@ static imux_status start_broker(struct supervisor *supervisor, imux_error *error
         return error->status;
     }
     status_page_reset(supervisor->page);
-    supervisor->death = (struct death){.oom_kills = autopsy_count_oom_kills()};
+    uint64_t oom_kills = autopsy_count_oom_kills();
+    supervisor->death = (struct death){.oom_kills = {oom_kills, oom_kills}};
     if ((supervisor->broker = fork()) < 0)
         return error_from_errno(error, "cannot start the broker's process");
     if (supervisor->broker == 0)

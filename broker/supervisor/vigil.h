@@ -11,15 +11,19 @@
 
 enum finding {
     FOUND_NOTHING,
-    FOUND_DOUBT,    /* nudge the broker: it interrupts overdue runs, and adds to its heartbeat */
-    FOUND_HUNG_RUN, /* its activity is marked as the culprit */
-    FOUND_NO_HEARTBEAT
+    FOUND_DOUBT,     /* nudge the broker: it interrupts overdue runs, and adds to its heartbeat */
+    FOUND_HUNG_RUN,  /* its activity is marked as the culprit */
+    FOUND_HUNG_LOAD, /* likewise */
+    FOUND_NO_HEARTBEAT,
+    FOUND_OVERSTAY /* it should have exited, but is held up, as by a load */
 };
 
-/* Starts zeroed but for `hang_time`, anew for each broker. */
+/* Starts zeroed but for the two settings, anew for each broker. */
 struct vigil {
     int64_t hang_time; /* the broker's own; 0 for no limit */
+    int64_t drain_time;
     int64_t last_look;
+    int64_t stopping, failing; /* for how long */
     uint64_t heartbeat;
     int64_t silence;
     struct sighting {

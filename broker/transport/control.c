@@ -18,6 +18,10 @@ sigset_t control_stop_signals(void)
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
+    /* A signal that is waited for arrives even if it is ignored, as under nohup. */
+    struct sigaction on_hang_up;
+    if (sigaction(SIGHUP, NULL, &on_hang_up) == 0 && on_hang_up.sa_handler != SIG_IGN)
+        sigaddset(&signals, SIGHUP);
     return signals;
 }
 

@@ -9,6 +9,7 @@
 #include "broker/clients/access.h"
 #include "shared/clock.h"
 #include "shared/error.h"
+#include "shared/hash.h"
 #include "shared/packet.h"
 
 #ifndef SO_PEERPIDFD
@@ -93,7 +94,8 @@ static imux_status add_client(struct peer *peer, struct engine *engine, const st
     engine_unlock(engine);
     TRY(status);
     TRY(client_create(class, peer->socket, &peer->credentials, hello->name, &client, arena_file, error));
-    client->sender = hello->sender ? hello->sender : (uint64_t)peer->credentials.pid;
+    client->sender = (struct sender){hello->sender ? hello->sender : (uint64_t)peer->credentials.pid,
+                                     hash_add(peer->credentials.uid, hello->name, strlen(hello->name))};
     client->identity = peer->identity;
     engine_lock(engine);
     core_add_client(&engine->core, client, clock_now());

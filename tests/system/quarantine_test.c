@@ -17,21 +17,32 @@ static void crash_with(imux_client *client, const imux_request *request)
 static void assert_rows_answers(void *unused)
 {
     (void)unused;
-    imux_client *client = client_connect();
+    imux_client *client;
+    imux_error error;
+    assert_ok(imux_connect(&(imux_options){.name = "bystander"}, PATIENCE_MS, &client, &error));
     expect_answers(infer(client, &REQUEST("rows", ROW(5, 0))), 5);
     imux_close(client);
 }
 
-static void crash_once(void *x)
+struct attempt {
+    const char *program;
+    int64_t x;
+    imux_status outcome;
+};
+
+static void try_once(void *argument)
 {
-    imux_client *client = client_connect();
-    assert_infer_fails(client, FATAL(*(int64_t *)x, ROW_CRASH), IMUX_BROKER_LOST, LIST("broker"));
+    const struct attempt *attempt = argument;
+    imux_client *client;
+    imux_error error;
+    assert_ok(imux_connect(&(imux_options){.name = attempt->program}, PATIENCE_MS, &client, &error));
+    assert_infer_fails(client, FATAL(attempt->x, ROW_CRASH), attempt->outcome, LIST("broker"));
     imux_close(client);
 }
 
-static void crash_from_a_new_process(int64_t x)
+static void crash_from_a_new_process(const char *program, int64_t x)
 {
-    process_join(process_fork(crash_once, &x));
+    process_join(process_fork(try_once, &(struct attempt){program, x, IMUX_BROKER_LOST}));
     broker_await_restarts(++restarts);
 }
 
@@ -51,8 +62,8 @@ END_TEST
 START_TEST(they_are_refused_from_any_process)
 {
     imux_client *client = serve_models(2, TWO_MODELS(""), "");
-    crash_from_a_new_process(1);
-    crash_from_a_new_process(1);
+    crash_from_a_new_process("a", 1);
+    crash_from_a_new_process("b", 1);
     assert_infer_fails(client, FATAL(1, ROW_CRASH), IMUX_QUARANTINED, LIST("these inputs"));
     imux_close(client);
 }
@@ -69,6 +80,18 @@ START_TEST(a_process_that_keeps_crashing_it_loses_that_model_alone)
     assert_mentions(broker_log(),
                     LIST("restarting it\n", "restarting it in 0.05 s", "restarting it in 0.10 s"));
     imux_close(client);
+}
+END_TEST
+
+START_TEST(a_program_that_crashes_it_from_new_processes_loses_only_those)
+{
+    imux_client *elder = serve_models(2, TWO_MODELS(""), "");
+    for (int x = 1; x <= 3; x++)
+        crash_from_a_new_process(NULL, x);
+    process_join(process_fork(try_once, &(struct attempt){NULL, 4, IMUX_QUARANTINED}));
+    expect_answers(infer(elder, &REQUEST("rows", ROW(5, 0))), 5);
+    process_join(process_fork(assert_rows_answers, NULL));
+    imux_close(elder);
 }
 END_TEST
 
@@ -100,7 +123,7 @@ START_TEST(a_model_that_keeps_crashing_is_disabled_alone_until_it_is_reloaded)
 {
     imux_client *client = serve_models(2, TWO_MODELS(""), "");
     for (int x = 1; x <= 6; x++)
-        crash_from_a_new_process(x);
+        crash_from_a_new_process((char[]){(char)('a' + x), '\0'}, x);
     imux_model_info info;
     imux_error error;
     assert_infer_fails(client, &REQUEST("rows", ROW(5, 0)), IMUX_QUARANTINED, LIST("disabled"));
@@ -158,6 +181,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, inputs_that_crash_it_twice_are_refused, 0, COUNT_OF(ways_to_die));
     tcase_add_test(tests, they_are_refused_from_any_process);
     tcase_add_test(tests, a_process_that_keeps_crashing_it_loses_that_model_alone);
+    tcase_add_test(tests, a_program_that_crashes_it_from_new_processes_loses_only_those);
     tcase_add_test(tests, after_a_crash_in_a_batch_its_requests_run_singly);
     tcase_add_test(tests, a_model_that_keeps_crashing_is_disabled_alone_until_it_is_reloaded);
     tcase_add_test(tests, a_model_that_crashes_as_it_loads_again_is_left_out);

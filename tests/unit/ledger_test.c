@@ -17,13 +17,14 @@ static int64_t now = START;
 
 static void charge(enum blame blame, uint64_t sender, uint64_t fingerprint)
 {
-    ledger_add(&ledger, &(struct charge){now += SECOND, blame, sender, fingerprint, "m"});
+    ledger_add(&ledger, &(struct charge){now += SECOND, blame, {.process = sender}, fingerprint, "m"});
     probation_init(&probation, &ledger, "m", 0, now);
 }
 
 static bool is_refused(uint64_t sender, uint64_t fingerprint, int64_t at)
 {
-    return probation_check_request(&probation, sender, fingerprint, at, NULL) == IMUX_QUARANTINED;
+    return probation_check_request(&probation, (struct sender){.process = sender}, fingerprint, at, NULL) ==
+           IMUX_QUARANTINED;
 }
 
 START_TEST(refusals_end_ten_minutes_after_the_crash_that_counts)
@@ -39,12 +40,12 @@ START_TEST(refusals_end_ten_minutes_after_the_crash_that_counts)
 }
 END_TEST
 
-START_TEST(isolation_grows_and_shared_blame_disables_nothing)
+START_TEST(isolation_grows_and_uncertain_blame_disables_nothing)
 {
     static const int64_t seconds[] = {10, 40, 160, 600, 600, 600, 600};
     for (size_t i = 0; i < COUNT_OF(seconds); i++) {
-        charge(BLAME_SHARED, 0, 0);
-        ck_assert_int_eq(probation.isolated_until, now + seconds[i] * SECOND);
+        charge(i % 2 ? BLAME_SHARED : BLAME_MODEL, 0, 0);
+        ck_assert_int_eq(probation.isolation, seconds[i] * SECOND);
     }
     ck_assert(!is_refused(1, 1, now));
 }
@@ -53,7 +54,7 @@ END_TEST
 START_TEST(other_models_and_later_versions_are_not_charged)
 {
     for (int i = 0; i < 2 * LEDGER_CHARGES; i++)
-        charge(BLAME_MODEL, 0, 0);
+        charge(BLAME_REQUEST, 0, 0);
     ck_assert(is_refused(1, 1, now));
     probation_init(&probation, &ledger, "other", 0, now);
     ck_assert_int_eq(probation.until, 0);
@@ -65,7 +66,8 @@ END_TEST
 static struct activity *run(size_t worker, const char *model, uint32_t requests)
 {
     struct activity *activity = &page.activities[ACTIVITY_OF_WORKERS + worker];
-    *activity = (struct activity){.since = now, .requests = requests, .sender = 5, .hang_time = SECOND};
+    *activity =
+        (struct activity){.since = now, .requests = requests, .sender.process = 5, .hang_time = SECOND};
     snprintf(activity->model, sizeof activity->model, "%s", model);
     return activity;
 }
@@ -78,7 +80,7 @@ static void assert_blames(size_t count, enum blame blame)
     ck_assert_uint_eq(ledger.charges_ever, count);
     for (size_t i = 0; i < count; i++)
         ck_assert(ledger.charges[i].blame == blame &&
-                  ledger.charges[i].sender == (blame == BLAME_REQUEST ? 5 : 0));
+                  ledger.charges[i].sender.process == (blame == BLAME_REQUEST ? 5 : 0));
 }
 
 START_TEST(blame_is_as_narrow_as_the_page_allows)
@@ -121,11 +123,26 @@ END_TEST
 START_TEST(a_broker_that_ignores_its_nudges_is_hung)
 {
     vigil.hang_time = 60 * SECOND;
-    run(0, "a", 1)->kind = ACTIVITY_LOADING;
     ck_assert_int_eq(watch_for(60 * SECOND), FOUND_DOUBT);
     page.heartbeat++;
     ck_assert_int_eq(watch_for(SECOND), FOUND_NOTHING);
     ck_assert_int_eq(watch_for(65 * SECOND), FOUND_NO_HEARTBEAT);
+}
+END_TEST
+
+START_TEST(a_load_has_a_limit_of_its_own_and_does_not_hold_up_an_exit)
+{
+    struct activity *load = run(0, "a", 0);
+    load->kind = ACTIVITY_LOADING;
+    load->hang_time = 3600 * SECOND;
+    ck_assert_int_eq(watch_for(3599 * SECOND), FOUND_DOUBT);
+    ck_assert_int_eq(watch_for(2 * SECOND), FOUND_HUNG_LOAD);
+    load->hang_time = 0;
+    vigil.drain_time = 30 * SECOND;
+    page.state = _i ? BROKER_FAILED : BROKER_DRAINING;
+    page.is_told_to_stop = !_i;
+    ck_assert_int_le(watch_for(_i ? SECOND : 40 * SECOND), FOUND_DOUBT);
+    ck_assert_int_eq(watch_for(VIGIL_PERIOD), FOUND_OVERSTAY);
 }
 END_TEST
 
@@ -134,11 +151,12 @@ Suite *test_suite(void)
     Suite *suite = suite_create("ledger");
     TCase *tests = tcase_create("ledger");
     tcase_add_test(tests, refusals_end_ten_minutes_after_the_crash_that_counts);
-    tcase_add_test(tests, isolation_grows_and_shared_blame_disables_nothing);
+    tcase_add_test(tests, isolation_grows_and_uncertain_blame_disables_nothing);
     tcase_add_test(tests, other_models_and_later_versions_are_not_charged);
     tcase_add_test(tests, blame_is_as_narrow_as_the_page_allows);
     tcase_add_test(tests, only_time_that_was_watched_makes_a_hang);
     tcase_add_test(tests, a_broker_that_ignores_its_nudges_is_hung);
+    tcase_add_loop_test(tests, a_load_has_a_limit_of_its_own_and_does_not_hold_up_an_exit, 0, 2);
     suite_add_tcase(suite, tests);
     return suite;
 }
