@@ -1,4 +1,4 @@
-# make [all|demo|gpu-runtime|test|test-gpu|bench|install|uninstall|dist|wheel|lint|check-aarch64|clean]
+# make [all|demo|gpu-runtime|test|test-gpu|checks|bench|install|uninstall|dist|wheel|lint|check-aarch64|clean]
 #   SANITIZE=address,undefined or SANITIZE=thread builds with sanitizers, in a folder of its own.
 #   LIBRARIES=PREFIX uses the libraries already installed there instead of the pinned ones: see docs/install.md.
 

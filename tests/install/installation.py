@@ -1,6 +1,7 @@
 """Runs commands, and uses an installation as its owner would."""
 
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -63,7 +64,7 @@ class Installation:
 
     @contextlib.contextmanager
     def serve(self, *options):
-        """Yields the broker's process and its socket. Clients wait for it to start."""
+        """Yields the broker's socket. Clients wait for it to start."""
         with tempfile.TemporaryDirectory() as folder:
             socket = Path(folder, "socket")
             command = [
@@ -77,12 +78,26 @@ class Installation:
             ]
             with subprocess.Popen(command, cwd="/", env=environment()) as broker:
                 try:
-                    yield broker, socket
+                    yield socket
                 finally:
                     broker.terminate()
             assert broker.returncode == 0
 
+    @contextlib.contextmanager
+    def gateway(self, socket):
+        """Yields its URL."""
+        command = [self.programs / "infermux-gateway", "--socket", socket, "--listen", "127.0.0.1:0"]
+        with subprocess.Popen(
+            command, cwd="/", env=environment(), stderr=subprocess.PIPE, text=True
+        ) as gateway:
+            try:
+                yield next(found[0] for line in gateway.stderr if (found := re.search(r"http://\S+", line)))
+            finally:
+                gateway.terminate()
 
-def loaded_libraries(process):
-    lines = Path(f"/proc/{process.pid}/maps").read_text().splitlines()
+
+def loaded_libraries(installation, socket):
+    """Those of the process that serves."""
+    status = json.loads(run(installation.programs / "infermuxctl", "status", "--json", "--socket", socket))
+    lines = Path(f"/proc/{status['pid']}/maps").read_text().splitlines()
     return {Path(line.split(maxsplit=5)[5]) for line in lines if " r-xp " in line and ".so" in line}

@@ -18,13 +18,32 @@ def test_binaries_search_only_relative_paths(installation):
 
 def test_no_bundled_library_can_shadow_the_systems(installation):
     names = {path.name for path in (installation.prefix / "lib").iterdir()}
-    assert names == {"infermux", "pkgconfig", "libinfermux.a", "libinfermux.so", "libinfermux.so.0"}
+    assert names == {
+        "infermux",
+        "pkgconfig",
+        "systemd",
+        "sysusers.d",
+        "libinfermux.a",
+        "libinfermux.so",
+        "libinfermux.so.0",
+    }
 
 
 def test_bundled_libraries_come_with_their_licences(installation):
     folders = list((installation.prefix / "share/doc/infermux/licences").iterdir())
     packages = {folder.name.rsplit("-", 2)[0] for folder in folders if files_under(folder)}
     assert packages >= {"jansson", "libgcc", "libstdcxx", "mbedtls", "nng", "onnxruntime-cpp", "yaml"}
+    assert packages >= {"gnutls", "libmicrohttpd", "libzlib", "ncurses"}
+    assert len(packages) == len(folders)
+
+
+def test_each_shell_gets_its_completions(installation):
+    for name in (
+        "bash-completion/completions/infermuxctl",
+        "zsh/site-functions/_infermuxctl",
+        "fish/vendor_completions.d/infermuxctl.fish",
+    ):
+        assert "infermuxctl" in (installation.prefix / "share" / name).read_text()
 
 
 def test_each_header_stands_alone(made):

@@ -1,9 +1,11 @@
 """Each way of installing gives a broker that serves C and Python, with the source and its .deps gone."""
 
+import json
 import re
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 from installation import attempt, loaded_libraries, run
 
@@ -16,7 +18,7 @@ def test_it_serves_a_c_client(installation, tmp_path):
     flags = installation.pkg_config("--cflags", "--libs")
     hello = installation.compile_hello(tmp_path / "hello", *flags, f"-Wl,-rpath,{libdir}")
     assert "[libinfermux.so.0]" in run("readelf", "--dynamic", hello)
-    with installation.serve() as (_, socket):
+    with installation.serve() as socket:
         assert run(hello, INFERMUX_SOCKET=socket) == ANSWER
 
 
@@ -24,16 +26,29 @@ def test_it_serves_a_static_c_client(installation, tmp_path):
     flags = installation.pkg_config("--cflags", "--libs", "--static")
     flags[flags.index("-linfermux")] = "-l:libinfermux.a"
     hello = installation.compile_hello(tmp_path / "hello", *flags)
-    with installation.serve() as (_, socket):
+    with installation.serve() as socket:
         assert run(hello, INFERMUX_SOCKET=socket) == ANSWER
 
 
 def test_it_serves_a_python_client_with_its_own_libraries(installation):
-    with installation.serve() as (broker, socket):
+    with installation.serve() as socket:
         assert installation.run_python_hello(INFERMUX_SOCKET=socket) == ANSWER
         assert "digits" in run(installation.programs / "infermuxctl", "models", "--socket", socket)
-        loaded = {library for library in loaded_libraries(broker) if not GLIBC.fullmatch(library.name)}
-    assert loaded == set((installation.prefix / "lib/infermux/libraries").iterdir())
+        loaded = loaded_libraries(installation, socket)
+    for program in (installation.prefix / "bin").iterdir():
+        loaded |= {Path(path).resolve() for path in re.findall(r"=> (.*) \(0x", run("ldd", program))}
+    bundled = set((installation.prefix / "lib/infermux/libraries").iterdir())
+    assert {library for library in loaded if not GLIBC.fullmatch(library.name)} == bundled
+
+
+def test_it_serves_over_http(installation):
+    with installation.serve() as socket:
+        run(installation.programs / "infermuxctl", "wait", "--socket", socket)
+        with (
+            installation.gateway(socket) as url,
+            build_opener(ProxyHandler({})).open(f"{url}/v2/models/digits") as answer,
+        ):
+            assert json.load(answer)["name"] == "digits"
 
 
 def test_python_finds_the_broker_to_start(installation):
@@ -54,9 +69,9 @@ def test_it_serves_from_the_users_own_runtime(made):
         Path(find_spec("onnxruntime").origin).with_name("capi")
         / f"libonnxruntime.so.{version('onnxruntime')}"
     )
-    with made.serve("--onnxruntime", runtime) as (broker, socket):
+    with made.serve("--onnxruntime", runtime) as socket:
         assert made.run_python_hello(INFERMUX_SOCKET=socket) == ANSWER
-        assert {path for path in loaded_libraries(broker) if "libonnxruntime.so" in path.name} == {
+        assert {path for path in loaded_libraries(made, socket) if "libonnxruntime.so" in path.name} == {
             runtime.resolve()
         }
 
