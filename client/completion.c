@@ -87,10 +87,12 @@ void completions_take(struct connection *connection)
         uint64_t entry = atomic_load_explicit(connection_next_entry(connection), memory_order_acquire);
         uint32_t slot = wire_completion_slot(entry);
         imux_error error;
-        if (entry != wire_completion_entry(connection->completions, slot))
+        uint64_t expected = wire_completion_entry(connection->completions, slot);
+        if (entry < expected)
             return;
         connection->completions++;
-        if (take_one(connection, slot, &error) != IMUX_OK)
+        /* One from a later lap would look like an arrival for ever. */
+        if ((entry == expected ? take_one(connection, slot, &error) : malformed(&error)) != IMUX_OK)
             completions_fail_all(connection, &error);
     }
 }

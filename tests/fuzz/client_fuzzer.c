@@ -226,6 +226,10 @@ static void save_regression_seeds(void)
     seed_save();
     wire_put_failure(seed_step(LIST_MODELS), &(imux_error){1000, false, "an unknown status"});
     seed_save();
+    for (int i = 0; i <= IMPOSTOR_WINDOW; i++)
+        seed_step(COMPLETE);
+    seed_step(SEND_UNFRAMED);
+    seed_save();
     /* The library refuses a link to nothing, and the broker says that the request succeeded. */
     save_completion_seed(2);
 }
