@@ -13,10 +13,10 @@ def has_answer(connection):
     return bool(select.select([connection], [], [], 0)[0])
 
 
-def held_in_the_arena(gate):
+def held_in_the_arena(gate, data=DATA):
     orders = tensor("INT64", [6], [1, 0, gate.number, 0, 0, 0], name="orders")
-    inputs = [orders, tensor("FP32", [len(DATA) // 4], size=len(DATA))]
-    return inference("puppet", {"inputs": inputs, "outputs": [{"name": "value"}]}, DATA)
+    inputs = [orders, tensor("FP32", [len(data) // 4], size=len(data))]
+    return inference("puppet", {"inputs": inputs, "outputs": [{"name": "value"}]}, data)
 
 
 def test_a_slow_request_holds_up_no_other(gateway, gate):
@@ -87,6 +87,14 @@ def test_a_request_waits_for_the_arena_unless_it_can_never_fit(start, gate):
     assert gateway.ask(echo("INT8", [1])).data == [1]
     gate.open()
     assert Answer(waiter).binary == DATA
+
+
+def test_large_requests_leave_room_for_small_ones(start, gate):
+    gateway = start("--class", "small")
+    for _ in range(2):
+        gateway.send(held_in_the_arena(gate, bytes(MIB // 2 - 4096)))
+    gateway.await_requests(in_flight=1, waiting=1)
+    assert gateway.ask(echo_bytes(DATA[:10000])).binary == DATA[:10000]
 
 
 def test_a_slow_upload_gives_up_the_arena_and_still_succeeds(start):

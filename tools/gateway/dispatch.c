@@ -9,9 +9,9 @@
 /* A model may have this many requests in flight for each free place, so a slow one leaves room for others. */
 enum { SHARE_OF_WINDOW = 4 };
 
-/* An output that finds no room is made again, after a pause that doubles. */
+/* An output that finds no room is made again, after a pause that triples. */
 enum { MOST_ATTEMPTS = 6 };
-#define FIRST_PAUSE (100 * MILLISECOND)
+#define FIRST_PAUSE (20 * MILLISECOND)
 
 /* While requests are in flight, the broker is asked this often for a sign of life. */
 #define PROBE_PERIOD SECOND
@@ -66,8 +66,7 @@ static imux_status submit(struct inference *inference, imux_error *error)
                             .user = inference};
     if (deadline != NEVER)
         request.deadline_us = (uint64_t)MAX((deadline - clock_now()) / MICROSECOND, 1);
-    if (!upstream_is_up())
-        return error_set(error, IMUX_UNAVAILABLE, "the broker is gone, or does not answer");
+    TRY(upstream_check(error));
     imux_status status = imux_submit(upstream_client(), &request, &inference->id, error);
     /* The window has room, as far as we know, so the broker is stuck or has come back with a smaller one. */
     upstream_note(status == IMUX_WOULD_BLOCK ? IMUX_UNAVAILABLE : status, error);
@@ -137,7 +136,7 @@ static void handle_failure(struct inference *inference, const imux_result *resul
     const imux_error *error = &result->error;
     if (error->status == IMUX_OUT_OF_MEMORY && may_fit_later(inference)) {
         inference_enqueue(inference, &retrying);
-        inference->retry_time = inference->waiting_since + (FIRST_PAUSE << (inference->attempts - 1));
+        inference->pause = inference->pause ? 3 * inference->pause : FIRST_PAUSE;
     } else if (error->status == IMUX_OUT_OF_MEMORY) {
         exchange_fail_with(&inference->exchange, MHD_HTTP_INSUFFICIENT_STORAGE, error->message);
     } else if (error->status == IMUX_NOT_FOUND && lacks_only_a_tensor(inference, result)) {
@@ -215,7 +214,8 @@ void dispatch_tick(int64_t now)
             inference_expire(inference, now, "window");
     advance_lanes();
     list_for_each(struct inference, inference, &retrying, link)
-        if (!inference_expire(inference, now, "output arena") && now >= inference->retry_time) {
+        if (!inference_expire(inference, now, "output arena") &&
+            now >= inference->waiting_since + inference->pause) {
             inference_dequeue(inference);
             dispatch_start(inference);
         }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "tools/gateway/http.h"
 #include "tools/gateway/protocol/quoting.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/statuses.h"
@@ -50,7 +51,7 @@ static void conclude(struct exchange *exchange, unsigned status)
     exchange->answer.status = status;
     exchange->is_answered = true;
     if (exchange->is_suspended)
-        MHD_resume_connection(exchange->peer->connection);
+        http_resume(exchange->peer->connection);
     exchange->is_suspended = false;
 }
 

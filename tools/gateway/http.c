@@ -13,7 +13,15 @@
 /* It holds a request's headers and each piece of its body. libmicrohttpd clears it for every request. */
 #define CONNECTION_MEMORY (32 * KIB)
 
+/* It spares a system call for each resumed connection. */
+#if MHD_VERSION >= 0x01000000
+#define ONE_THREAD MHD_USE_NO_THREAD_SAFETY
+#else
+#define ONE_THREAD 0
+#endif
+
 static struct MHD_Daemon *server;
+static bool is_owed_a_run; /* it has been given a connection, which does not make its descriptor readable */
 
 static struct peer *peer_of(struct MHD_Connection *connection)
 {
@@ -209,11 +217,12 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
 imux_status http_start(int listener, int *descriptor, imux_error *error)
 {
     server = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, NULL, MHD_OPTION_LISTEN_SOCKET,
-        listener, MHD_OPTION_CONNECTION_LIMIT, (unsigned)settings.max_connections + HTTP_SPARE_CONNECTIONS,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, MHD_OPTION_NOTIFY_CONNECTION, on_connection,
-        NULL, MHD_OPTION_URI_LOG_CALLBACK, on_request_line, NULL, MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes,
-        NULL, MHD_OPTION_NOTIFY_COMPLETED, on_completion, NULL, MHD_OPTION_END);
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | ONE_THREAD, 0, NULL, NULL, on_request, NULL,
+        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)settings.max_connections + HTTP_SPARE_CONNECTIONS, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+        CONNECTION_MEMORY, MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_URI_LOG_CALLBACK,
+        on_request_line, NULL, MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL, MHD_OPTION_NOTIFY_COMPLETED,
+        on_completion, NULL, MHD_OPTION_END);
     if (!server)
         return error_from_errno(error, "cannot start libmicrohttpd");
     *descriptor = MHD_get_daemon_info(server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
@@ -224,12 +233,19 @@ imux_status http_start(int listener, int *descriptor, imux_error *error)
 bool http_is_due(void)
 {
     MHD_UNSIGNED_LONG_LONG timeout;
-    return MHD_get_timeout(server, &timeout) == MHD_YES;
+    return is_owed_a_run || MHD_get_timeout(server, &timeout) == MHD_YES;
 }
 
 void http_run(void)
 {
+    is_owed_a_run = false;
     MHD_run(server);
+}
+
+void http_resume(struct MHD_Connection *connection)
+{
+    MHD_resume_connection(connection);
+    is_owed_a_run = true;
 }
 
 /* Closing it would reset the callers that the kernel has already let in. */
@@ -245,6 +261,7 @@ void http_stop_listening(void)
         MHD_add_connection(server, caller, (struct sockaddr *)&address, size);
     }
     close(listener);
+    is_owed_a_run = true;
 }
 
 void http_stop(void)

@@ -1,6 +1,8 @@
 /* libmicrohttpd, driven by our own loop. */
 #pragma once
 
+#include <microhttpd.h>
+
 #include "shared/error.h"
 
 /* Beyond --max-connections, for those that are being turned away. */
@@ -11,6 +13,8 @@ imux_status http_start(int listener, int *descriptor, imux_error *error);
 
 bool http_is_due(void);
 void http_run(void);
+
+void http_resume(struct MHD_Connection *connection);
 
 void http_stop_listening(void);
 

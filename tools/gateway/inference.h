@@ -25,8 +25,9 @@ struct inference {
     bool is_direct;  /* the binary data goes there as it arrives */
     size_t streamed; /* so far */
 
-    int64_t arrival;                   /* of its last byte */
-    int64_t waiting_since, retry_time; /* the first is 0 unless it waits for room */
+    int64_t arrival;       /* of its last byte */
+    int64_t waiting_since; /* 0 unless it waits for room */
+    int64_t pause;         /* before its next attempt */
     int attempts;
     struct lane *lane; /* while it waits for the window, or is in flight */
     imux_id id;        /* while it is in flight */

@@ -15,18 +15,36 @@ static void release_inputs(const struct request *request)
     }
 }
 
+/* Tensors whose sizes are powers of two would fill the arena exactly, and shut out the smallest request. */
+static imux_status check_headroom(size_t placed, imux_error *error)
+{
+    imux_tensor spare = {.dtype = IMUX_UINT8, .rank = 1, .shape = {(int64_t)(placed / 16)}};
+    if (placed <= LIGHT_SIZE || holders == 0)
+        return IMUX_OK;
+    TRY(imux_alloc(upstream_client(), &spare, error));
+    imux_release(spare.buffer);
+    return IMUX_OK;
+}
+
+static imux_status allocate_inputs(const struct request *request, imux_error *error)
+{
+    size_t placed = 0;
+    for (size_t i = 0; i < request->input_count; i++) {
+        TRY(imux_alloc(upstream_client(), &request->inputs[i], error));
+        placed += request->inputs[i].size;
+    }
+    return check_headroom(placed, error);
+}
+
 imux_status placement_try(struct inference *inference, imux_error *error)
 {
-    const struct request *request = &inference->request;
     imux_error failure = {IMUX_OK};
-    if (!upstream_is_up())
-        return error_set(error, IMUX_UNAVAILABLE, "the broker is gone, or does not answer");
-    for (size_t i = 0; i < request->input_count; i++)
-        if (imux_alloc(upstream_client(), &request->inputs[i], &failure) != IMUX_OK) {
-            release_inputs(request);
-            upstream_note(failure.status, &failure);
-            return error_copy(error, &failure);
-        }
+    TRY(upstream_check(error));
+    if (allocate_inputs(&inference->request, &failure) != IMUX_OK) {
+        release_inputs(&inference->request);
+        upstream_note(failure.status, &failure);
+        return error_copy(error, &failure);
+    }
     inference->is_placed = true;
     holders++;
     return IMUX_OK;

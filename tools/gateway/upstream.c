@@ -132,6 +132,12 @@ bool upstream_is_up(void)
     return state == STATE_UP;
 }
 
+imux_status upstream_check(imux_error *error)
+{
+    return upstream_is_up() ? IMUX_OK
+                            : error_set(error, IMUX_UNAVAILABLE, "the broker is gone, or does not answer");
+}
+
 bool upstream_is_evicted(void)
 {
     return state == STATE_EVICTED;

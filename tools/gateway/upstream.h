@@ -15,6 +15,7 @@ imux_status upstream_ask(upstream_call *call, void *context, imux_error *error);
 imux_status upstream_probe(imux_error *error);
 
 bool upstream_is_up(void);
+imux_status upstream_check(imux_error *error);
 bool upstream_is_evicted(void);
 
 /* NULL and -1 until it has first connected. */
