@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import infermux
 import pytest
-from support import PATIENCE, Gate, Stage, X, in_forked_child, kill_broker, orders
+from support import PATIENCE, Gate, Stage, X, in_forked_child, is_read_in_place, kill_broker, orders
 
 V = X.ravel()
 STRIDED = X[:, 0]
@@ -131,6 +131,17 @@ def test_host_memory_stays_valid_and_links_do_not(outage, client):
         client.infer("puppet", orders(x=-V), returns="views")
     for array in allocated, view:
         assert array.tolist() == client.infer("puppet", orders(x=array))["y"].tolist() == V.tolist()
+
+
+def test_lent_memory_is_copied_until_it_is_lent_again(outage, client, memfd, tmp_path):
+    memfd.truncate(V.nbytes)
+    for is_lent_to_this_broker in False, True:
+        with client.lend(memfd) as loan, Gate(tmp_path) as gate:
+            x = loan.array.view("float32")
+            x[:] = V
+            if not is_lent_to_this_broker:
+                kill_broker(outage.broker)
+            assert is_read_in_place(client, gate, x, x) == is_lent_to_this_broker
 
 
 def test_a_new_broker_may_have_other_types(serve, build, tmp_path):
