@@ -5,6 +5,7 @@ import platform
 import re
 import shlex
 import sys
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib import metadata
@@ -27,6 +28,7 @@ from .rows import (
     ranked,
 )
 
+DISTURBED = "**Other programs were using the cores, so these figures are unreliable.**"
 # A short trial may misjudge two settings that are close, so the runner-up goes on as well.
 FINALISTS = {"shm": 2, "body": 1}
 
@@ -53,10 +55,22 @@ def keep_best_triton(rows: list[Row]) -> list[Row]:
     return [row for row in rows if row["contender"] not in (TRITON, TRITON_HTTP) or row in kept]
 
 
+def machine_is_busy() -> bool:
+    def ticks() -> tuple[int, int]:
+        user, nice, system, idle = map(int, Path("/proc/stat").read_text().split()[1:5])
+        return user + nice + system, idle
+
+    before = ticks()
+    time.sleep(0.2)
+    busy, idle = (now - then for now, then in zip(ticks(), before, strict=True))
+    return busy > idle / 3
+
+
 @dataclass
 class Bench:
     build: Path
     triton_version: str | None = None
+    was_disturbed: bool = False
 
     def model(self, case: Case) -> Path:
         return self.build / "bench" / case.model
@@ -74,7 +88,8 @@ class Bench:
         rival = f", Triton {self.triton_version}" if self.triton_version else ""
         software = ", ".join(f"{name} {metadata.version(name)}" for name in ("onnxruntime", "tritonclient"))
         kernel, python = platform.release().partition("-")[0], platform.python_version()
-        return f"{triton.CPUS} cores ({processor}), Linux {kernel}, Python {python}, {software}{rival}."
+        text = f"{triton.CPUS} cores ({processor}), Linux {kernel}, Python {python}, {software}{rival}."
+        return f"{text} {DISTURBED}" if self.was_disturbed else text
 
     def signature(self, case: Case) -> dict[str, Any]:
         model = self.model(case)
@@ -105,6 +120,9 @@ class Bench:
         return [servers[label][0].option(via) for label, via in finalists]
 
     def measure(self, case: Case) -> list[Row]:
+        if machine_is_busy():
+            self.was_disturbed = True
+            print(DISTURBED)
         options = [f"--seconds={case.seconds}", f"--repeats={case.repeats}", *case.extras]
         options += [f"--options={each}" for each in case.brokers] + ["--per-process"] * case.copies
         print("$", shlex.join(self.command(case, *options)), flush=True)
