@@ -182,7 +182,8 @@ def test_a_wrong_request_is_told_why(gateway, sent, status, words):
 
 
 def test_broken_http(gateway):
-    assert gateway.ask(message("/v2", headers={"Long": "x" * 33000})).status == 431
+    assert gateway.ask(affine(ROW, headers={"Long": "x" * 15000})).status == 200
+    assert gateway.ask(message("/v2", headers={"Long": "x" * 17000})).status == 431
     assert gateway.ask(message("/v2", headers={"Content-Length": "-1"})).status == 400
     assert gateway.get("/v2/models/affine%00/ready").status in (400, 404)
 

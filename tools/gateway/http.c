@@ -11,7 +11,7 @@
 #include "tools/gateway/statuses.h"
 
 /* It holds a request's headers and each piece of its body. libmicrohttpd clears it for every request. */
-#define CONNECTION_MEMORY (32 * KIB)
+#define CONNECTION_MEMORY (16 * KIB)
 
 /* It spares a system call for each resumed connection. */
 #if MHD_VERSION >= 0x01000000
