@@ -9,7 +9,7 @@
 #include "shared/util.h"
 
 /* The memory that loading a model may take, for it to be loaded twice. */
-#define LARGEST_TWIN (64 * MIB)
+#define LARGEST_TWIN (384 * MIB)
 
 static imux_status refuse_host_only(const char *name, imux_error *error)
 {
