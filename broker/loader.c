@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "broker/catalog/changes.h"
-#include "broker/errands.h"
+#include "broker/errands/errands.h"
 #include "broker/workers.h"
 #include "shared/error.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/catalog/catalog.h"
-#include "broker/janitor.h"
+#include "broker/errands/janitor.h"
 
 struct loader {
     const struct config *config;

@@ -65,7 +65,9 @@ static imux_status shake_hands(struct channel *channel, const struct socket_path
     /* A failure to send shows as a hang-up below. */
     send(channel->control, hello, sizeof *hello, MSG_NOSIGNAL);
     TRY(socket_wait(channel->control, POLLIN, deadline, error));
-    TRY(receive_welcome(channel->control, welcome, arena_file, error));
+    imux_status verdict = receive_welcome(channel->control, welcome, arena_file, error);
+    channel->was_put_off = verdict == IMUX_UNAVAILABLE;
+    TRY(verdict);
     TRY(connect_socket(&channel->nng, SOCK_STREAM, &paths->nng, error));
     TRY(framing_greet(channel->nng, deadline, error));
     TRY(channel_ask(channel, WIRE_BIND, &welcome->token, sizeof welcome->token, error));

@@ -7,6 +7,7 @@
 struct channel {
     int control, nng;
     uint32_t last_call;
+    bool was_put_off; /* the broker answered the hello with IMUX_UNAVAILABLE */
 };
 
 /* An answer of the broker's. Its reader stands after the outcome. */

@@ -22,9 +22,9 @@ struct imux_client {
     pthread_mutex_t lock;
     struct connection *connection; /* the newest; once it has ended, another may replace it at any unlock */
     struct list connections;       /* that one, and older ones that something still points into */
-    uint64_t connections_ever;
-    int64_t last_heard; /* when the connection was last known to be alive */
+    int64_t last_heard;            /* when the connection was last known to be alive */
     bool is_connecting;
+    bool was_put_off;  /* the last attempt found a broker, which said to try again */
     uint32_t placing;  /* threads that hold room in an arena for a request that they have not sent yet */
     uint64_t endings;  /* of requests */
     size_t references; /* the user, each connection, and each result that the user holds */
@@ -69,6 +69,9 @@ imux_status client_enter_as_it_is(imux_client *client, int timeout_ms, imux_erro
 
 /* Makes a connection that has just been opened the current one. */
 void client_adopt(imux_client *client, struct connection *connection);
+
+/* Abandons the current connection and its requests. */
+void client_drop_connection(imux_client *client);
 
 /* Releases the lock, and frees the client if nothing refers to it any more. */
 void client_leave(imux_client *client);

@@ -66,6 +66,7 @@ imux_status connection_open(imux_client *client, int64_t deadline, imux_error *e
     imux_status status = channel_open(&connection->channel, &client->paths, &client->hello, deadline,
                                       &welcome, &connection->arena_file, error);
     pthread_mutex_lock(&client->lock);
+    client->was_put_off = connection->channel.was_put_off;
     list_append(&client->connections, &connection->link);
     if (status == IMUX_OK)
         status = map_arena(connection, &welcome, error);

@@ -7,7 +7,8 @@
  *           during or after imux_close. The library starts no thread.
  * Restarts. When the broker goes away, requests in flight fail with IMUX_BROKER_LOST, and are never rerun.
  *           The next call that needs a broker reconnects within its timeout, or that of imux_connect if it
- *           has none or IMUX_FOREVER. Host tensors stay valid; device tensors and links give IMUX_STATE_LOST.
+ *           has none. With IMUX_FOREVER, that bounds only the time in which no broker answers.
+ *           Host tensors stay valid; device tensors and links give IMUX_STATE_LOST.
  * Fork.     In a forked child a client reconnects on first use, with none of the parent's requests. Inherited
  *           results and buffers stay mapped and may be released, and the child's writes to them are private.
  *           What it has not written changes when the parent reuses that memory. CUDA does not survive a fork.

@@ -3,42 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "shared/half.h"
 #include "shared/tensor.h"
-
-/* The layout of a 16-bit float. */
-struct half_format {
-    int fraction_bits, bias;
-};
-
-static struct half_format format_of(imux_dtype dtype)
-{
-    return dtype == IMUX_FLOAT16 ? (struct half_format){10, 15} : (struct half_format){7, 127};
-}
-
-static double widen(struct half_format format, uint16_t bits)
-{
-    int exponent = (bits & 0x7fff) >> format.fraction_bits;
-    int fraction = bits & ((1 << format.fraction_bits) - 1);
-    double magnitude = exponent == 2 * format.bias + 1 ? (fraction ? NAN : INFINITY)
-                       : exponent == 0 ? ldexp(fraction, 1 - format.bias - format.fraction_bits)
-                                       : ldexp(fraction + (1 << format.fraction_bits),
-                                               exponent - format.bias - format.fraction_bits);
-    return bits & 0x8000 ? -magnitude : magnitude;
-}
-
-/* Positive floats have their bit patterns in order, so the nearest can be searched for. */
-static uint16_t narrow(struct half_format format, double value)
-{
-    uint16_t low = 0, high = (uint16_t)((2 * format.bias + 1) << format.fraction_bits);
-    double magnitude = fabs(value);
-    while (high - low > 1) {
-        uint16_t middle = (low + high) / 2;
-        *(widen(format, middle) <= magnitude ? &low : &high) = middle;
-    }
-    double below = widen(format, low);
-    double step = isinf(widen(format, high)) ? below - widen(format, low - 1) : widen(format, high) - below;
-    return (magnitude - below < step / 2 ? low : high) | (signbit(value) ? 0x8000 : 0);
-}
 
 static bool is_signed(imux_dtype dtype)
 {
@@ -78,7 +44,7 @@ double element_get(imux_dtype dtype, const void *data, size_t index)
     if (dtype == IMUX_FLOAT32 || dtype == IMUX_FLOAT64)
         return dtype == IMUX_FLOAT32 ? element.float32 : element.float64;
     if (element_is_float(dtype))
-        return widen(format_of(dtype), (uint16_t)element.bits);
+        return half_widen(dtype, (uint16_t)element.bits);
     unsigned unused = 64 - dtype_bits(dtype);
     return is_signed(dtype) ? (double)((int64_t)(element.bits << unused) >> unused) : (double)element.bits;
 }
@@ -92,7 +58,7 @@ bool element_set(imux_dtype dtype, void *data, size_t index, double value)
     else if (dtype == IMUX_FLOAT64)
         element.float64 = value;
     else if (element_is_float(dtype))
-        element.bits = narrow(format_of(dtype), value);
+        element.bits = half_narrow(dtype, value);
     else if (fabs(value) < 0x1p63)
         element.bits = dtype == IMUX_BOOL ? value != 0 : (uint64_t)(int64_t)value;
     memcpy((char *)data + index * width, &element, width);

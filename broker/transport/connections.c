@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-#include "broker/errands.h"
+#include "broker/errands/errands.h"
 #include "shared/clock.h"
 #include "shared/error.h"
 

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "broker/errands.h"
+#include "broker/errands/errands.h"
 #include "broker/transport/peer.h"
 #include "shared/weights_file.h"
 #include "tests/fuzz/session.h"

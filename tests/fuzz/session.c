@@ -4,7 +4,7 @@
 
 #include "broker/clients/admission.h"
 #include "broker/clients/request.h"
-#include "broker/lending.h"
+#include "broker/errands/lending.h"
 #include "broker/loader.h"
 #include "broker/running.h"
 #include "broker/workers.h"

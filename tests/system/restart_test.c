@@ -1,4 +1,5 @@
 /* The supervisor, and clients that outlive a broker. quarantine_test.c has what follows from many crashes. */
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -123,6 +124,35 @@ START_TEST(readiness_drops_and_calls_wait_while_models_load_again)
 }
 END_TEST
 
+static void *open_gate_later(void *unused)
+{
+    usleep(300000);
+    gate_open(1);
+    return unused;
+}
+
+START_TEST(a_call_with_no_timeout_waits_for_a_starting_broker_and_not_for_an_absent_one)
+{
+    imux_client *client;
+    imux_result *result;
+    imux_error error;
+    pthread_t opener;
+    broker_start(LIST("plugins/puppet.so"));
+    assert_ok(imux_connect(NULL, 0, &client, &error));
+    broker_stop();
+    usleep(5000);
+    assert_fails(imux_infer(client, PUPPET(0), IMUX_FOREVER, &result, &error), IMUX_UNAVAILABLE, "no broker");
+    file_write("slow.yaml", "models: [{path: plugins/puppet.so, options: {load_gate: 1}}]");
+    broker_launch(LIST("--config", "slow.yaml"));
+    gate_await(1);
+    require(pthread_create(&opener, NULL, open_gate_later, NULL) == 0);
+    assert_ok(imux_infer(client, PUPPET(.value = 3), IMUX_FOREVER, &result, &error));
+    expect_value(result, 3);
+    pthread_join(opener, NULL);
+    imux_close(client);
+}
+END_TEST
+
 START_TEST(a_hung_run_is_interrupted_or_else_ends_the_broker)
 {
     broker_serve("{workers: 4, models: [{path: plugins/puppet.so, hang_seconds: 1}]}");
@@ -238,6 +268,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, no_request_runs_twice_and_results_keep_their_order);
     tcase_add_test(tests, an_idle_client_never_notices);
     tcase_add_test(tests, readiness_drops_and_calls_wait_while_models_load_again);
+    tcase_add_test(tests, a_call_with_no_timeout_waits_for_a_starting_broker_and_not_for_an_absent_one);
     tcase_add_test(tests, a_hung_run_is_interrupted_or_else_ends_the_broker);
     tcase_add_test(tests, device_tensors_and_links_from_before_are_lost);
     tcase_add_test(tests, killing_the_supervisor_leaves_no_orphan);

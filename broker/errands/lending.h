@@ -1,7 +1,7 @@
 /* Opens and closes the memory that clients lend. For the janitor, without the lock. */
 #pragma once
 
-#include "broker/errands.h"
+#include "broker/errands/errands.h"
 
 imux_status lending_lend(struct engine *engine, const struct errand *errand, uint32_t *id, imux_error *error);
 imux_status lending_reclaim(struct engine *engine, struct client *client, uint32_t id, imux_error *error);

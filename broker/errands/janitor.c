@@ -1,9 +1,9 @@
-#include "broker/janitor.h"
+#include "broker/errands/janitor.h"
 
 #include <errno.h>
 
-#include "broker/leasing.h"
-#include "broker/lending.h"
+#include "broker/errands/leasing.h"
+#include "broker/errands/lending.h"
 #include "shared/error.h"
 
 /* Transfers go through the bounce buffers instead, so a failure to pin costs only speed. */

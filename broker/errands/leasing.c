@@ -1,4 +1,4 @@
-#include "broker/leasing.h"
+#include "broker/errands/leasing.h"
 
 #include "broker/clients/admission.h"
 #include "shared/clock.h"

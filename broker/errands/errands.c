@@ -1,10 +1,10 @@
-#include "broker/errands.h"
+#include "broker/errands/errands.h"
 
 #include <stdlib.h>
 
-#include "broker/leasing.h"
-#include "broker/lending.h"
-#include "broker/updating.h"
+#include "broker/errands/leasing.h"
+#include "broker/errands/lending.h"
+#include "broker/errands/updating.h"
 #include "shared/error.h"
 
 void errands_submit(struct engine *engine, struct client *client, const struct wire_errand *asked,

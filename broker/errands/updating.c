@@ -1,4 +1,4 @@
-#include "broker/updating.h"
+#include "broker/errands/updating.h"
 
 #include <fcntl.h>
 

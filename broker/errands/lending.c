@@ -1,4 +1,4 @@
-#include "broker/lending.h"
+#include "broker/errands/lending.h"
 
 #include "broker/clients/loans.h"
 #include "shared/error.h"

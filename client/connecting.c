@@ -1,0 +1,138 @@
+/* Gives a client its connection, and another after a fork or the broker's restart. */
+#include "client/completion.h"
+#include "client/forks.h"
+#include "client/stream_holds.h"
+#include "client/waiting.h"
+#include "shared/clock.h"
+#include "shared/error.h"
+
+#define FIRST_RETRY (200 * MICROSECOND)
+#define LONGEST_RETRY (20 * MILLISECOND)
+
+/* No broker restarts in less, so a connection that was alive this recently has not been replaced. */
+#define TRUSTED_TIME (2 * MILLISECOND)
+
+static void retire(struct connection *connection)
+{
+    stream_holds_end(connection);
+    connection->is_current = false;
+    connection_trim(connection);
+}
+
+void client_drop_connection(imux_client *client)
+{
+    struct connection *connection = client->connection;
+    if (!connection || !connection->is_current)
+        return;
+    completions_abandon(client);
+    retire(connection);
+}
+
+static bool has_own_connection(const imux_client *client)
+{
+    return client->connection && !client->connection->is_inherited;
+}
+
+bool client_is_connected(const imux_client *client)
+{
+    return has_own_connection(client) && client->connection->end.status == IMUX_OK;
+}
+
+void client_adopt(imux_client *client, struct connection *connection)
+{
+    struct connection *ended = has_own_connection(client) ? client->connection : NULL;
+    if (ended)
+        waiting_update_descriptor(client);
+    connection->is_current = true;
+    client->connection = connection;
+    waiting_resume(client);
+    if (ended)
+        retire(ended);
+}
+
+static void pause_unlocked(imux_client *client, int64_t time)
+{
+    struct timespec length = clock_timespec(time);
+    pthread_mutex_unlock(&client->lock);
+    nanosleep(&length, NULL);
+    pthread_mutex_lock(&client->lock);
+}
+
+/* Threads take turns, since each attempt takes one of the broker's slots. */
+static imux_status attempt(imux_client *client, int64_t deadline, imux_error *error)
+{
+    if (client->is_connecting)
+        return error_set(error, IMUX_TIMEOUT, "the broker did not answer in time");
+    if (!has_own_connection(client))
+        client_drop_connection(client);
+    client->is_connecting = true;
+    client->hello.sender = forks_sender();
+    imux_status status = connection_open(client, client_attempt_deadline(client, deadline), error);
+    client->is_connecting = false;
+    return status;
+}
+
+imux_status client_connect_again(imux_client *client, int timeout_ms, imux_error *error)
+{
+    if (has_own_connection(client) && client->connection->end.status == IMUX_EVICTED)
+        return error_copy(error, &client->connection->end);
+    /* A caller that will wait for any result waits for a broker that is starting, but not for an absent one.
+     */
+    bool is_patient = timeout_ms < 0;
+    timeout_ms = is_patient ? client->connect_timeout_ms : timeout_ms;
+    int64_t deadline = client_handshake_deadline(timeout_ms);
+    imux_error last = {IMUX_OK};
+    for (int64_t pause = FIRST_RETRY; !client_is_connected(client); pause = MIN(2 * pause, LONGEST_RETRY)) {
+        imux_error failure;
+        imux_status status = attempt(client, deadline, &failure);
+        if (status == IMUX_OK)
+            break;
+        /* An attempt that the deadline cut short says less than the refusal before it. */
+        if (status != IMUX_TIMEOUT || last.status == IMUX_OK)
+            last = failure;
+        int64_t now = clock_now();
+        bool waits_on = is_patient && client->was_put_off;
+        if (waits_on)
+            deadline = client_handshake_deadline(timeout_ms);
+        bool may_succeed =
+            status == IMUX_TIMEOUT || (status == IMUX_UNAVAILABLE && (timeout_ms != 0 || waits_on));
+        if (!may_succeed)
+            return error_copy(error, &failure);
+        if (now >= deadline)
+            return error_copy(error, &last);
+        pause_unlocked(client, MIN(pause, deadline - now));
+        TRY(client_check_interruption(client, error));
+    }
+    return IMUX_OK;
+}
+
+/* A client that was idle through a restart must not send its next request to the dead broker. */
+static void listen_if_stale(imux_client *client)
+{
+    int64_t now = clock_now();
+    if (now - client->last_heard < TRUSTED_TIME || !client_is_connected(client))
+        return;
+    waiting_look(client);
+    client->last_heard = now;
+}
+
+static imux_status finish_entering(imux_client *client, bool is_ready, int timeout_ms, imux_error *error)
+{
+    imux_status status = is_ready ? IMUX_OK : client_connect_again(client, timeout_ms, error);
+    if (status != IMUX_OK)
+        pthread_mutex_unlock(&client->lock);
+    return status;
+}
+
+imux_status client_enter(imux_client *client, int timeout_ms, imux_error *error)
+{
+    pthread_mutex_lock(&client->lock);
+    listen_if_stale(client);
+    return finish_entering(client, client_is_connected(client), timeout_ms, error);
+}
+
+imux_status client_enter_as_it_is(imux_client *client, int timeout_ms, imux_error *error)
+{
+    pthread_mutex_lock(&client->lock);
+    return finish_entering(client, has_own_connection(client), timeout_ms, error);
+}

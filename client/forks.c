@@ -1,0 +1,80 @@
+#include "client/forks.h"
+
+#include <unistd.h>
+
+#include "client/waiting.h"
+#include "shared/clock.h"
+
+static uint64_t sender;
+
+/* Taken before any client's lock. */
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list registry = {&registry, &registry};
+
+static void before_fork(void)
+{
+    pthread_mutex_lock(&registry_lock);
+    list_for_each(imux_client, client, &registry, link)
+        pthread_mutex_lock(&client->lock);
+}
+
+static void after_fork(void)
+{
+    list_for_each(imux_client, client, &registry, link)
+        pthread_mutex_unlock(&client->lock);
+    pthread_mutex_unlock(&registry_lock);
+}
+
+/* Also in a forked child, where the threads that were waiting do not exist. */
+static void forget_threads(imux_client *client)
+{
+    waiting_init(client);
+    client->is_calling = client->is_connecting = false;
+    client->placing = 0;
+    pthread_cond_init(&client->call_ended, NULL);
+}
+
+static void choose_sender(void)
+{
+    sender = (uint64_t)clock_now() ^ ((uint64_t)getpid() & 0xffff);
+}
+
+static void after_fork_in_child(void)
+{
+    choose_sender();
+    list_for_each(imux_client, client, &registry, link) {
+        forget_threads(client);
+        waiting_close_descriptor(client);
+        list_for_each(struct connection, connection, &client->connections, link)
+            connection_disown(connection);
+    }
+    after_fork();
+}
+
+static void watch_forks(void)
+{
+    choose_sender();
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+void forks_add(imux_client *client)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    forget_threads(client);
+    pthread_once(&once, watch_forks);
+    pthread_mutex_lock(&registry_lock);
+    list_append(&registry, &client->link);
+    pthread_mutex_unlock(&registry_lock);
+}
+
+void forks_remove(imux_client *client)
+{
+    pthread_mutex_lock(&registry_lock);
+    list_remove(&client->link);
+    pthread_mutex_unlock(&registry_lock);
+}
+
+uint64_t forks_sender(void)
+{
+    return sender;
+}
