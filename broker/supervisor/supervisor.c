@@ -1,7 +1,9 @@
 #include "broker/supervisor/supervisor.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -22,7 +24,7 @@ struct supervisor {
     struct status_page *page;
     pid_t broker;
     struct death death;
-    int stop_signals;
+    struct stop_signals stop_signals;
     int64_t pause; /* before the next restart */
 };
 
@@ -39,14 +41,13 @@ static bool await_signal(struct supervisor *supervisor, int64_t time)
     sigset_t signals = awaited_signals();
     struct timespec patience = clock_timespec(time);
     int signal = sigtimedwait(&signals, NULL, &patience);
-    bool is_stop = signal > 0 && signal != SIGCHLD;
-    supervisor->stop_signals += is_stop;
-    return is_stop;
+    return signal > 0 && signal != SIGCHLD &&
+           stop_signals_add(&supervisor->stop_signals, signal, clock_now());
 }
 
 static void pass_on_stop(const struct supervisor *supervisor)
 {
-    bool is_repeated = supervisor->stop_signals > 1;
+    bool is_repeated = supervisor->stop_signals.count > 1;
     if (is_repeated)
         log_line("second signal: exiting at once");
     kill(supervisor->broker, is_repeated ? SIGKILL : SIGTERM);
@@ -67,6 +68,19 @@ static bool has_died(struct supervisor *supervisor, bool *is_stopped)
     return false;
 }
 
+/* Only the debugger's waitpid hears of such a stop. */
+static bool is_held_by_debugger(pid_t broker)
+{
+    char path[32], line[128] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", broker);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    const char *end_of_name = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    fclose(file);
+    return end_of_name && end_of_name[2] == 't';
+}
+
 static void examine(struct supervisor *supervisor, struct vigil *vigil)
 {
     enum finding finding = vigil_look(vigil, supervisor->page, clock_now());
@@ -85,7 +99,8 @@ static void await_death(struct supervisor *supervisor)
     struct vigil vigil = {.hang_time = supervisor->config->hang_time,
                           .drain_time = supervisor->config->drain_time};
     for (bool is_stopped = false; !has_died(supervisor, &is_stopped);) {
-        if (!is_stopped)
+        vigil.is_told_to_stop = supervisor->stop_signals.count > 0;
+        if (!is_stopped && !is_held_by_debugger(supervisor->broker))
             examine(supervisor, &vigil);
         if (await_signal(supervisor, VIGIL_PERIOD))
             pass_on_stop(supervisor);
@@ -131,7 +146,7 @@ static imux_status conclude(const struct supervisor *supervisor, const char *cra
     if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SUCCESS && supervisor->page->is_told_to_stop)
         return IMUX_OK;
     bool is_explained =
-        (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_FAILURE) || supervisor->stop_signals > 1;
+        (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_FAILURE) || supervisor->stop_signals.count > 1;
     return error_set(error, IMUX_EXECUTION_FAILED, "%s", is_explained ? "" : crash);
 }
 
@@ -183,7 +198,8 @@ imux_status supervisor_run(const struct config *config, struct estate *estate, b
         await_death(&supervisor);
         autopsy_perform(&supervisor.death, supervisor.page, &estate->ledger, &crash);
         /* What never worked will not work by being tried again. */
-        if (supervisor.stop_signals > 0 || supervisor.page->is_told_to_stop || !supervisor.page->has_served)
+        if (supervisor.stop_signals.count > 0 || supervisor.page->is_told_to_stop ||
+            !supervisor.page->has_served)
             return conclude(&supervisor, crash.text, error);
         announce_restart(&supervisor, &crash);
     } while (back_off(&supervisor));

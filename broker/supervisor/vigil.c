@@ -35,7 +35,7 @@ enum finding vigil_look(struct vigil *vigil, struct status_page *page, int64_t n
 {
     int64_t step = MIN(now - vigil->last_look, 2 * VIGIL_PERIOD);
     vigil->last_look = now;
-    vigil->stopping += page->is_told_to_stop ? step : 0;
+    vigil->stopping += vigil->is_told_to_stop || page->is_told_to_stop ? step : 0;
     vigil->failing += page->state == BROKER_FAILED ? step : 0;
     if (vigil->stopping > vigil->drain_time + TIME_TO_UNLOAD || vigil->failing > SECOND)
         return FOUND_OVERSTAY;

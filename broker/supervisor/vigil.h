@@ -22,6 +22,7 @@ enum finding {
 struct vigil {
     int64_t hang_time; /* the broker's own; 0 for no limit */
     int64_t drain_time;
+    bool is_told_to_stop; /* by the supervisor, which a hung broker does not show on its page */
     int64_t last_look;
     int64_t stopping, failing; /* for how long */
     uint64_t heartbeat;

@@ -60,7 +60,7 @@ static void start_stopping(struct control *control)
     engine_lock(engine);
     engine_drain(engine);
     engine_unlock(engine);
-    if (++control->stop_signals > 1 && !control->endpoint->page->supervisor_pid) {
+    if (control->stop_signals.count > 1 && !control->endpoint->page->supervisor_pid) {
         log_line("second signal: exiting at once");
         endpoint_unlink(control->endpoint);
         _exit(EXIT_FAILURE);
@@ -74,7 +74,7 @@ static void handle_signal(struct control *control)
         return;
     if (received.ssi_signo == CONTROL_NUDGE)
         answer_nudge(control->engine);
-    else
+    else if (stop_signals_add(&control->stop_signals, (int)received.ssi_signo, clock_now()))
         start_stopping(control);
 }
 

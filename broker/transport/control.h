@@ -5,6 +5,7 @@
 
 #include "broker/transport/endpoint.h"
 #include "broker/transport/roster.h"
+#include "broker/transport/stop_signals.h"
 
 struct control {
     struct engine *engine;
@@ -15,7 +16,7 @@ struct control {
     int64_t next_sweep; /* for handshakes that are overdue, and to accept again */
     bool is_accepting, has_paused_before;
     int epoll, signals, stop;
-    int stop_signals;
+    struct stop_signals stop_signals;
     pthread_t thread;
     bool is_running;
 };

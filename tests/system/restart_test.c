@@ -3,8 +3,10 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 
 #include "tests/support/device.h"
 #include "tests/support/scheduling.h"
@@ -168,6 +170,41 @@ START_TEST(a_hung_run_is_interrupted_or_else_ends_the_broker)
 }
 END_TEST
 
+static const char *needs_tracing(void)
+{
+    static const char scope[] = "/proc/sys/kernel/yama/ptrace_scope";
+    int level = 0;
+    FILE *file = fopen(scope, "re");
+    if (file) {
+        level = fgetc(file) - '0';
+        fclose(file);
+    }
+    return level > 1 ? "processes may not be traced" : NULL;
+}
+
+static void hold_like_a_debugger(pid_t process)
+{
+    require(ptrace(PTRACE_SEIZE, process, NULL, NULL) == 0);
+    require(ptrace(PTRACE_INTERRUPT, process, NULL, NULL) == 0 && waitpid(process, NULL, 0) == process);
+}
+
+START_TEST(a_broker_in_a_debugger_is_left_alone)
+{
+    broker_serve("{models: [{path: plugins/puppet.so, hang_seconds: 1}]}");
+    imux_client *client = client_connect();
+    submit(client, PUPPET(.gate = 1, .stubborn = true));
+    gate_await(1);
+    hold_like_a_debugger(broker_pid);
+    /* Longer than a run may take, in one lane setting. */
+    usleep(lane_setting() == SETTING_DEFAULT ? 2000000 : 0);
+    gate_open(1);
+    require(ptrace(PTRACE_DETACH, broker_pid, NULL, NULL) == 0);
+    imux_result_release(next_result(client));
+    ck_assert_int_eq(report_number("status.restarts"), 0);
+    imux_close(client);
+}
+END_TEST
+
 START_TEST(device_tensors_and_links_from_before_are_lost)
 {
     imux_client *client = serve_gpu(TWO_ARENAS);
@@ -270,6 +307,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, readiness_drops_and_calls_wait_while_models_load_again);
     tcase_add_test(tests, a_call_with_no_timeout_waits_for_a_starting_broker_and_not_for_an_absent_one);
     tcase_add_test(tests, a_hung_run_is_interrupted_or_else_ends_the_broker);
+    add_test_unless(tests, a_broker_in_a_debugger_is_left_alone, needs_tracing());
     tcase_add_test(tests, device_tensors_and_links_from_before_are_lost);
     tcase_add_test(tests, killing_the_supervisor_leaves_no_orphan);
     tcase_add_loop_test(tests, a_signal_to_both_processes_counts_once, 0, 2);

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "broker/transport/stop_signals.h"
 #include "tests/support/test.h"
 
 #define START (1000 * SECOND)
@@ -146,6 +147,25 @@ START_TEST(a_load_has_a_limit_of_its_own_and_does_not_hold_up_an_exit)
 }
 END_TEST
 
+START_TEST(a_broker_that_never_hears_of_its_stop_is_ended)
+{
+    vigil.is_told_to_stop = true;
+    ck_assert_int_le(watch_for(9 * SECOND), FOUND_DOUBT);
+    ck_assert_int_eq(watch_for(2 * SECOND), FOUND_OVERSTAY);
+}
+END_TEST
+
+START_TEST(a_signal_that_arrives_twice_at_once_counts_once)
+{
+    struct stop_signals signals = {0};
+    ck_assert(stop_signals_add(&signals, SIGTERM, now));
+    ck_assert(!stop_signals_add(&signals, SIGTERM, now + 99 * MILLISECOND));
+    ck_assert(stop_signals_add(&signals, SIGTERM, now + 100 * MILLISECOND));
+    ck_assert(stop_signals_add(&signals, SIGINT, now + 100 * MILLISECOND));
+    ck_assert_int_eq(signals.count, 3);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("ledger");
@@ -157,6 +177,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, only_time_that_was_watched_makes_a_hang);
     tcase_add_test(tests, a_broker_that_ignores_its_nudges_is_hung);
     tcase_add_loop_test(tests, a_load_has_a_limit_of_its_own_and_does_not_hold_up_an_exit, 0, 2);
+    tcase_add_test(tests, a_broker_that_never_hears_of_its_stop_is_ended);
+    tcase_add_test(tests, a_signal_that_arrives_twice_at_once_counts_once);
     suite_add_tcase(suite, tests);
     return suite;
 }
