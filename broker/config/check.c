@@ -1,5 +1,7 @@
 #include "broker/config/check.h"
 
+#include <errno.h>
+#include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -29,11 +31,29 @@ imux_status check_model_files(const struct model_config *model, imux_error *erro
     return model->plugin ? setting_under_key("plugin", check_file(model->plugin, error), error) : IMUX_OK;
 }
 
-imux_status check_broker_files(const struct config *config, imux_error *error)
+/* The broker creates the socket's folder, but not that folder's parent. */
+static imux_status check_socket(const char *given, imux_error *error)
 {
     struct socket_paths paths;
-    TRY(setting_under_key("socket", socket_paths_init(&paths, config->socket, error), error));
-    TRY(setting_under_key("socket", socket_paths_check_folder(&paths, error), error));
+    struct stat status;
+    TRY(socket_paths_init(&paths, given, error));
+    TRY(socket_paths_check_folder(&paths, error));
+    char *path = paths.control.sun_path;
+    if (lstat(path, &status) == 0)
+        return S_ISSOCK(status.st_mode)
+                   ? IMUX_OK
+                   : error_set(error, IMUX_ALREADY_EXISTS, "'%s' exists and is not a socket", path);
+    if (errno == ENOTDIR)
+        return error_from_errno(error, "cannot create '%s'", path);
+    const char *parent = dirname(dirname(path));
+    if (stat(parent, &status) != 0 && errno == ENOENT)
+        return error_from_errno(error, "cannot create the socket's folder in '%s'", parent);
+    return IMUX_OK;
+}
+
+imux_status check_broker_files(const struct config *config, imux_error *error)
+{
+    TRY(setting_under_key("socket", check_socket(config->socket, error), error));
     /* The dynamic loader searches for a bare name. */
     if (config->onnxruntime && strchr(config->onnxruntime, '/'))
         TRY(setting_under_key("onnxruntime", check_file(config->onnxruntime, error), error));

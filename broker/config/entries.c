@@ -56,6 +56,18 @@ imux_status entries_check_access(const struct config *config, const struct model
                      model->name);
 }
 
+imux_status entries_check_classes(const struct config *config, imux_error *error)
+{
+    bool is_unused = names_others(&config->access);
+    for (size_t i = 0; i < config->class_count; i++)
+        is_unused &= config->classes[i].access.is_given;
+    if (!is_unused)
+        return IMUX_OK;
+    return error_set(error, IMUX_INVALID_ARGUMENT,
+                     "--allow-user, --allow-group and the broker's users and groups would admit nobody, "
+                     "since every class has lists of its own; add the names to a class");
+}
+
 /* Models */
 
 struct model_config entries_default_model(const struct config *config)
@@ -204,7 +216,7 @@ imux_status entries_add_class(struct config *config, struct class_config class, 
             return error_set(error, IMUX_INVALID_ARGUMENT,
                              "two classes are named '%s'; give each a name of its own", class.name);
     if (!class.access.is_given)
-        class.access = config->access;
+        class.access = (struct access_list){.users = config->access.users, .groups = config->access.groups};
     config->is_shared |= names_others(&class.access);
     config->classes[config->class_count++] = class;
     return IMUX_OK;

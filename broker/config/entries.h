@@ -23,3 +23,6 @@ imux_status entries_add_changed_model(struct config *config, struct model_config
 /* Once all classes are there. A model's lists only narrow down who may connect. */
 imux_status entries_check_access(const struct config *config, const struct model_config *model,
                                  imux_error *error);
+
+/* Fails if the broker's own lists apply to no class. */
+imux_status entries_check_classes(const struct config *config, imux_error *error);

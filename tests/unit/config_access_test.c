@@ -53,6 +53,7 @@ static const struct {
     {"users: root\n", "c.yaml:1: users: expected a list, got 'root'"},
     {"models:\n- {path: a, updaters: {user: [1]}}\n", "c.yaml:2: models: updaters: unknown key 'user'"},
     {"models:\n- {path: a, users: [70001]}\n", "model 'a' names users or groups, but none may connect"},
+    {"users: [70001]\nclasses: [{users: [70002]}]\n", "every class has lists of its own"},
     {"handshake_seconds: 0\n", "c.yaml:1: handshake_seconds: expected a whole number from 1"},
 };
 
@@ -106,6 +107,16 @@ START_TEST(only_a_check_looks_at_the_files)
 }
 END_TEST
 
+START_TEST(a_check_finds_a_socket_that_cannot_be_made)
+{
+    write_file("m", "a model");
+    assert_fails(load("--check", "--socket=sub", "m"), IMUX_ALREADY_EXISTS, "socket: 'sub' exists");
+    assert_fails(load("--check", "--socket=a/b/s", "m"), IMUX_NOT_FOUND, "folder in 'a'");
+    ck_assert_int_ne(load("--check", "--socket=m/s", "m"), IMUX_OK);
+    assert_ok(load("--check", "--socket=sub/new/s", "m"));
+}
+END_TEST
+
 START_TEST(a_check_finds_a_model_that_may_not_be_read)
 {
     write_file("m", "a model");
@@ -126,5 +137,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_list_takes_1024_names_and_no_more);
     tcase_add_loop_test(tests, only_a_check_looks_at_the_files, 0, COUNT_OF(findings));
     tcase_add_test(tests, a_check_finds_a_model_that_may_not_be_read);
+    tcase_add_test(tests, a_check_finds_a_socket_that_cannot_be_made);
     return suite;
 }
