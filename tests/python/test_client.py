@@ -99,6 +99,12 @@ def test_the_socket_may_be_relative_or_come_from_the_environment(stage, monkeypa
         assert "affine" in client.models()
 
 
+def test_a_package_that_is_run_gives_its_own_name(stage, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["/srv/tracker/__main__.py"])
+    with stage.broker.connect():
+        assert "tracker" in client_names(stage.broker)
+
+
 def test_a_client_is_named_after_its_script_and_ends_when_dropped(stage, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["/srv/caméra.py"])
     clients = [stage.broker.connect(), stage.broker.connect(name="chosen")]

@@ -249,8 +249,9 @@ def absolute(socket: PathLike | None) -> str | None:
 
 
 def _script_name() -> str | None:
-    """It tells clients apart better than "python" does."""
-    name = Path(sys.argv[0]).name[:_LONGEST_NAME] if sys.argv else ""
+    """It tells programs apart better than "python" or "__main__.py" does, in reports and in quarantine."""
+    script = Path(sys.argv[0] if sys.argv else "")
+    name = (script.parent if script.name == "__main__.py" else script).name[:_LONGEST_NAME]
     return name if name.isprintable() and not name.startswith("-") and name else None
 
 
