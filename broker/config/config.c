@@ -30,7 +30,7 @@ static imux_status complete(struct config *config, const char *file, bool lists_
                          "no models; expected a model file or --config FILE, see --help");
     if (config->class_count == 0)
         TRY(entries_add_class(config, entries_default_class(), error));
-    TRY(entries_check_classes(config, error));
+    entries_warn_of_unused_lists(config);
     for (size_t i = 0; i < config->model_count; i++)
         TRY(entries_check_access(config, &config->models[i], error));
     return IMUX_OK;

@@ -56,16 +56,15 @@ imux_status entries_check_access(const struct config *config, const struct model
                      model->name);
 }
 
-imux_status entries_check_classes(const struct config *config, imux_error *error)
+/* It is no error, since a service's command line may give them whatever its config says. */
+void entries_warn_of_unused_lists(const struct config *config)
 {
     bool is_unused = names_others(&config->access);
     for (size_t i = 0; i < config->class_count; i++)
         is_unused &= config->classes[i].access.is_given;
-    if (!is_unused)
-        return IMUX_OK;
-    return error_set(error, IMUX_INVALID_ARGUMENT,
-                     "--allow-user, --allow-group and the broker's users and groups would admit nobody, "
-                     "since every class has lists of its own; add the names to a class");
+    if (is_unused)
+        log_line("--allow-user, --allow-group and the broker's users and groups admit nobody, since every "
+                 "class has lists of its own");
 }
 
 /* Models */

@@ -24,5 +24,5 @@ imux_status entries_add_changed_model(struct config *config, struct model_config
 imux_status entries_check_access(const struct config *config, const struct model_config *model,
                                  imux_error *error);
 
-/* Fails if the broker's own lists apply to no class. */
-imux_status entries_check_classes(const struct config *config, imux_error *error);
+/* Logs it if the broker's own lists apply to no class. */
+void entries_warn_of_unused_lists(const struct config *config);

@@ -35,6 +35,18 @@ START_TEST(a_class_has_its_own_lists_or_the_brokers_which_options_override)
 }
 END_TEST
 
+START_TEST(lists_that_no_class_uses_are_warned_of)
+{
+    char log[256] = "";
+    write_file("c.yaml", _i ? "classes: [{users: [70002]}]" : "classes: [{users: [70002]}, {name: b}]");
+    ck_assert(freopen("log", "w+", stderr));
+    assert_ok(load("--allow-group=7", "--config", "c.yaml", "m"));
+    rewind(stderr);
+    bool has_warned = fgets(log, sizeof log, stderr) && strstr(log, "every class has lists of its own");
+    ck_assert_int_eq(has_warned, _i);
+}
+END_TEST
+
 START_TEST(naming_only_the_owner_shares_nothing)
 {
     char owner[16];
@@ -53,7 +65,6 @@ static const struct {
     {"users: root\n", "c.yaml:1: users: expected a list, got 'root'"},
     {"models:\n- {path: a, updaters: {user: [1]}}\n", "c.yaml:2: models: updaters: unknown key 'user'"},
     {"models:\n- {path: a, users: [70001]}\n", "model 'a' names users or groups, but none may connect"},
-    {"users: [70001]\nclasses: [{users: [70002]}]\n", "every class has lists of its own"},
     {"handshake_seconds: 0\n", "c.yaml:1: handshake_seconds: expected a whole number from 1"},
 };
 
@@ -131,6 +142,7 @@ Suite *test_suite(void)
     TCase *tests = config_case(suite, "access");
     tcase_add_test(tests, options_take_names_and_numbers_repeated_or_with_commas);
     tcase_add_test(tests, a_class_has_its_own_lists_or_the_brokers_which_options_override);
+    tcase_add_loop_test(tests, lists_that_no_class_uses_are_warned_of, 0, 2);
     tcase_add_test(tests, naming_only_the_owner_shares_nothing);
     tcase_add_loop_test(tests, a_bad_list_is_refused_with_its_line_and_key, 0, COUNT_OF(refusals));
     tcase_add_test(tests, a_bad_option_is_named);
