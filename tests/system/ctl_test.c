@@ -46,6 +46,8 @@ START_TEST(mistakes_and_an_absent_broker_are_explained)
     assert_mentions(CTL(2, "client", "x"), LIST("ID", "'x'"));
     assert_mentions(CTL(2, "load", "m", "--set", "instances"), LIST("KEY=VALUE"));
     assert_mentions(CTL(2, "load", "m", "--set", "warm_up.x=[1,"), LIST("warm_up.x is not JSON"));
+    assert_mentions(CTL(2, "reload", "m", "--set", "name=other"), LIST("the name is given both"));
+    assert_mentions(CTL(2, "load", "m", "--set", "path=other"), LIST("the path is given both"));
 }
 END_TEST
 
@@ -135,6 +137,18 @@ START_TEST(drain_returns_once_the_broker_has_stopped)
 }
 END_TEST
 
+/* Its exit races with its answer. */
+START_TEST(drain_succeeds_on_an_idle_broker)
+{
+    for (int round = 0; round < 20; round++) {
+        broker_start(LIST("plugins/echo.so"));
+        CTL(0, "drain");
+        ck_assert(!file_exists("socket"));
+        ck_assert_int_eq(broker_wait(), 0);
+    }
+}
+END_TEST
+
 START_TEST(a_model_that_no_longer_loads_is_shown_as_disabled)
 {
     require(symlink("plugins/echo.so", "m.so") == 0);
@@ -186,6 +200,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, models_are_loaded_changed_and_unloaded);
     tcase_add_test(tests, clients_are_evicted_by_id_and_by_process);
     tcase_add_test(tests, drain_returns_once_the_broker_has_stopped);
+    tcase_add_test(tests, drain_succeeds_on_an_idle_broker);
     tcase_add_test(tests, a_model_that_no_longer_loads_is_shown_as_disabled);
     tcase_add_test(tests, doctor_needs_no_broker);
     add_test_unless(tests, doctor_names_the_way_of_device_memory_and_recent_crashes, needs_double());

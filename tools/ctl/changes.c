@@ -30,28 +30,37 @@ static imux_status change_model(const struct invocation *invocation, const char 
     return IMUX_OK;
 }
 
+static imux_status set_from_operand(const struct invocation *invocation, const char *key, const char *value,
+                                    imux_error *error)
+{
+    if (json_object_get(invocation->settings, key)) {
+        error_write(error, IMUX_INVALID_ARGUMENT, "the %s is given both as an argument and with --set", key);
+        arguments_refuse(error->message);
+    }
+    return model_settings_set(invocation->settings, key, value, error);
+}
+
 imux_status run_load(const struct invocation *invocation, imux_error *error)
 {
     const char *argument = invocation->operands[0], *path;
     TRY(model_argument_find_path(argument, &path, error));
-    TRY(model_settings_set(invocation->settings, "path", path, error));
+    TRY(set_from_operand(invocation, "path", path, error));
     if (path != argument)
-        TRY(model_settings_set(invocation->settings, "name",
-                               strndupa(argument, (size_t)(path - argument - 1)), error));
+        TRY(set_from_operand(invocation, "name", strndupa(argument, (size_t)(path - argument - 1)), error));
     return change_model(invocation, "model", invocation->settings, view_served, error);
 }
 
 imux_status run_reload(const struct invocation *invocation, imux_error *error)
 {
-    TRY(model_settings_set(invocation->settings, "name", invocation->operands[0], error));
+    TRY(set_from_operand(invocation, "name", invocation->operands[0], error));
     if (invocation->operands[1])
-        TRY(model_settings_set(invocation->settings, "path", invocation->operands[1], error));
+        TRY(set_from_operand(invocation, "path", invocation->operands[1], error));
     return change_model(invocation, "model", invocation->settings, view_served, error);
 }
 
 imux_status run_unload(const struct invocation *invocation, imux_error *error)
 {
-    TRY(model_settings_set(invocation->settings, "name", invocation->operands[0], error));
+    TRY(set_from_operand(invocation, "name", invocation->operands[0], error));
     return change_model(invocation, "name", json_object_get(invocation->settings, "name"), view_unloaded,
                         error);
 }

@@ -82,11 +82,24 @@ static void view_drained(json_t *answer)
     printf("The broker stopped after %.1f s\n", report_real(answer, "waited_seconds"));
 }
 
-static bool is_releasing_models(const char *socket)
+static bool page_says(const char *socket, enum broker_state state)
 {
     json_auto_t *page = NULL;
     return page_read(socket, &page, NULL) == IMUX_OK &&
-           report_has_text(page, "state", broker_state_name(BROKER_CLOSED));
+           report_has_text(page, "state", broker_state_name(state));
+}
+
+/* A broker with nothing to finish may hang up before its answer has left. */
+static imux_status start_draining(const struct invocation *invocation, imux_error *error)
+{
+    const char *socket = invocation->socket;
+    json_auto_t *answer = NULL;
+    imux_status status = ask_for(invocation, json_pack("{ss}", "command", "drain"), &answer, error);
+    if (status != IMUX_BROKER_LOST)
+        return status;
+    bool has_obeyed =
+        page_says(socket, BROKER_DRAINING) || page_says(socket, BROKER_CLOSED) || !page_has_owner(socket);
+    return has_obeyed ? IMUX_OK : status;
 }
 
 /* It stops answering before it has released its models, and a service manager may start another at once. */
@@ -99,14 +112,13 @@ static imux_status check_stopped(const struct invocation *invocation, bool *has_
                        report_has_text(report, "state", broker_state_name(BROKER_INITIALIZATION));
     else
         *has_stopped = !page_has_owner(invocation->socket);
-    return status == IMUX_TIMEOUT && !is_releasing_models(invocation->socket) ? status : IMUX_OK;
+    return status == IMUX_TIMEOUT && !page_says(invocation->socket, BROKER_CLOSED) ? status : IMUX_OK;
 }
 
 imux_status run_drain(const struct invocation *invocation, imux_error *error)
 {
     int64_t start = clock_now(), deadline = clock_deadline(invocation_timeout_ms(invocation));
-    json_auto_t *answer = NULL;
-    TRY(ask_for(invocation, json_pack("{ss}", "command", "drain"), &answer, error));
+    TRY(start_draining(invocation, error));
     for (bool has_stopped = false; !has_stopped;) {
         if (clock_now() >= deadline)
             return ask_explain_wait(invocation, "the broker is draining, but did not stop", error);
