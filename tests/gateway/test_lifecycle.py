@@ -34,6 +34,25 @@ def test_it_starts_first_and_outlives_brokers(tmp_path):
             assert gateway.ask(echo_bytes(b"again")).binary == b"again"
 
 
+def test_what_is_quarantined_gets_a_status_that_balancers_do_not_retry(tmp_path):
+    (plugin := tmp_path / "FP32.so").symlink_to(BUILD / "tests/plugins/echo.so")
+    with Broker(tmp_path) as broker, Gateway(tmp_path) as gateway:
+        assert broker.control("reload", "FP32", plugin).returncode == 0
+        plugin.unlink()
+        os.kill(json.loads(broker.control("status").stdout)["pid"], signal.SIGKILL)
+        eventually(lambda: gateway.get(READY).status == 200)
+        assert gateway.ask(echo("FP32", [1])).is_error(422, "disabled")
+        assert gateway.get("/v2/models/FP32/ready").status == 503
+
+
+def test_the_log_tells_why_a_later_broker_refuses_it(tmp_path):
+    with Gateway(tmp_path, "--class", "misspelt") as gateway:
+        eventually(lambda: "no broker" in gateway.log.read_text())
+        with Broker(tmp_path):
+            assert all(gateway.get(READY).is_error(503, "misspelt") for _ in range(2))
+            assert gateway.log.read_text().count("misspelt") == 1
+
+
 def test_a_frozen_broker_hangs_nobody(tmp_path):
     with Broker(tmp_path, "--no-supervisor") as broker, Gateway(tmp_path, "--queue-timeout", "0") as gateway:
         assert gateway.get(READY).status == 200

@@ -199,6 +199,12 @@ def test_the_limit_on_bodies_holds_however_they_come(start):
     )
 
 
+def test_data_that_is_null_counts_as_absent(gateway):
+    inputs = [{**tensor("UINT8", [2], size=2), "data": None}]
+    assert gateway.ask(inference("UINT8", {"inputs": inputs}, b"\1\2")).data == [1, 2]
+    assert gateway.ask(inference("UINT8", {"inputs": [tensor("UINT8", [2])]})).is_error(400, "either 'data'")
+
+
 def test_metrics_have_the_brokers_series_and_the_gateways(gateway):
     before = gateway.metric('responses_total{code="404"}')
     gateway.get("/nothing")

@@ -80,6 +80,7 @@ def test_a_request_waits_for_the_arena_unless_it_can_never_fit(start, gate):
     gateway = start("--class", "small")
     assert gateway.ask(echo_bytes(bytes(2 * MIB))).is_error(413, "arena")
     assert gateway.ask(puppet(filler=32 * MIB)).is_error(507, "arena")
+    assert gateway.metric("reruns_total") == 0
     gateway.send(held_in_the_arena(gate))
     gate.wait()
     waiter = gateway.send(echo_bytes(DATA))
@@ -112,6 +113,7 @@ def test_a_slow_reader_loses_its_outputs_to_those_who_need_the_room(start):
     slow = gateway.send(puppet(1, filler=16 * MIB))
     eventually(lambda: has_answer(slow))
     assert len(gateway.ask(puppet(2, filler=9 * MIB)).binary) == 9 * MIB
+    assert 1 <= gateway.metric("reruns_total") <= 5
     with pytest.raises(ConnectionResetError):
         Answer(slow)
 

@@ -18,6 +18,9 @@ enum { MOST_ATTEMPTS = 6 };
 /* The broker ends a late request itself, with better words, unless it is frozen. */
 #define DEADLINE_GRACE (100 * MILLISECOND)
 
+/* libmicrohttpd's name for it differs between releases. */
+enum { UNPROCESSABLE = 422 };
+
 /* The requests to one model. */
 struct lane {
     struct list link, waiters;
@@ -28,7 +31,7 @@ struct lane {
 static struct list lanes = {&lanes, &lanes}, running = {&running, &running},
                    retrying = {&retrying, &retrying};
 static size_t in_flight, results_held;
-static uint64_t releases;
+static uint64_t releases, reruns;
 
 static struct lane *find_lane(const struct route *route)
 {
@@ -84,7 +87,7 @@ static void launch(struct inference *inference)
     }
     list_append(&running, &inference->link);
     inference->exchange.references++;
-    inference->attempts++;
+    reruns += inference->attempts++ > 0;
     inference->releases = releases;
     inference->lane->in_flight++;
     in_flight++;
@@ -139,6 +142,9 @@ static void handle_failure(struct inference *inference, const imux_result *resul
         inference->pause = inference->pause ? 3 * inference->pause : FIRST_PAUSE;
     } else if (error->status == IMUX_OUT_OF_MEMORY) {
         exchange_fail_with(&inference->exchange, MHD_HTTP_INSUFFICIENT_STORAGE, error->message);
+    } else if (error->status == IMUX_QUARANTINED) {
+        /* A balancer would take a 503 to the next broker, and crash that one too. */
+        exchange_fail_with(&inference->exchange, UNPROCESSABLE, error->message);
     } else if (error->status == IMUX_NOT_FOUND && lacks_only_a_tensor(inference, result)) {
         exchange_fail_with(&inference->exchange, MHD_HTTP_BAD_REQUEST, error->message);
     } else {
@@ -224,6 +230,11 @@ void dispatch_tick(int64_t now)
 size_t dispatch_in_flight(void)
 {
     return in_flight;
+}
+
+uint64_t dispatch_reruns(void)
+{
+    return reruns;
 }
 
 bool dispatch_lacks_output_room(void)

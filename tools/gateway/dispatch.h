@@ -20,5 +20,8 @@ void dispatch_tick(int64_t now);
 
 size_t dispatch_in_flight(void);
 
+/* How often a request has been submitted again, after it failed for lack of memory. */
+uint64_t dispatch_reruns(void);
+
 /* Whether requests wait for others' outputs to be released. */
 bool dispatch_lacks_output_room(void);

@@ -26,10 +26,12 @@ static int take_turn(void)
     return MAX(left, 1);
 }
 
-static void write_gauge(struct bytes *out, const char *name, const char *help, size_t value)
+/* A name that ends in _total is a counter's. */
+static void write_series(struct bytes *out, const char *name, const char *help, uint64_t value)
 {
     char text[512];
-    snprintf(text, sizeof text, "# HELP %s %s\n# TYPE %s gauge\n%s %zu\n", name, help, name, name, value);
+    snprintf(text, sizeof text, "# HELP %s %s\n# TYPE %s %s\n%s %" PRIu64 "\n", name, help, name,
+             strstr(name, "_total") ? "counter" : "gauge", name, value);
     bytes_add_text(out, text);
 }
 
@@ -37,11 +39,14 @@ void figures_write_own_metrics(struct answer *answer)
 {
     answer->type = METRICS_CONTENT_TYPE;
     statuses_write_metrics(&answer->body);
-    write_gauge(&answer->body, "infermux_gateway_connections", "Open HTTP connections.", peers_count());
-    write_gauge(&answer->body, "infermux_gateway_requests_in_flight", "Requests that the broker has.",
-                dispatch_in_flight());
-    write_gauge(&answer->body, "infermux_gateway_requests_waiting",
-                "Requests that wait for room in the window or an arena.", inferences_waiting());
+    write_series(&answer->body, "infermux_gateway_connections", "Open HTTP connections.", peers_count());
+    write_series(&answer->body, "infermux_gateway_requests_in_flight", "Requests that the broker has.",
+                 dispatch_in_flight());
+    write_series(&answer->body, "infermux_gateway_requests_waiting",
+                 "Requests that wait for room in the window or an arena.", inferences_waiting());
+    write_series(&answer->body, "infermux_gateway_reruns_total",
+                 "Times that a request was run again, after it failed for lack of memory.",
+                 dispatch_reruns());
 }
 
 imux_status figures_add_brokers_metrics(struct bytes *out, imux_error *error)
@@ -50,7 +55,7 @@ imux_status figures_add_brokers_metrics(struct bytes *out, imux_error *error)
     imux_error failure;
     bool is_fetched = metrics_fetch(settings.socket, take_turn(), &text, &failure) == IMUX_OK;
     pthread_mutex_unlock(&turn);
-    write_gauge(out, "infermux_gateway_has_broker_metrics", "1 if the broker's series follow.", is_fetched);
+    write_series(out, "infermux_gateway_has_broker_metrics", "1 if the broker's series follow.", is_fetched);
     if (is_fetched) {
         bytes_add_text(out, text);
         free(text);

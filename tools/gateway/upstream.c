@@ -9,7 +9,7 @@
 
 #define PATIENCE (2 * SECOND)
 
-enum state { STATE_UNKNOWN, STATE_UP, STATE_DOWN, STATE_EVICTED };
+enum state { STATE_UNKNOWN, STATE_UP, STATE_DOWN, STATE_REFUSED, STATE_EVICTED };
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static imux_client *_Atomic client;
@@ -59,10 +59,18 @@ static bool means_absence(imux_status status)
            status == IMUX_INTERRUPTED || status == IMUX_EVICTED;
 }
 
+/* A refusal, such as of its class, is a state of its own so that the log tells of it after an absence. */
+static enum state state_after(imux_status failure)
+{
+    if (failure == IMUX_EVICTED)
+        return STATE_EVICTED;
+    return means_absence(failure) ? STATE_DOWN : STATE_REFUSED;
+}
+
 void upstream_note(imux_status status, const imux_error *error)
 {
     if (means_absence(status))
-        enter(status == IMUX_EVICTED ? STATE_EVICTED : STATE_DOWN, error);
+        enter(state_after(status), error);
 }
 
 /* A broker that is shutting down has no model that is ready. */
@@ -109,7 +117,7 @@ static imux_status ask(upstream_call *call, void *context, imux_error *error)
         enter(STATE_UP, NULL);
         return status;
     }
-    enter(status == IMUX_EVICTED ? STATE_EVICTED : STATE_DOWN, error);
+    enter(state_after(status), error);
     return error->status = IMUX_UNAVAILABLE;
 }
 

@@ -87,7 +87,8 @@ static imux_status cut_arrays(struct scan *scan, struct outline *outline, imux_e
 {
     for (struct span string; scan->next < scan->end;) {
         TRY(step(scan, &string, error));
-        if (scan->depth == TENSOR_DEPTH && is_data(string) && passes(scan, ':'))
+        /* Only null starts with an n, and it counts as absent. */
+        if (scan->depth == TENSOR_DEPTH && is_data(string) && passes(scan, ':') && !passes(scan, 'n'))
             TRY(cut_array(scan, outline, error));
     }
     TRY(copy_up_to(scan, scan->end, error));
