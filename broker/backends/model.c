@@ -1,5 +1,6 @@
 #include "broker/backends/model.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "broker/backends/aoti.h"
@@ -13,11 +14,22 @@
 #include "shared/error.h"
 #include "shared/plugin.h"
 
+/* Opening a pipe would block the loader. A plugin's model may be a folder, or a device. */
+static imux_status check_file(const struct model_config *config, imux_error *error)
+{
+    struct stat file;
+    if (access(config->path, R_OK) != 0 || stat(config->path, &file) != 0)
+        return error_from_errno(error, "cannot read '%s'", config->path);
+    if (S_ISFIFO(file.st_mode) || (!config->plugin && !S_ISREG(file.st_mode)))
+        return error_set(error, IMUX_INVALID_ARGUMENT, "'%s' is %s, expected a model file", config->path,
+                         S_ISDIR(file.st_mode) ? "a folder" : "no regular file");
+    return IMUX_OK;
+}
+
 static imux_status load(struct model *model, imux_error *error)
 {
     const struct model_config *config = model->config;
-    if (access(config->path, R_OK) != 0)
-        return error_from_errno(error, "cannot read '%s'", config->path);
+    TRY(check_file(config, error));
     model->backend = config->is_package ? &aoti_backend : &onnx_backend;
     if (config->plugin)
         TRY(plugin_open(config->plugin, &model->library, &model->backend, error));

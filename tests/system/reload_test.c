@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "tests/support/scheduling.h"
 
@@ -103,6 +104,8 @@ static const struct {
     {RELOAD(", 'options': {'fail': 'load'}"), IMUX_INVALID_ARGUMENT, "version 1 is still served"},
     {RELOAD(", 'options': {'fail': 'create'}"), IMUX_OUT_OF_MEMORY, "second puppet"},
     {RELOAD(", 'path': 'absent.so'"), IMUX_NOT_FOUND, "absent.so"},
+    {RELOAD(", 'path': 'pipe'"), IMUX_INVALID_ARGUMENT, "no regular file"},
+    {RELOAD(", 'path': 'models'"), IMUX_INVALID_ARGUMENT, "a folder"},
     {RELOAD(", 'instances': 0"), IMUX_INVALID_ARGUMENT, "instances: expected"},
     {RELOAD(", 'colour': 1"), IMUX_INVALID_ARGUMENT, "unknown key 'colour'"},
     {"{'command': 'reload', 'model': {'name': 'other'}}", IMUX_NOT_FOUND, "unknown model 'other'"},
@@ -122,6 +125,7 @@ START_TEST(a_change_that_fails_changes_nothing)
 {
     imux_client *client = serve_puppet("");
     imux_error error;
+    require(mkfifo("pipe", 0600) == 0);
     for (size_t i = 0; i < COUNT_OF(refusals); i++)
         assert_fails(admin_command(refusals[i].command, NULL, &error), refusals[i].status, refusals[i].words);
     expect_version(infer(client, PUPPET(.value = 5)), 1, 5);
