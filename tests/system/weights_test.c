@@ -40,7 +40,7 @@ static const char *saved_path(const char *suffix)
 
 static imux_status set_all(imux_client *client, int64_t value, int timeout_ms, uint64_t *version)
 {
-    static char names[WEIGHT_COUNT][8];
+    static char names[WEIGHT_COUNT][16];
     static imux_tensor weights[WEIGHT_COUNT];
     int64_t pair[2] = {value, value};
     for (int i = 0; i < WEIGHT_COUNT; i++) {
