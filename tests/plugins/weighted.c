@@ -11,7 +11,7 @@
 #include "tests/plugins/plugin.h"
 
 struct model {
-    char names[WEIGHT_COUNT][8];
+    char names[WEIGHT_COUNT][16];
     imux_tensor_spec specs[WEIGHT_COUNT];
     int64_t values[WEIGHT_COUNT][2];
 };
