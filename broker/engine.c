@@ -14,7 +14,7 @@ enum { NOTICES_AT_ONCE = 256 };
 
 struct notice {
     struct client *client;
-    bool farewell;
+    unsigned kinds;
 };
 
 static bool needs_ticks(const struct engine *engine, bool relies_on_short_job)
@@ -55,7 +55,8 @@ static size_t take_notices(struct core *core, struct notice *notices)
             break;
         list_remove(&client->notice_link);
         client->notices_under_way++;
-        notices[count++] = (struct notice){client, client->has_ended};
+        notices[count++] = (struct notice){client, client->notices};
+        client->notices = 0;
     }
     return count;
 }
@@ -68,7 +69,7 @@ void engine_lock(struct engine *engine)
 static void send_notices(const struct notice *notices, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        client_notify(notices[i].client, notices[i].farewell);
+        client_notify(notices[i].client, notices[i].kinds);
 }
 
 void engine_unlock(struct engine *engine)

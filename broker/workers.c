@@ -17,7 +17,7 @@ static void look(struct engine *engine, int64_t now)
 {
     engine->last_look = now;
     scheduler_advance(&engine->core.scheduler, now);
-    admission_drain(&engine->core, now);
+    admission_glance(&engine->core, now);
 }
 
 /* A lone client that waits for a long job sends nothing meanwhile, so nobody is woken to watch it. */

@@ -69,6 +69,7 @@ static imux_status take_one(struct connection *connection, uint32_t slot, imux_e
     struct wire_reader reader;
     if (!ticket)
         return malformed(error);
+    prefetch_to_read(connection->arenas[IMUX_HOST].base + wire_body_offset(slot) + CACHE_LINE);
     TRY(copy_body(connection, ticket, &reader, error));
     /* A request that the library refused went out empty, only to keep its place; its own error stands. */
     imux_error *outcome = ticket->result.error.status == IMUX_OK ? &ticket->result.error : NULL;

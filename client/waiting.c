@@ -9,9 +9,11 @@
 #include "client/framing.h"
 #include "shared/clock.h"
 #include "shared/error.h"
+#include "shared/futex.h"
 
 /* Sleeping and waking costs up to 50 us, so a wait several times as long gains little from spinning. */
 #define LONGEST_SPIN (200 * MICROSECOND)
+#define LONGEST_NAP (10 * MILLISECOND)
 #define SHORTEST_SPIN (10 * MICROSECOND)
 
 #define INTERRUPTION_PERIOD (50 * MILLISECOND)
@@ -145,6 +147,7 @@ static bool spin_for(imux_client *client, const struct wire_board *board, struct
     if (spin_time < SHORTEST_SPIN)
         return false;
     spinner_start(spinner, start);
+
     while (!has_arrived(expected)) {
         if (spinner->burnt >= spin_time || spinner->now >= deadline ||
             (!is_crowded && spinner_would_lose_core(spinner)))
@@ -154,23 +157,42 @@ static bool spin_for(imux_client *client, const struct wire_board *board, struct
     return true;
 }
 
-/* Returns whether it slept, and so has a wake-up or a hang-up to read. */
-static bool wait_unlocked(imux_client *client, const struct connection *connection, struct expected expected,
-                          int64_t deadline)
+/* A futex is quicker than the socket, but would not tell of the broker's death, so the nap is short. */
+static bool nap_for(imux_client *client, struct wire_board *board, struct expected expected, int64_t deadline)
 {
-    int64_t start = clock_now();
-    if (spin_for(client, connection->board, expected, start, deadline)) {
-        client->spin_time =
-            client->spinner.now - start < 2 * LONGEST_SPIN ? LONGEST_SPIN : client->spin_time / 2;
+    int64_t time = MIN(deadline - clock_now(), LONGEST_NAP);
+    if (time <= 0 || client->last_wait > LONGEST_NAP)
         return false;
-    }
+    atomic_store_explicit(&board->napping, 1, memory_order_relaxed);
+    full_fence();
+    if (!has_arrived(expected))
+        futex_wait(&board->napping, 1, time);
+    atomic_store_explicit(&board->napping, 0, memory_order_relaxed);
+    return has_arrived(expected);
+}
+
+static void sleep_for(const struct connection *connection, struct expected expected, int64_t deadline)
+{
     ask_for_wake_up(connection);
     if (!has_arrived(expected))
         socket_wait(connection->channel.control, POLLIN, deadline, NULL);
     atomic_store_explicit(&connection->board->sleeping, 0, memory_order_relaxed);
-    bool spinning_would_pay = clock_now() - start < LONGEST_SPIN;
-    client->spin_time = spinning_would_pay ? LONGEST_SPIN : client->spin_time / 2;
-    return true;
+}
+
+/* Returns whether it slept on the socket, and so has a wake-up or a hang-up to read. */
+static bool wait_unlocked(imux_client *client, const struct connection *connection, struct expected expected,
+                          int64_t deadline, int64_t *now)
+{
+    int64_t start = clock_now();
+    bool has_spun = spin_for(client, connection->board, expected, start, deadline);
+    bool sleeps = !has_spun && !nap_for(client, connection->board, expected, deadline);
+    if (sleeps)
+        sleep_for(connection, expected, deadline);
+    *now = has_spun ? client->spinner.now : clock_now();
+    client->last_wait = *now - start;
+    bool spinning_pays = client->last_wait < (has_spun ? 2 : 1) * LONGEST_SPIN;
+    client->spin_time = spinning_pays ? LONGEST_SPIN : client->spin_time / 2;
+    return sleeps;
 }
 
 /* Returns false once the deadline has passed. */
@@ -182,7 +204,8 @@ static bool lead(imux_client *client, int64_t deadline)
     show_ready(client);
     client->has_leader = true;
     pthread_mutex_unlock(&client->lock);
-    bool has_slept = wait_unlocked(client, connection, expected, deadline);
+    int64_t now;
+    bool has_slept = wait_unlocked(client, connection, expected, deadline, &now);
     pthread_mutex_lock(&client->lock);
     client->has_leader = false;
     connection_unpin(connection);
@@ -191,8 +214,8 @@ static bool lead(imux_client *client, int64_t deadline)
         listen_and_take(client, false);
     else
         take(client);
-    client->last_heard = has_slept ? clock_now() : client->spinner.now;
-    return client->last_heard < deadline;
+    client->last_heard = now;
+    return now < deadline;
 }
 
 static bool follow(imux_client *client, struct waiter waiter, int64_t deadline)

@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "shared/util.h"
+
 /* Processors fetch cache lines in pairs, so words with different writers stay two lines apart. */
 enum { RING_SPACING = 128, RING_CAPACITY = 32 * 1024 };
 
@@ -49,6 +51,13 @@ static inline bool ring_refresh(struct ring_consumer *consumer)
 {
     consumer->known_head = atomic_load_explicit(&consumer->ring->head, memory_order_acquire);
     return consumer->known_head != consumer->tail;
+}
+
+/* Asks for the next record's first lines, which may not have been written yet. */
+static inline void ring_prefetch(const struct ring_consumer *consumer)
+{
+    prefetch_to_read(&consumer->ring->bytes[consumer->tail % RING_CAPACITY]);
+    prefetch_to_read(&consumer->ring->bytes[(consumer->tail + CACHE_LINE) % RING_CAPACITY]);
 }
 
 enum ring_result { RING_RECORD, RING_EMPTY, RING_CORRUPT };

@@ -73,11 +73,12 @@ struct wire_answer {
     uint64_t weights_version; /* after an update */
 };
 
-/* The start of a host arena. Each word has one writer, `sleeping` excepted, and a pair of cache lines. */
+/* The start of a host arena. Each word has one writer, two excepted, and a pair of cache lines. */
 struct wire_board {
     _Alignas(RING_SPACING) _Atomic uint32_t watching; /* the broker is reading `submissions` */
     _Atomic uint32_t crowded; /* it is answering many clients so fast that they had better not sleep */
     _Alignas(RING_SPACING) _Atomic uint32_t sleeping; /* the client wants WIRE_WAKE; the broker clears it */
+    _Atomic uint32_t napping;                         /* the same, for a wake-up of this word as a futex */
     /* When the library last had no room, on the monotonic clock. Only reports read them. */
     _Atomic int64_t window_was_full, arena_was_full;
     struct ring submissions;

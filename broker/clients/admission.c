@@ -13,6 +13,10 @@
 /* With requests closer together than this, waking the clients would be most of the broker's work. */
 #define WAKE_UP_COST (16 * MICROSECOND)
 
+/* With more clients than cores, the next record mostly comes from the one that is running. */
+#define SCAN_PAUSE_PER_CLIENT 40
+#define LONGEST_SCAN_PAUSE (5 * MICROSECOND)
+
 enum lane { BY_RING, BY_NNG };
 
 static imux_status malformed(imux_error *error, const char *what)
@@ -48,6 +52,9 @@ static imux_status open_request(struct core *core, struct client *client, const 
                          client->sequencer.capacity, submit->slot);
     struct request *request = *opened = &client->requests[submit->slot];
     TRY(sequencer_admit(&client->sequencer, !submit->unordered, &request->number, error));
+    const char *completion = client->arena.base + wire_body_offset(submit->slot);
+    prefetch_to_write(completion);
+    prefetch_to_write(completion + CACHE_LINE);
     request->client = client;
     request->slot = submit->slot;
     request->latest_only = submit->latest_only;
@@ -137,6 +144,8 @@ static imux_status drain_ring(struct core *core, struct client *client, int64_t 
             return IMUX_OK;
         ring_pop(&client->ring, size);
         client->is_brisk = true;
+        if (client->watch)
+            core->watched.latest = client;
         client->last_active = core->last_active = now;
     }
 }
@@ -208,11 +217,28 @@ static void sweep(struct core *core, int64_t now)
 
 void admission_drain(struct core *core, int64_t now)
 {
-    for (size_t i = core->watched.count; i-- > 0;)
-        if (watched_has_news(&core->watched.entries[i]))
-            visit(core, core->watched.entries[i].client, now);
+    struct watchlist *watched = &core->watched;
+    if (watched->latest)
+        ring_prefetch(&watched->latest->ring);
+    core->last_scan = now;
+    for (size_t i = watched->count; i-- > 0;)
+        if (watched_has_news(&watched->entries[i]))
+            visit(core, watched->entries[i].client, now);
     if (now - core->last_sweep > SWEEP_PERIOD)
         sweep(core, now);
+}
+
+void admission_glance(struct core *core, int64_t now)
+{
+    struct client *latest = core->watched.latest;
+    if (!latest || now - core->last_scan >=
+                       MIN((int64_t)core->watched.count * SCAN_PAUSE_PER_CLIENT, LONGEST_SCAN_PAUSE)) {
+        admission_drain(core, now);
+        return;
+    }
+    ring_prefetch(&latest->ring);
+    if (watched_has_news(latest->watch))
+        visit(core, latest, now);
 }
 
 void admission_stop_watching(struct core *core, int64_t now)

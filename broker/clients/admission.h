@@ -18,3 +18,6 @@ void admission_watch(struct core *core, struct client *client, int64_t now);
 
 /* Drops every flag, and looks at each ring once more. */
 void admission_stop_watching(struct core *core, int64_t now);
+
+/* For a caller that comes again at once: it may look only at the ring that was last in use. */
+void admission_glance(struct core *core, int64_t now);

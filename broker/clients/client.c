@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "shared/error.h"
+#include "shared/futex.h"
 #include "shared/pages.h"
 #include "shared/tensor.h"
 #include "shared/text.h"
@@ -108,17 +109,21 @@ imux_status client_locate(const struct client *client, imux_tensor *tensor, uint
         return error_set(error, IMUX_INVALID_ARGUMENT, "input '%s' lies outside the client's %s arena",
                          tensor->name, memory_name(tensor->memory));
     tensor->data = (on_host ? client->arena.base : client->lease->base) + offset;
+    if (on_host)
+        prefetch_to_read(tensor->data);
     return IMUX_OK;
 }
 
-void client_notify(struct client *client, bool farewell)
+void client_notify(struct client *client, unsigned kinds)
 {
     /* A full socket already has something to wake the client with. */
-    if (farewell) {
+    if (kinds & NOTICE_FAREWELL) {
         send(client->socket, &client->farewell, sizeof client->farewell, MSG_DONTWAIT | MSG_NOSIGNAL);
         shutdown(client->socket, client->has_last_word ? SHUT_WR : SHUT_RDWR);
-    } else {
+    } else if (kinds & NOTICE_WAKE) {
         send(client->socket, &(char){WIRE_WAKE}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     }
+    if (kinds & NOTICE_END_NAP)
+        futex_wake(&client->board->napping);
     client->notices_under_way--;
 }

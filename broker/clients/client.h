@@ -52,6 +52,8 @@ static inline struct request *request_of(const struct work *work)
     return CONTAINER_OF(work, struct request, job.work);
 }
 
+enum notice_kind { NOTICE_END_NAP = 1, NOTICE_WAKE = 2, NOTICE_FAREWELL = 4 };
+
 struct client {
     struct wire_board *board;
     struct ring_consumer ring;
@@ -70,6 +72,7 @@ struct client {
     int64_t last_out_of_memory, last_quarantined; /* when a request failed so */
 
     struct list notice_link;
+    unsigned notices;             /* what it is listed for */
     int socket;                   /* the control socket, which it owns */
     atomic_int notices_under_way; /* threads that use `socket` outside the lock */
     bool is_held;                 /* by the transport */
@@ -112,5 +115,5 @@ imux_status client_export_lease(struct client *client, struct wire_lease *lease,
 imux_status client_locate(const struct client *client, imux_tensor *tensor, uint64_t offset,
                           imux_error *error);
 
-/* Sends a wake-up, or the farewell and a hang-up. It never blocks, and needs no lock. */
-void client_notify(struct client *client, bool farewell);
+/* Gives these notices. It never blocks, and needs no lock. */
+void client_notify(struct client *client, unsigned kinds);

@@ -98,8 +98,9 @@ void core_free_room(struct core *core, struct client_class *class)
     status_page_add(&core->page->clients, -1);
 }
 
-void core_request_notice(struct core *core, struct client *client)
+void core_request_notice(struct core *core, struct client *client, enum notice_kind kind)
 {
+    client->notices |= kind;
     if (!list_is_linked(&client->notice_link))
         list_append(&core->notices, &client->notice_link);
 }
@@ -112,7 +113,7 @@ void core_end_client(struct core *core, struct client *client, const imux_error 
     client->has_last_word = client->may_map_lease;
     client->farewell.status = reason->status;
     strcpy(client->farewell.message, reason->message); /* NOLINT: the two arrays have one size. */
-    core_request_notice(core, client);
+    core_request_notice(core, client, NOTICE_FAREWELL);
     watchlist_remove(&core->watched, client);
     /* Newest first: ending a request may end those after it in its chain, but none before. */
     list_for_each_reversed(struct request, request, &client->unfinished, link)

@@ -24,7 +24,7 @@ struct core {
     struct list stopping;  /* aborted requests that are still running */
 
     int64_t spin; /* how long the rings are watched; with 0 they never are */
-    int64_t last_active, last_sweep;
+    int64_t last_active, last_sweep, last_scan;
     uint64_t admitted_since_sweep;
 
     struct list notices; /* clients to wake, or to bid farewell */

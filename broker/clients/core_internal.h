@@ -4,6 +4,6 @@
 #include "broker/clients/core.h"
 
 /* Has the client woken, or bidden farewell, once the lock is released. */
-void core_request_notice(struct core *core, struct client *client);
+void core_request_notice(struct core *core, struct client *client, enum notice_kind kind);
 
 void core_retire_if_unused(struct core *core, struct client *client);

@@ -17,14 +17,21 @@ static void deliver(void *due)
                           memory_order_release);
 }
 
-/* The client sets `sleeping` and then looks at the ring; with a fence each, one of us sees the other. */
+static void answer_flag(struct core *core, struct client *client, _Atomic uint32_t *flag,
+                        enum notice_kind kind)
+{
+    if (!atomic_load_explicit(flag, memory_order_relaxed))
+        return;
+    atomic_store_explicit(flag, 0, memory_order_relaxed);
+    core_request_notice(core, client, kind);
+}
+
+/* The client sets a flag and then looks at the ring; with a fence each, one of us sees the other. */
 static void wake_if_sleeping(struct core *core, struct client *client)
 {
     full_fence();
-    if (!atomic_load_explicit(&client->board->sleeping, memory_order_relaxed))
-        return;
-    atomic_store_explicit(&client->board->sleeping, 0, memory_order_relaxed);
-    core_request_notice(core, client);
+    answer_flag(core, client, &client->board->sleeping, NOTICE_WAKE);
+    answer_flag(core, client, &client->board->napping, NOTICE_END_NAP);
 }
 
 static void forget_timer(struct request *request)

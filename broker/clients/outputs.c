@@ -15,6 +15,8 @@ static bool allocate_in(struct outputs *outputs, imux_memory memory, imux_alloca
     if (!range)
         return false;
     allocation->data = part->arena + part->offset + offset;
+    if (memory == IMUX_HOST)
+        prefetch_to_write(allocation->data);
     allocation->user = (void *)(uintptr_t)(memory * RANGES_MAX + range);
     return true;
 }

@@ -17,6 +17,8 @@ void watchlist_remove(struct watchlist *list, struct client *client)
     *client->watch = list->entries[--list->count];
     client->watch->client->watch = client->watch;
     client->watch = NULL;
+    if (list->latest == client)
+        list->latest = NULL;
     atomic_store_explicit(&client->board->crowded, 0, memory_order_relaxed);
     atomic_store_explicit(&client->board->watching, 0, memory_order_relaxed);
 }

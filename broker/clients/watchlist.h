@@ -21,6 +21,7 @@ struct watched {
 struct watchlist {
     size_t count;
     bool is_crowded;
+    struct client *latest; /* the one whose ring gave the last record, or NULL */
     struct watched entries[MAX_WATCHED];
 };
 

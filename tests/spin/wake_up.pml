@@ -162,7 +162,7 @@ inline lead()
         unlock(client_lock)
     };
     if
-    :: memory[COMPLETED] >= expected /* It came while spinning. */
+    :: memory[COMPLETED] >= expected /* It came while spinning, or in a nap, which times out by itself. */
     :: has_slept = true ->
         ask_for_wake_up();
         if

@@ -1,6 +1,7 @@
 /* The wire protocol, spoken through the real libnng instead of libinfermux. */
 #include <stdlib.h>
 
+#include "shared/futex.h"
 #include "tests/support/scratch.h"
 #include "tests/system/raw_client.h"
 
@@ -235,6 +236,23 @@ START_TEST(a_bad_hello_is_told_why)
 }
 END_TEST
 
+static void nap(struct raw_client *client)
+{
+    int64_t start = clock_now();
+    client->board->napping = 1;
+    by_nng(client, submission(client, 0, 0, (struct orders){.value = 7, .delay_us = 20000}));
+    futex_wait(&client->board->napping, 1, PATIENCE_MS * MILLISECOND);
+    ck_assert_msg(clock_now() - start < PATIENCE_MS * MILLISECOND, "the nap was not ended");
+    ck_assert(!client->board->napping);
+    expect_completion(client, 0, 7);
+}
+
+START_TEST(a_completion_ends_a_nap)
+{
+    with_libnng(nap);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -246,5 +264,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_input_outside_the_arena_fails_alone);
     tcase_add_loop_test(tests, a_breach_ends_that_connection_alone, 0, COUNT_OF(breaches));
     tcase_add_test(tests, a_bad_hello_is_told_why);
+    tcase_add_test(tests, a_completion_ends_a_nap);
     return suite;
 }
