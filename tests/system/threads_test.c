@@ -179,7 +179,7 @@ START_TEST(each_thread_gets_the_metadata_that_it_asked_for)
 }
 END_TEST
 
-static atomic_int lost;
+static atomic_int lost, returned;
 
 static void *wait_for_the_end(void *number)
 {
@@ -189,6 +189,7 @@ static void *wait_for_the_end(void *number)
         require(kill(broker_pid, SIGKILL) == 0);
         broker_await_restarts(1);
         gate_open(1);
+        eventually(returned == 6);
         submit(client, PUPPET(.value = 7));
         submit(client, PUPPET(.value = 7));
     } else if ((intptr_t)number <= 6) {
@@ -196,6 +197,7 @@ static void *wait_for_the_end(void *number)
         require(status == IMUX_OK || status == IMUX_BROKER_LOST);
         lost += status == IMUX_BROKER_LOST;
         imux_result_release(result);
+        returned++;
     } else {
         require(imux_wait(client, IMUX_FOREVER, &result, NULL) == IMUX_OK);
         expect_value(result, 7);
