@@ -38,7 +38,8 @@ struct imux_client {
     struct list waiters; /* threads that sleep while another one, the leader, waits on the broker */
     bool has_leader;
     struct spinner spinner; /* the leader's, like `spin_time` */
-    int64_t spin_time, last_wait;
+    int64_t spin_time, last_wait, last_wait_end;
+    bool cores_are_needed; /* by the runs, going by the last result */
 
     int event_loop; /* the descriptor given out: an epoll of the control socket and `event`, or -1 */
     int event;

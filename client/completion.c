@@ -52,8 +52,9 @@ static imux_status read_outputs(struct connection *connection, struct ticket *ti
     return IMUX_OK;
 }
 
-static void read_receipt(imux_result *result, struct wire_reader *reader)
+static void read_receipt(struct ticket *ticket, struct wire_reader *reader)
 {
+    imux_result *result = &ticket->result;
     struct wire_receipt receipt;
     wire_get(reader, &receipt, sizeof receipt);
     result->model_version = receipt.model_version;
@@ -61,6 +62,7 @@ static void read_receipt(imux_result *result, struct wire_reader *reader)
     result->queued_ns = receipt.queued;
     result->copy_ns = receipt.copying;
     result->run_ns = receipt.running;
+    ticket->client->cores_are_needed = receipt.fills_cores;
 }
 
 static imux_status take_one(struct connection *connection, uint32_t slot, imux_error *error)
@@ -75,7 +77,7 @@ static imux_status take_one(struct connection *connection, uint32_t slot, imux_e
     imux_error *outcome = ticket->result.error.status == IMUX_OK ? &ticket->result.error : NULL;
     if (wire_get_outcome(&reader, outcome) == IMUX_OK)
         TRY(outcome ? read_outputs(connection, ticket, &reader, error) : malformed(error));
-    read_receipt(&ticket->result, &reader);
+    read_receipt(ticket, &reader);
     if (!wire_finished(&reader))
         return malformed(error);
     end_ticket(connection, ticket);

@@ -144,7 +144,9 @@ static bool spin_for(imux_client *client, const struct wire_board *board, struct
     struct spinner *spinner = &client->spinner;
     bool is_crowded = atomic_load_explicit(&board->crowded, memory_order_relaxed);
     int64_t spin_time = is_crowded ? LONGEST_SPIN : client->spin_time;
-    if (spin_time < SHORTEST_SPIN)
+    /* After a pause the cores are asleep, and waking one again would cost more than the run loses. */
+    bool is_in_the_way = client->cores_are_needed && start - client->last_wait_end < LONGEST_SPIN;
+    if (spin_time < SHORTEST_SPIN || is_in_the_way)
         return false;
     spinner_start(spinner, start);
 
@@ -190,6 +192,7 @@ static bool wait_unlocked(imux_client *client, const struct connection *connecti
         sleep_for(connection, expected, deadline);
     *now = has_spun ? client->spinner.now : clock_now();
     client->last_wait = *now - start;
+    client->last_wait_end = *now;
     bool spinning_pays = client->last_wait < (has_spun ? 2 : 1) * LONGEST_SPIN;
     client->spin_time = spinning_pays ? LONGEST_SPIN : client->spin_time / 2;
     return sleeps;

@@ -147,6 +147,7 @@ struct wire_submit {
 struct wire_receipt {
     uint64_t model_version, weights_version;
     uint64_t queued, copying, running;
+    uint64_t fills_cores; /* nonzero if a client that spins would slow such a run down */
 };
 
 struct wire_model_info {

@@ -9,6 +9,9 @@
 #include "broker/clients/loans.h"
 #include "shared/error.h"
 
+/* A shorter run loses less to a spinning client than that client would by sleeping. */
+#define WORTH_A_NAP (25 * MICROSECOND)
+
 static imux_status bind_lent_input(struct request *request, imux_tensor *tensor, struct wire_place place,
                                    imux_error *error)
 {
@@ -169,6 +172,8 @@ static void note_times(struct request *request, struct instance *instance)
     receipt->weights_version = weights_version(instance->model);
     receipt->queued = (uint64_t)MAX(watch->started - request->admitted, 0);
     receipt->running = (uint64_t)watch->running;
+    receipt->fills_cores = instance->model->is_parallel && instance->model->signature.memory == IMUX_HOST &&
+                           watch->running > WORTH_A_NAP;
     receipt->copying = (uint64_t)(instance_now(instance) - watch->started - watch->running);
 }
 

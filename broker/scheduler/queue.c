@@ -6,14 +6,27 @@
 /* How far a waiting account may fall behind. Differences must be able to add up to a lead. */
 #define MOST_CREDIT (2.0 * LEAD_TO_OVERTAKE)
 
+enum { NARROW_AFTER_DEMAND = 4 /* runs */ };
+
 static size_t demand(const struct model_queue *queue)
 {
     return queue->queued + queue->running + queue->gathering.awaited;
 }
 
-bool queue_is_narrow(const struct model_queue *queue)
+static bool queue_is_narrow(const struct model_queue *queue)
 {
-    return queue->model->can_narrow && demand(queue) >= queue->model->instance_count;
+    return queue->model->can_narrow &&
+           (demand(queue) >= queue->model->instance_count || queue->narrow_runs_left > 0);
+}
+
+bool queue_choose_narrow(struct model_queue *queue)
+{
+    bool is_narrow = queue_is_narrow(queue);
+    if (demand(queue) >= queue->model->instance_count)
+        queue->narrow_runs_left = NARROW_AFTER_DEMAND;
+    else if (queue->narrow_runs_left > 0)
+        queue->narrow_runs_left--;
+    return is_narrow;
 }
 
 static bool fills_the_machine(const struct model_queue *queue)

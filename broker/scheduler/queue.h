@@ -10,9 +10,10 @@
 /* Call after each change to a queue, with the change to its waiting time. */
 void queue_update(struct scheduler *scheduler, struct model_queue *queue, int64_t added_time);
 
-/* Whether there are jobs enough for one run on each core, which spares the runtime's threads their hand-offs.
+/* For a batch that starts: whether there are, or just were, jobs enough for one run on each core, which
+ * spares the runtime's threads their hand-offs.
  */
-bool queue_is_narrow(const struct model_queue *queue);
+bool queue_choose_narrow(struct model_queue *queue);
 
 /* The jobs that one batch should take, so that a back end on one core leaves work for the others. */
 size_t queue_fair_share(const struct model_queue *queue);

@@ -79,6 +79,7 @@ struct model_queue {
     size_t last_input_bytes;
     size_t waiting_rows, unbatchable; /* of the waiting jobs */
     bool is_paused;
+    uint32_t narrow_runs_left; /* the demand dips whenever a client is between two requests */
     struct gathering gathering;
     int64_t busy_until;    /* when its latest batch is well overdue */
     struct list held_link; /* linked while it could start a batch, but a fuller one is coming */

@@ -60,7 +60,7 @@ void scheduler_start(struct scheduler *scheduler, struct job *job, struct batch 
     if (job->turn >= level->turn)
         *level = (struct level){job->turn, queue};
     batch->instance = CONTAINER_OF(queue->idle_instances.next, struct instance, idle_link);
-    batch->instance->batch.is_narrow = queue_is_narrow(queue);
+    batch->instance->batch.is_narrow = queue_choose_narrow(queue);
     batch->count = batch->rows = 0;
     batch->estimate = 0;
     batch->started = scheduler->now;

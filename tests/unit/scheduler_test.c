@@ -472,6 +472,22 @@ START_TEST(a_parallel_model_narrows_once_each_instance_has_a_job)
 }
 END_TEST
 
+START_TEST(a_narrow_model_widens_again_after_four_lone_runs)
+{
+    struct batch batch;
+    serve(1, 2, true);
+    models[A].can_narrow = true;
+    add(0, A);
+    for (int run = 0; run < 6; run++) {
+        if (run != 1)
+            add(0, A);
+        start(&batch);
+        ck_assert_int_eq(batch.instance->batch.is_narrow, run < 5);
+        scheduler_finish(&scheduler, &batch, 1, MILLISECOND);
+    }
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler");
@@ -500,6 +516,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_full_batch_or_a_job_that_runs_alone_ends_the_wait, 0, 2);
     tcase_add_loop_test(tests, a_parallel_model_runs_one_part_full_batch_at_a_time, 0, 2);
     tcase_add_loop_test(tests, a_parallel_model_narrows_once_each_instance_has_a_job, 0, 2);
+    tcase_add_test(tests, a_narrow_model_widens_again_after_four_lone_runs);
     tcase_add_test(tests, a_single_threaded_model_spreads_its_jobs_over_its_instances);
     return suite;
 }
