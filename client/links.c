@@ -45,11 +45,8 @@ imux_status links_attach(struct ticket *ticket, const imux_request *request, imu
 {
     TRY(block_reserve(&ticket->links, request->link_count * sizeof(struct pending_link), error));
     for (size_t i = 0; i < request->link_count; i++) {
-        imux_status status = attach(ticket, &request->links[i], error);
-        if (status != IMUX_OK) {
-            error_add_context(error, "model '%s': input '%s'", request->model, request->links[i].input);
-            return status;
-        }
+        TRY(error_within(attach(ticket, &request->links[i], error), error, "model '%s': input '%s'",
+                         request->model, request->links[i].input));
     }
     return IMUX_OK;
 }

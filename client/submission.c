@@ -78,11 +78,8 @@ static imux_status place_inputs(struct ticket *ticket, const imux_request *reque
     TRY(block_reserve(&ticket->inputs, (request->input_count + request->link_count) * sizeof(imux_tensor),
                       error));
     for (size_t i = 0; i < request->input_count; i++) {
-        imux_status status = place_input(ticket, &request->inputs[i], error);
-        if (status != IMUX_OK) {
-            error_add_context(error, "model '%s': input '%s'", request->model, request->inputs[i].name);
-            return status;
-        }
+        TRY(error_within(place_input(ticket, &request->inputs[i], error), error, "model '%s': input '%s'",
+                         request->model, request->inputs[i].name));
     }
     return IMUX_OK;
 }

@@ -33,11 +33,8 @@ static imux_status gather(imux_client *client, const imux_tensor *weights, size_
 {
     for (size_t i = 0; i < count; i++) {
         TRY(request_check_name(weights[i].name, "a weight", error));
-        imux_status status = bring_to_host(client, &weights[i], &host[i], error);
-        if (status != IMUX_OK) {
-            error_add_context(error, "weight '%s'", weights[i].name);
-            return status;
-        }
+        TRY(error_within(bring_to_host(client, &weights[i], &host[i], error), error, "weight '%s'",
+                         weights[i].name));
     }
     return IMUX_OK;
 }

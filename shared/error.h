@@ -33,6 +33,15 @@ static inline imux_status error_known_failure(imux_status status)
 /* Puts "context: " before the message. */
 __attribute__((cold)) PRINTF_LIKE(2) void error_add_context(imux_error *error, const char *format, ...);
 
+/* Evaluates to `call`'s status, and adds the context to a failure. */
+#define error_within(call, error, ...)                                                                       \
+    __extension__({                                                                                          \
+        imux_status within_ = (call);                                                                        \
+        if (within_ != IMUX_OK)                                                                              \
+            error_add_context(error, __VA_ARGS__);                                                           \
+        within_;                                                                                             \
+    })
+
 /* Returns `from`'s status. */
 imux_status error_copy(imux_error *to, const imux_error *from);
 

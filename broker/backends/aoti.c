@@ -56,9 +56,7 @@ static imux_status warm_up(struct aoti_instance *instance, void *stream, imux_er
     TRY(torch_enter_stream(instance->model->device, stream, &guard, error));
     imux_status status = run_on_zeros(instance, stream, error);
     torch_leave_stream(guard);
-    if (status != IMUX_OK)
-        error_add_context(error, "warming up on zeros");
-    return status;
+    return error_within(status, error, "warming up on zeros");
 }
 
 static void destroy_instance(void *instance)

@@ -140,11 +140,8 @@ imux_status torch_load(const char *version, imux_memory memory, imux_error *erro
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, open_library_once);
-    imux_status status = check_library(version, memory, error);
-    if (status != IMUX_OK)
-        error_add_context(error, "it needs PyTorch %.40s; give --libtorch that release's folder torch/lib",
-                          version);
-    return status;
+    return error_within(check_library(version, memory, error), error,
+                        "it needs PyTorch %.40s; give --libtorch that release's folder torch/lib", version);
 }
 
 void torch_use_threads(int count)

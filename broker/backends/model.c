@@ -132,10 +132,7 @@ imux_status model_open(struct model *model, const struct model_config *config, c
                        struct fatal_latch *latch, imux_error *error)
 {
     *model = (struct model){.config = config, .device = device, .latch = latch};
-    imux_status status = prepare(model, error);
-    if (status != IMUX_OK)
-        error_add_context(error, "model '%s'", config->name);
-    return status;
+    return error_within(prepare(model, error), error, "model '%s'", config->name);
 }
 
 /* Borrowers go before what they borrow. */

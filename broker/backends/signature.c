@@ -30,11 +30,8 @@ static imux_status validate_list(const imux_tensor_spec *specs, size_t count, im
         return error_set(error, IMUX_UNSUPPORTED, "it has %zu %ss, above the limit of %d", count, noun,
                          IMUX_MAX_TENSORS);
     for (size_t i = 0; i < count; i++) {
-        imux_status status = validate_spec(specs, i, memory, error);
-        if (status != IMUX_OK) {
-            error_add_context(error, "%s '%.80s'", noun, specs[i].name ? specs[i].name : "");
-            return status;
-        }
+        TRY(error_within(validate_spec(specs, i, memory, error), error, "%s '%.80s'", noun,
+                         specs[i].name ? specs[i].name : ""));
     }
     return IMUX_OK;
 }
@@ -97,10 +94,7 @@ imux_status signature_bind_input(const imux_signature *signature, const imux_ten
     imux_status status = tensor_check(tensor, &signature->inputs[index], error);
     if (status == IMUX_OK)
         status = tensor_validate(tensor, error);
-    if (status != IMUX_OK) {
-        error_add_context(error, "input '%s'", tensor->name);
-        return status;
-    }
+    TRY(error_within(status, error, "input '%s'", tensor->name));
     inputs[index] = *tensor;
     inputs[index].name = signature->inputs[index].name;
     return IMUX_OK;

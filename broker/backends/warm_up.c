@@ -40,9 +40,7 @@ imux_status warm_up_plan(struct warm_up *warm_up, struct model *model, imux_erro
         status = plan_input(warm_up, &config->warm_up[i], error);
     if (status == IMUX_OK && config->warm_up_count)
         status = signature_require_inputs(&model->signature, warm_up->trial.inputs, error);
-    if (status != IMUX_OK)
-        error_add_context(error, "warm_up");
-    return status;
+    return error_within(status, error, "warm_up");
 }
 
 static imux_tensor *input_named(struct warm_up *warm_up, const char *name)
@@ -138,7 +136,5 @@ imux_status warm_up_run(struct warm_up *warm_up, imux_error *error)
             status = warm_up_unasked(&warm_up->trial, 1, error);
     }
     trial_free_outputs(&warm_up->trial);
-    if (status != IMUX_OK)
-        error_add_context(error, "warm_up");
-    return status;
+    return error_within(status, error, "warm_up");
 }

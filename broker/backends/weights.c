@@ -53,9 +53,7 @@ static imux_status check_one(const struct weights *weights, const imux_tensor *g
     imux_status status = tensor_check(given, &weights->specs[index], error);
     if (status == IMUX_OK && given->dtype == IMUX_STRING)
         status = tensor_check_strings(given, error);
-    if (status != IMUX_OK)
-        error_add_context(error, "weight '%s'", given->name);
-    return status;
+    return error_within(status, error, "weight '%s'", given->name);
 }
 
 /* Checks the update, and lists the saved weights that it leaves alone and then its own. */
@@ -136,11 +134,9 @@ imux_status weights_open(struct model *model, const char *socket, imux_error *er
     name_files(weights, socket);
     unlink(weights->draft_path);
     TRY(hash_model(weights, error));
-    imux_status status = restore(weights, error);
-    if (status != IMUX_OK)
-        error_add_context(error, "model '%s': saved weights '%s' (delete them to start with the model's own)",
-                          model->config->name, weights->path);
-    return status;
+    return error_within(restore(weights, error), error,
+                        "model '%s': saved weights '%s' (delete them to start with the model's own)",
+                        model->config->name, weights->path);
 }
 
 void weights_close(struct weights *weights)

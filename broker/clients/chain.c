@@ -9,13 +9,6 @@ static imux_status no_such_output(const char *name, imux_error *error)
     return error_set(error, IMUX_NOT_FOUND, "its source request has no output '%s'", name);
 }
 
-static imux_status for_input(const char *input, imux_status status, imux_error *error)
-{
-    if (status != IMUX_OK)
-        error_add_context(error, "input '%s'", input);
-    return status;
-}
-
 /*
  * The only record of a finished request is its completion, which the client can write. That is no worse than
  * the client naming the same place itself, so it is checked in the same way.
@@ -42,7 +35,8 @@ static imux_status take_output(struct request *request, const char *input, uint3
 {
     imux_tensor tensor;
     struct wire_place place;
-    TRY(for_input(input, find_output(request->client, slot, output, &tensor, &place, error), error));
+    TRY(error_within(find_output(request->client, slot, output, &tensor, &place, error), error, "input '%s'",
+                     input));
     tensor.name = input;
     TRY(client_locate(request->client, &tensor, place.offset, error));
     return signature_bind_input(&request->job.queue->model->signature, &tensor, 0, request->inputs, error);
@@ -67,7 +61,7 @@ static imux_status await_output(struct request *request, const char *input, stru
     size_t index;
     TRY(signature_reserve_input(&request->job.queue->model->signature, input, request->inputs, &index,
                                 error));
-    TRY(for_input(input, find_wanted(source, output, &output, error), error));
+    TRY(error_within(find_wanted(source, output, &output, error), error, "input '%s'", input));
     struct link *link = &request->links[request->link_count++];
     *link = (struct link){.request = request, .input = (uint32_t)index, .output = output};
     list_append(&source->dependents, &link->link);

@@ -127,10 +127,7 @@ imux_status class_open(struct client_class *class, const struct class_config *co
     *class = (struct client_class){.config = config,
                                    .device = device,
                                    .device_layout = lay_out(config->device_arena, default_arena_size)};
-    imux_status status = prepare(class, latch, error);
-    if (status != IMUX_OK)
-        error_add_context(error, "class '%s'", config->name);
-    return status;
+    return error_within(prepare(class, latch, error), error, "class '%s'", config->name);
 }
 
 void class_close(struct client_class *class)

@@ -119,10 +119,7 @@ static imux_status name_after_file(struct config *config, struct model_config *m
 {
     const char *file = basename(model->path);
     TRY(storage_print(config, &model->name, error, "%.*s", (int)(extension(file) - file), file));
-    imux_status status = value_check_name(model->name, error);
-    if (status != IMUX_OK)
-        error_add_context(error, "cannot name the model after its file");
-    return status;
+    return error_within(value_check_name(model->name, error), error, "cannot name the model after its file");
 }
 
 static imux_status check_model(const struct config *config, const struct model_config *model,

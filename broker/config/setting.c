@@ -24,9 +24,7 @@ imux_status setting_parse(const struct setting *setting, struct value value, voi
 
 imux_status setting_under_key(const char *key, imux_status status, imux_error *error)
 {
-    if (status != IMUX_OK)
-        error_add_context(error, "%.60s", key);
-    return status;
+    return error_within(status, error, "%.60s", key);
 }
 
 imux_status setting_read_value(struct config_file *file, node_id node, const struct setting *setting,

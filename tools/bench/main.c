@@ -24,13 +24,11 @@ struct plan {
 
 static imux_status explain(const struct setting *setting, imux_status status, imux_error *error)
 {
-    if (status != IMUX_OK)
-        error_add_context(error, "%s%s%s%s, clients %zu, input bytes %zu",
-                          setting->in_python ? "Python, " : "", setting->endpoint ? "lane " : "",
-                          results_lane(setting),
-                          setting_is_served(setting) ? "" : " (which --broker-only leaves out)",
-                          setting->clients, setting_input_size(setting));
-    return status;
+    return error_within(status, error, "%s%s%s%s, clients %zu, input bytes %zu",
+                        setting->in_python ? "Python, " : "", setting->endpoint ? "lane " : "",
+                        results_lane(setting),
+                        setting_is_served(setting) ? "" : " (which --broker-only leaves out)",
+                        setting->clients, setting_input_size(setting));
 }
 
 static imux_status add_series(struct plan *plan, const struct series *series, const struct series **added,

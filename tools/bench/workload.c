@@ -145,11 +145,8 @@ imux_status workload_init(struct workload *workload, const imux_signature *signa
     }
     workload->input_count = 0;
     for (size_t i = 0; i < signature->input_count; i++) {
-        imux_status status = add_input(workload, &signature->inputs[i], options, error);
-        if (status != IMUX_OK) {
-            error_add_context(error, "input '%s'", signature->inputs[i].name);
-            return status;
-        }
+        TRY(error_within(add_input(workload, &signature->inputs[i], options, error), error, "input '%s'",
+                         signature->inputs[i].name));
     }
     follow_given_shapes(workload, options);
     if (length || size)

@@ -74,10 +74,7 @@ static imux_status add_input(struct inference *inference, const char *argument, 
         return refuse_name(signature->inputs, signature->input_count, argument, "INPUT=FILE", error);
     imux_tensor *input = &inference->inputs[inference->request.input_count++];
     input->name = spec->name;
-    imux_status status = npy_read(file, spec->dtype, input, error);
-    if (status != IMUX_OK)
-        error_add_context(error, "input '%s'", spec->name);
-    return status;
+    return error_within(npy_read(file, spec->dtype, input, error), error, "input '%s'", spec->name);
 }
 
 static imux_status add_output(struct inference *inference, const char *argument, imux_error *error)

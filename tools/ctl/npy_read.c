@@ -187,7 +187,5 @@ imux_status npy_read(const char *path, imux_dtype dtype, imux_tensor *tensor, im
     imux_status status = read_array(file, tensor, error);
     if (file != stdin)
         fclose(file);
-    if (status != IMUX_OK)
-        error_add_context(error, "%s", path);
-    return status;
+    return error_within(status, error, "%s", path);
 }

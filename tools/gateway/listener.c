@@ -46,9 +46,7 @@ imux_status listener_open(const char *address, int *listener, imux_error *error)
         status = listen_at(found, listener, error);
         freeaddrinfo(found);
     }
-    if (status != IMUX_OK)
-        error_add_context(error, "cannot listen on '%s'", address);
-    return status;
+    return error_within(status, error, "cannot listen on '%s'", address);
 }
 
 void listener_announce(int listener)

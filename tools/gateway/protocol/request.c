@@ -119,9 +119,7 @@ static imux_status read_input(const json_t *input, const struct outline *outline
 
 static imux_status blame(const imux_tensor *input, imux_status status, imux_error *error)
 {
-    if (status != IMUX_OK)
-        error_add_context(error, "input '%s'", input->name);
-    return status;
+    return error_within(status, error, "input '%s'", input->name);
 }
 
 static imux_status read_output(const json_t *output, struct request *request, size_t index, imux_error *error)

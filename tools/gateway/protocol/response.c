@@ -34,10 +34,7 @@ static imux_status write_output(struct bytes *out, const imux_tensor *output, bo
         return IMUX_OK;
     }
     bytes_add_text(out, "],\"data\":");
-    imux_status status = elements_write(out, output, error);
-    if (status != IMUX_OK)
-        error_add_context(error, "output '%s'", output->name);
-    return status;
+    return error_within(elements_write(out, output, error), error, "output '%s'", output->name);
 }
 
 imux_status response_write(struct bytes *out, const char *model, const struct request *request,
