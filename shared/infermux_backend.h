@@ -36,6 +36,7 @@ typedef struct imux_model_config {
      * PFN typedef, such as ("cuLaunchKernel", 4000), or NULL if the driver lacks it.
      */
     void *(*cuda_function)(const char *name, int version);
+    uint32_t cpu_instances; /**< how many there will be if it runs on the CPU */
 } imux_model_config;
 
 /** Memory that the broker allocates before the model serves, shows in its reports, and frees. */

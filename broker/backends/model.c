@@ -36,7 +36,8 @@ static imux_status load(struct model *model, imux_error *error)
     bool may_use_gpu = model->device->context && config->device != DEVICE_CPU;
     model->backend_config = (imux_model_config){
         sizeof(imux_model_config), config->name,         config->path,
-        config->options,           config->option_count, may_use_gpu ? cuda_function : NULL};
+        config->options,           config->option_count, may_use_gpu ? cuda_function : NULL,
+        config->instances};
     error_clear(error);
     TRY(error_adopt(error, model->backend->load(&model->backend_config, &model->loaded, error)));
     model->is_loaded = true;

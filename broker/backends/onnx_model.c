@@ -1,6 +1,5 @@
 #include "broker/backends/onnx_model.h"
 
-#include "shared/util.h"
 #include <stdlib.h>
 
 #include "broker/backends/onnx_gpu.h"
@@ -55,7 +54,8 @@ static imux_status open_sessions(struct onnx_model *model, imux_error *error)
     struct onnx_options narrow = model->options;
     size_t before = pages_resident_bytes();
     TRY(onnx_session_open(&model->target, &model->options, NULL, &model->session, error));
-    if (model->options.threads || onnx_session_threads(&model->target, &model->options) == 1 ||
+    uint32_t threads = (uint32_t)onnx_session_threads(&model->target, &model->options);
+    if (model->options.threads || threads == 1 || model->options.config->cpu_instances < threads ||
         pages_resident_bytes() > before + LARGEST_TWIN)
         return IMUX_OK;
     narrow.threads = 1;

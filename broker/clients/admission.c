@@ -14,7 +14,7 @@
 #define WAKE_UP_COST (16 * MICROSECOND)
 
 /* With more clients than cores, the next record mostly comes from the one that is running. */
-#define SCAN_PAUSE_PER_CLIENT 40
+#define SCAN_PAUSE_PER_CLIENT (MICROSECOND / 25)
 #define LONGEST_SCAN_PAUSE (5 * MICROSECOND)
 
 enum lane { BY_RING, BY_NNG };

@@ -50,7 +50,7 @@ static void handle_call(struct nng_lane *lane, const struct peer *peer, struct c
     nng_pipe pipe = nng_msg_get_pipe(message);
     bool is_known = peer || bind_pipe(lane, pipe, &call);
     call.message = message;
-    understudy_call(&lane->understudy);
+    understudy_begin_call(&lane->understudy);
     if (peer) {
         call.client = peer->client;
         call_answer(&call, lane->admin);
@@ -68,6 +68,7 @@ static void handle_call(struct nng_lane *lane, const struct peer *peer, struct c
     } else if (!call.change) {
         send_reply(lane, &call);
     }
+    understudy_end_call(&lane->understudy);
 }
 
 /* Likewise. The next record cannot overtake this one, because the receive is armed only after admission. */

@@ -11,7 +11,8 @@
 static bool may_rest(const struct understudy *understudy, int64_t now)
 {
     int64_t busy_since = understudy->busy_since;
-    return now - understudy->last_record < LONGEST_GAP && (!busy_since || now - busy_since < HELD_UP);
+    return understudy->calls == 0 && now - understudy->last_record < LONGEST_GAP &&
+           (!busy_since || now - busy_since < HELD_UP);
 }
 
 static void rest(void *argument)
@@ -33,7 +34,7 @@ int understudy_start(struct understudy *understudy)
 
 void understudy_stop(struct understudy *understudy)
 {
-    understudy_call(understudy);
+    understudy_begin_call(understudy);
     nng_aio_free(understudy->task);
     sem_destroy(&understudy->cue);
 }
@@ -43,14 +44,15 @@ void understudy_begin_record(struct understudy *understudy, int64_t now)
     bool is_steady = now - understudy->last_record < LONGEST_GAP;
     atomic_store_explicit(&understudy->last_record, now, memory_order_relaxed);
     atomic_store_explicit(&understudy->busy_since, now, memory_order_relaxed);
-    if (!is_steady || understudy->is_resting || !nng_aio_begin(understudy->task))
+    if (!is_steady || understudy->calls > 0 || understudy->is_resting || !nng_aio_begin(understudy->task))
         return;
     understudy->is_resting = true;
     nng_aio_finish(understudy->task, 0);
 }
 
-void understudy_call(struct understudy *understudy)
+void understudy_begin_call(struct understudy *understudy)
 {
+    understudy->calls++;
     if (understudy->is_resting)
         sem_post(&understudy->cue);
 }

@@ -13,6 +13,7 @@ struct understudy {
     nng_aio *task; /* its callback occupies the thread */
     sem_t cue;
     atomic_bool is_resting;
+    atomic_int calls;            /* under way */
     _Atomic int64_t last_record; /* when it came */
     _Atomic int64_t busy_since;  /* the same, but 0 once it has been dealt with */
 };
@@ -29,5 +30,10 @@ static inline void understudy_end_record(struct understudy *understudy)
     atomic_store_explicit(&understudy->busy_since, 0, memory_order_relaxed);
 }
 
-/* Gives the thread back to nng, before something that takes time. */
-void understudy_call(struct understudy *understudy);
+/* Around something that takes time, during which nng has the thread back. */
+void understudy_begin_call(struct understudy *understudy);
+
+static inline void understudy_end_call(struct understudy *understudy)
+{
+    understudy->calls--;
+}

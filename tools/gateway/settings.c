@@ -15,7 +15,7 @@ static const char help[] =
     "                            the broker's default)\n"
     "  --listen [HOST:]PORT      where to listen; port 0 picks a free one\n"
     "                            (default: 127.0.0.1:8000)\n"
-    "  --class NAME              its class in the broker (default: the first)\n"
+    "  --class NAME              its class in the broker (default: the first that admits it)\n"
     "  --max-body SIZE           the largest request, also once it is decompressed\n"
     "                            (default: 512MiB)\n"
     "  --memory SIZE             for all JSON and compressed bodies (default: 2GiB)\n"

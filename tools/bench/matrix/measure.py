@@ -30,7 +30,7 @@ from .rows import (
 
 DISTURBED = "**Other programs were using the cores, so these figures are unreliable.**"
 # A short trial may misjudge two settings that are close, so the runner-up goes on as well.
-FINALISTS = {"shm": 2, "body": 1}
+FINALISTS = {"shm": 2, "body": 2}
 
 
 def contender_of(case: Case, row: Row) -> Row:
