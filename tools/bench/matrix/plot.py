@@ -41,7 +41,7 @@ PANELS = [
     ("call/relu", P50, "One-node model, back to back"),
     ("clients/relu-64", THROUGHPUT, "One-node model, 64 clients"),
     ("paced/relu-1000", P50, "One-node model, 1,000 a second"),
-    ("policy/64", THROUGHPUT, "Policy MLP, 64 clients"),
+    ("policy/64", THROUGHPUT, "Policy MLP, 64 clients, batching on"),
     ("minilm/128-tokens", P50, "MiniLM, 128 tokens"),
     ("memory/minilm-16", MEMORY, "MiniLM, 16 clients"),
 ]
