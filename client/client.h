@@ -39,7 +39,7 @@ struct imux_client {
     bool has_leader;
     struct spinner spinner; /* the leader's, like `spin_time` */
     int64_t spin_time, last_wait, last_wait_end;
-    bool cores_are_needed; /* by the runs, going by the last result */
+    atomic_bool cores_are_needed; /* by the last result's run; the leader reads it without the lock */
 
     int event_loop; /* the descriptor given out: an epoll of the control socket and `event`, or -1 */
     int event;

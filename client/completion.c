@@ -62,7 +62,7 @@ static void read_receipt(struct ticket *ticket, struct wire_reader *reader)
     result->queued_ns = receipt.queued;
     result->copy_ns = receipt.copying;
     result->run_ns = receipt.running;
-    ticket->client->cores_are_needed = receipt.fills_cores;
+    atomic_store_explicit(&ticket->client->cores_are_needed, receipt.fills_cores != 0, memory_order_relaxed);
 }
 
 static imux_status take_one(struct connection *connection, uint32_t slot, imux_error *error)
