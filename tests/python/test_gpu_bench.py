@@ -1,5 +1,6 @@
 """The GPU benchmark, as far as it goes on the CPU."""
 
+import itertools
 import os
 import re
 import subprocess
@@ -54,5 +55,20 @@ def test_each_target_is_met_exactly_at_its_limit(margin):
         replace(alone, way="infermux", median_us=65 + margin),
     ]
     results.append(replace(crowd, way="infermux", per_second=400 - margin, memory_mib=1000 + margin))
-    verdicts = targets.judge(results, bandwidth.Bandwidth(broker=45 - margin, pinned_copy=50))
+    rates = bandwidth.Bandwidth(broker=45 - margin, pinned_copy=50)
+    verdicts = [*targets.judge(results), targets.judge_bandwidth(rates)]
     assert [met for met, _ in verdicts] == [margin == 0] * 5
+
+
+def test_memory_is_reported_but_not_judged_where_clients_have_contexts():
+    copies = trial.Result("policy", "device", "copies", 14, 50, 60, per_second=100, memory_mib=4000)
+    verdicts = targets.judge([copies, replace(copies, way="infermux", memory_mib=3000)])
+    assert list(verdicts)[-1] == (None, "policy, device tensors, 14 clients: 75% of the memory of copies")
+
+
+def test_a_warm_up_lasts_until_two_windows_agree():
+    rates = iter([10, 50, 100, 105, 7])
+    assert trial.warm_up(lambda: next(rates))
+    assert list(rates) == [7]
+    rates = itertools.cycle([1, 2])
+    assert not trial.warm_up(lambda: next(rates))

@@ -2,20 +2,19 @@
 
 import argparse
 import contextlib
-import itertools
 import multiprocessing
 import os
 import sys
 import tempfile
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from . import bandwidth, targets, torch, trial
 from .models import MODELS
 from .subject import Subject
-from .ways import WAYS, Setting
+from .ways import TENSORS, WAYS, Setting
 
 ROW = "{:<12} {:<7} {:<10} {:>7} {:>11} {:>11} {:>11} {:>9}"
 
@@ -25,10 +24,10 @@ def parse_arguments() -> argparse.Namespace:
         "gpu_bench", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="where models run")
-    for name, choices in ("models", [*MODELS]), ("ways", [*WAYS]), ("tensors", ["host", "device"]):
+    for name, choices in ("models", [*MODELS]), ("ways", [*WAYS]), ("tensors", TENSORS):
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices, help="which to measure")
     parser.add_argument("--clients", nargs="+", type=int, default=[1, 8, targets.CROWD], help="processes")
-    parser.add_argument("--seconds", type=float, default=1.0, help="of each measurement, and of its warm-up")
+    parser.add_argument("--seconds", type=float, default=1.0, help="of each measurement")
     parser.add_argument("--folder", type=Path, help="keeps the compiled models for another run")
     options = parser.parse_args()
     options.clients = sorted(set(options.clients))
@@ -47,8 +46,6 @@ class Benchmark:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.failures: list[str] = []
-        self.results: list[trial.Result] = []
-        self.bandwidth: bandwidth.Bandwidth | None = None
 
     @contextlib.contextmanager
     def attempt(self, part: str) -> Iterator[None]:
@@ -73,32 +70,36 @@ class Benchmark:
                     ready.append(subject)
         return ready
 
-    def compare(self, subject: Subject) -> None:
-        options = self.options
-        for tensors, way in itertools.product(options.tensors, options.ways):
-            setting = Setting(subject, tensors, options.clients[-1])
+    def print_verdicts(self, verdicts: Iterable[targets.Verdict]) -> None:
+        """Targets are judged only on a GPU."""
+        for met, text in verdicts:
+            verdict = "-" if met is None or self.options.device != "cuda" else "met" if met else "MISSED"
+            print(f"  {verdict:<7}{text}")
+
+    def compare(self, subject: Subject, tensors: str) -> None:
+        options, results = self.options, []
+        setting = Setting(subject, tensors, options.clients[-1])
+        for way in options.ways:
             with self.attempt(f"{subject.name} with {tensors} tensors through {way}"):
                 for result in trial.measure(way, setting, options.clients, options.seconds):
-                    self.results.append(result)
+                    results.append(result)
                     print_result(result)
+        self.print_verdicts(targets.judge(results))
 
     def run(self, subjects: Sequence[Subject]) -> None:
         memory = "GPU MiB" if self.options.device == "cuda" else "RAM MiB"
         print(ROW.format("MODEL", "TENSORS", "WAY", "CLIENTS", "MEDIAN US", "P99 US", "PER SECOND", memory))
         for subject in subjects:
             if subject.name != "bandwidth":
-                self.compare(subject)
+                for tensors in self.options.tensors:
+                    self.compare(subject, tensors)
                 continue
             with self.attempt(subject.name):
-                self.bandwidth = rates = bandwidth.measure(subject, self.options.seconds)
+                rates = bandwidth.measure(subject, self.options.seconds)
                 print(f"Host tensors: {rates.broker:.1f} GB/s; a pinned copy: {rates.pinned_copy:.1f} GB/s")
+                self.print_verdicts([targets.judge_bandwidth(rates)])
 
     def conclude(self) -> None:
-        on_gpu = self.options.device == "cuda"
-        print("\nTargets" if on_gpu else "\nTargets, not judged without a GPU")
-        for met, text in targets.judge(self.results, self.bandwidth):
-            verdict = "met" if met else "MISSED"
-            print(f"  {verdict if on_gpu else '-':<7}{text}")
         if self.failures:
             sys.exit(f"Failed: {'; '.join(self.failures)}")
         print("Every result that was checked matched eager PyTorch.")
@@ -107,17 +108,14 @@ class Benchmark:
 def print_result(result: trial.Result) -> None:
     way = "in-process" if (result.way, result.clients) == ("copies", 1) else result.way
     figures = (f"{figure:.1f}" for figure in (result.median_us, result.p99_us, result.per_second))
-    print(
-        ROW.format(result.model, result.tensors, way, result.clients, *figures, f"{result.memory_mib:.0f}"),
-        flush=True,
-    )
+    print(ROW.format(result.model, result.tensors, way, result.clients, *figures, f"{result.memory_mib:.0f}"))
 
 
 def main() -> None:
     options = parse_arguments()
     device = torch.cuda.get_device_name() if options.device == "cuda" else "no GPU"
     print(f"{device}, {len(os.sched_getaffinity(0))} cores, PyTorch {torch.__version__}.")
-    print("Compiling the models, whose weights are random.\n", flush=True)
+    print("Compiling the models, whose weights are random.\n")
     benchmark = Benchmark(options)
     with tempfile.TemporaryDirectory(prefix="infermux-gpu-bench.") as scratch:
         folder = Path(options.folder or scratch).absolute()

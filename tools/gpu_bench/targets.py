@@ -11,7 +11,7 @@ LEAST_SPEED_UP = 4
 MOST_MEMORY = 0.25
 LEAST_BANDWIDTH = 0.9
 
-Verdict = tuple[bool, str]
+Verdict = tuple[bool | None, str]  # None for a figure that has no target
 
 
 def _compare(ours: Result, theirs: Result) -> Iterator[Verdict]:
@@ -27,19 +27,26 @@ def _compare(ours: Result, theirs: Result) -> Iterator[Verdict]:
     )
     if theirs.way == "copies" and theirs.memory_mib > 0:
         share = ours.memory_mib / theirs.memory_mib
-        yield share <= MOST_MEMORY, f"{share:.0%} of the memory of copies (at most {MOST_MEMORY:.0%})"
+        text = f"{share:.0%} of the memory of copies"
+        # A client that holds device tensors has a CUDA context, whichever way serves it.
+        if ours.tensors == "host":
+            yield share <= MOST_MEMORY, f"{text} (at most {MOST_MEMORY:.0%})"
+        else:
+            yield None, text
 
 
-def judge(results: Sequence[Result], bandwidth: Bandwidth | None) -> Iterator[Verdict]:
+def judge(results: Sequence[Result]) -> Iterator[Verdict]:
     brokered = {(each.model, each.tensors, each.clients): each for each in results if each.way == "infermux"}
     for theirs in results:
         ours = brokered.get((theirs.model, theirs.tensors, theirs.clients))
         if ours and ours is not theirs:
             case = f"{ours.model}, {ours.tensors} tensors, {ours.clients} client{'s' * (ours.clients > 1)}"
             yield from ((met, f"{case}: {text}") for met, text in _compare(ours, theirs))
-    if bandwidth:
-        share = bandwidth.broker / bandwidth.pinned_copy
-        yield (
-            share >= LEAST_BANDWIDTH,
-            f"host tensors: {share:.0%} of a pinned copy's bandwidth (at least {LEAST_BANDWIDTH:.0%})",
-        )
+
+
+def judge_bandwidth(bandwidth: Bandwidth) -> Verdict:
+    share = bandwidth.broker / bandwidth.pinned_copy
+    return (
+        share >= LEAST_BANDWIDTH,
+        f"host tensors: {share:.0%} of a pinned copy's bandwidth (at least {LEAST_BANDWIDTH:.0%})",
+    )

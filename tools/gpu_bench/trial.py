@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,9 @@ from .subject import Checker
 from .ways import WAYS, Service, Setting
 
 INPUTS_PER_CLIENT = 2
+# cuDNN builds a plan for each batch size in each thread, so a warm-up lasts until the rate has settled.
+SETTLED = 0.1
+MOST_WARM_UP_WINDOWS = 20
 
 
 @dataclass(frozen=True)
@@ -34,22 +37,25 @@ class Client:
 
     def __init__(self, setting: Setting, index: int, service: Service) -> None:
         self._caller = service.open_caller(setting, index, service.address)
+        call = self._caller.call
+        self._call = (lambda x: call(x + 0)) if setting.tensors == "kernel" else call
         self._checker = Checker(setting.subject)
         rows = range(index * INPUTS_PER_CLIENT, (index + 1) * INPUTS_PER_CLIENT)
         self._inputs = [(row, self._caller.place(setting.subject.input(row))) for row in rows]
 
-    def warm_up(self, seconds: float) -> None:
-        """Checks every result."""
-        end = time.monotonic() + seconds
+    def warm_up(self, seconds: float) -> float:
+        """Checks every result. Returns the calls a second."""
+        start, calls = time.monotonic(), 0
         while True:
             for row, x in self._inputs:
-                self._checker.check(row, self._caller.fetch(self._caller.call(x)))
-            if time.monotonic() > end:
-                return
+                self._checker.check(row, self._caller.fetch(self._call(x)))
+                calls += 1
+            if (elapsed := time.monotonic() - start) > seconds:
+                return calls / elapsed
 
     def run(self, seconds: float) -> list[float]:
         """Returns the time of the start and of each result. Checks only the last."""
-        call, clock, inputs = self._caller.call, time.monotonic, self._inputs
+        call, clock, inputs = self._call, time.monotonic, self._inputs
         times = [clock()]
         while True:
             row, x = inputs[len(times) % INPUTS_PER_CLIENT]
@@ -76,6 +82,17 @@ def _summarize(times: list[Any]) -> tuple[float, float, float]:
     return float(median), float(p99), len(latencies) / elapsed
 
 
+def warm_up(run_window: Callable[[], float]) -> bool:
+    """Runs windows until two in a row give the same rate. Returns False if none do."""
+    previous = run_window()
+    for _ in range(MOST_WARM_UP_WINDOWS - 1):
+        rate = run_window()
+        if abs(rate - previous) <= SETTLED * rate:
+            return True
+        previous = rate
+    return False
+
+
 def measure(way: str, setting: Setting, counts: Sequence[int], seconds: float) -> Iterator[Result]:
     """`counts` ascend."""
     subject = setting.subject
@@ -83,7 +100,8 @@ def measure(way: str, setting: Setting, counts: Sequence[int], seconds: float) -
     with WAYS[way](setting) as service, Crew() as crew:
         for count in counts:
             crew.hire(Client, [(setting, index, service) for index in range(len(crew.pids), count)])
-            crew.ask("warm_up", seconds)
+            if not warm_up(lambda: sum(crew.ask("warm_up", seconds / 2))):
+                print(f"The rate of the next row had not settled after {MOST_WARM_UP_WINDOWS} warm-ups.")
             speed = _summarize(crew.ask("run", seconds))
             memory = _memory_in_use(subject.device, [*service.pids, *crew.pids]) - idle
             yield Result(subject.name, setting.tensors, way, count, *speed, memory)

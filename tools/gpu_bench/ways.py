@@ -1,7 +1,8 @@
 """The ways of serving a model to several processes.
 
 A caller holds its inputs ready, in the memory that suits its way best. A call ends when the result is
-complete, on the same side as the input.
+complete, on the same side as the input. With "kernel" tensors the client first computes each input with a
+kernel of its own, so that the GPU has to switch between the processes' contexts.
 """
 
 import contextlib
@@ -17,6 +18,8 @@ from .crew import PROCESSES, Crew
 from .models import MODELS
 from .subject import MAX_BATCH, Subject
 
+TENSORS = ["host", "device", "kernel"]
+
 
 class Caller(Protocol):
     def place(self, array: Any) -> Any: ...
@@ -29,7 +32,7 @@ class Caller(Protocol):
 @dataclass(frozen=True)
 class Setting:
     subject: Subject
-    tensors: str  # "host" or "device"
+    tensors: str  # one of TENSORS
     clients: int  # at most
 
 
@@ -45,9 +48,11 @@ class Service:
 class BrokerCaller:
     def __init__(self, setting: Setting, index: int, socket: str) -> None:
         self._client, self._model = infermux.connect(socket), setting.subject.name
-        self._on_device = setting.tensors == "device"
+        self._on_device, self._computes = setting.tensors != "host", setting.tensors == "kernel"
 
     def place(self, array: Any) -> Any:
+        if self._computes:
+            return torch.from_numpy(array).cuda()
         if self._on_device:
             on_device = self._client.device_empty(array.shape, array.dtype)
             on_device.copy_from(array)
@@ -82,7 +87,7 @@ def through_broker(setting: Setting) -> Iterator[Service]:
 
 class _TorchCaller:
     def __init__(self, setting: Setting) -> None:
-        self._on_device = setting.tensors == "device"
+        self._on_device = setting.tensors != "host"
 
     def place(self, array: Any) -> Any:
         return torch.from_numpy(array).to("cuda" if self._on_device else "cpu")

@@ -3,6 +3,8 @@
 import contextlib
 import inspect
 import json
+import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
@@ -30,6 +32,8 @@ _COMPILER_SETTINGS = {
     # The broker then needs one file of the package, and no folder to extract it to.
     "aot_inductor.embed_kernel_binary": True,
     "aot_inductor.package_constants_in_so": True,
+    # It would need the program openssl, to name the compiled headers.
+    "aot_inductor.precompile_headers": False,
 }
 
 
@@ -199,12 +203,29 @@ def _describe_weights(module: Any) -> list[dict[str, Any]]:
     return weights
 
 
+@contextlib.contextmanager
+def _linkable_driver(folder: str) -> Iterator[None]:
+    """Inductor links with -lcuda, but a machine with only the driver has libcuda.so.1 and no libcuda.so."""
+    loaded = re.search(r"/.*/libcuda\.so[.\d]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)
+    if loaded:
+        Path(folder, "libcuda.so").symlink_to(loaded[0])
+    before = os.environ.get("LIBRARY_PATH")
+    os.environ["LIBRARY_PATH"] = f"{before}:{folder}" if before else folder
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["LIBRARY_PATH"]
+        else:
+            os.environ["LIBRARY_PATH"] = before
+
+
 def _compile(program: Any, description: Mapping[str, Any], path: Path) -> None:
     settings = _COMPILER_SETTINGS | {
         "cpp.threads": description["threads"],
         "aot_inductor.metadata": {"infermux": json.dumps(description)},
     }
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder, _linkable_driver(folder):
         draft = Path(folder, "model.pt2")
         torch._inductor.aoti_compile_and_package(program, package_path=str(draft), inductor_configs=settings)
         draft.replace(path)
