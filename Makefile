@@ -99,8 +99,8 @@ endef
 
 # Each public header stands alone, with the types that the two share written into it.
 $(BUILD)/include/infermux.h: client/infermux.h
-$(BUILD)/include/infermux_backend.h: shared/infermux_backend.h
-$(HEADERS): shared/public_types.h
+$(BUILD)/include/infermux_backend.h: shared/abi/infermux_backend.h
+$(HEADERS): shared/abi/public_types.h
 	@mkdir -p $(@D)
 	@sed -e '\|#include "$<"|{r $<' -e 'd}' $(filter-out $<,$^) >$@
 
@@ -108,10 +108,10 @@ SHARED_ARCHIVE := $(BUILD)/obj/shared.a
 BROKER_ARCHIVE := $(BUILD)/obj/broker.a
 BROKER_LIBS := -lnng -lyaml -ljansson -lzip -lm
 
-$(SHARED_ARCHIVE): $(call objects,shared/*.c)
+$(SHARED_ARCHIVE): $(call objects,shared/*/*.c)
 	$(archive)
 
-$(BROKER_ARCHIVE): $(filter-out %/main.o,$(call objects,broker/*.c broker/*/*.c))
+$(BROKER_ARCHIVE): $(filter-out %/main.o,$(call objects,broker/*.c broker/*/*.c broker/*/*/*.c))
 	$(archive)
 
 $(BUILD)/bin/infermuxd: LDLIBS = $(BROKER_LIBS)
@@ -140,7 +140,8 @@ $(SHARED_LIBRARY): $(SHARED_LIBRARY).0
 .PHONY: all clean lint check-aarch64 portable-objects
 all: $(BUILD)/bin/infermuxd $(STATIC_LIBRARY) $(SHARED_LIBRARY) $(HEADERS)
 
-include $(wildcard client/python/build.mk tools/*/build.mk docs/examples/build.mk tests/build.mk tests/*/build.mk)
+include $(wildcard client/python/build.mk tools/*/build.mk docs/examples/build.mk tests/build.mk tests/*/build.mk \
+	tests/*/*/build.mk)
 
 # Checks
 

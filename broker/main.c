@@ -1,11 +1,11 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "broker/backends/aoti_torch.h"
+#include "broker/backends/aoti/torch.h"
 #include "broker/supervisor/supervisor.h"
 #include "broker/transport/control.h"
-#include "shared/error.h"
-#include "shared/ort_loader.h"
+#include "shared/util/error.h"
+#include "shared/util/ort_loader.h"
 
 enum { EXIT_USAGE = 2 };
 

@@ -5,9 +5,9 @@
 #include "client/call.h"
 #include "client/stream_holds.h"
 #include "client/waiting.h"
-#include "shared/error.h"
-#include "shared/packet.h"
-#include "shared/tensor.h"
+#include "shared/protocol/packet.h"
+#include "shared/util/error.h"
+#include "shared/util/tensor.h"
 
 imux_status buffer_create(struct connection *connection, imux_buffer wanted, imux_buffer **created,
                           imux_error *error)

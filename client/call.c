@@ -5,8 +5,8 @@
 
 #include "client/errand.h"
 #include "client/waiting.h"
-#include "shared/clock.h"
-#include "shared/error.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 
 static imux_status take_turn(imux_client *client, int64_t deadline, imux_error *error)
 {

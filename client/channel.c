@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "client/framing.h"
-#include "shared/error.h"
-#include "shared/packet.h"
+#include "shared/protocol/packet.h"
+#include "shared/util/error.h"
 
 static imux_status connect_socket(int *connected, int type, const struct sockaddr_un *address,
                                   imux_error *error)

@@ -1,8 +1,8 @@
 /* The two sockets to the broker, and the handshake that ties them together. It has no lock of its own. */
 #pragma once
 
-#include "shared/socket_path.h"
-#include "shared/wire.h"
+#include "shared/protocol/socket_path.h"
+#include "shared/protocol/wire.h"
 
 struct channel {
     int control, nng;

@@ -8,8 +8,8 @@
 #include "client/forks.h"
 #include "client/ticket.h"
 #include "client/waiting.h"
-#include "shared/clock.h"
-#include "shared/error.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 
 enum { ONE_ATTEMPT_MS = 10000 };
 

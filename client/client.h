@@ -7,10 +7,10 @@
 #include <pthread.h>
 
 #include "client/infermux.h"
-#include "shared/list.h"
-#include "shared/socket_path.h"
-#include "shared/spinner.h"
-#include "shared/wire.h"
+#include "shared/protocol/socket_path.h"
+#include "shared/protocol/spinner.h"
+#include "shared/protocol/wire.h"
+#include "shared/util/list.h"
 
 /* Memory that grows when it must and is kept, so that steady use allocates nothing. */
 struct block {

@@ -1,7 +1,7 @@
 #include "client/completion.h"
 
 #include "client/buffer.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 static void end_ticket(struct connection *connection, struct ticket *ticket)
 {

@@ -3,8 +3,8 @@
 #include "client/forks.h"
 #include "client/stream_holds.h"
 #include "client/waiting.h"
-#include "shared/clock.h"
-#include "shared/error.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 
 #define FIRST_RETRY (200 * MICROSECOND)
 #define LONGEST_RETRY (20 * MILLISECOND)

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "client/framing.h"
-#include "shared/clock.h"
-#include "shared/error.h"
-#include "shared/pages.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
+#include "shared/util/pages.h"
 
 /* While requests run, unsent releases may hide this share of an arena's output part from the broker. */
 enum { UNSENT_SHARE = 16 };

@@ -4,7 +4,7 @@
 #include "client/channel.h"
 #include "client/client.h"
 #include "client/device.h"
-#include "shared/ranges.h"
+#include "shared/protocol/ranges.h"
 
 struct arena {
     char *base; /* NULL for a device arena that is not open */

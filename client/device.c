@@ -1,6 +1,6 @@
 #include "client/device.h"
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 imux_status device_context_enter(const struct device_context *device, imux_error *error)
 {

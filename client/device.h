@@ -1,8 +1,8 @@
 /* The client's use of CUDA. It pushes a context for each call, and leaves the thread's as it was. */
 #pragma once
 
-#include "shared/vmm.h"
-#include "shared/wire.h"
+#include "shared/gpu/vmm.h"
+#include "shared/protocol/wire.h"
 
 struct device_context {
     CUdevice handle;

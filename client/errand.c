@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "client/framing.h"
-#include "shared/clock.h"
-#include "shared/error.h"
-#include "shared/packet.h"
+#include "shared/protocol/packet.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 
 static imux_status send_errand(const struct connection *connection, const struct errand *errand,
                                int answer_socket, imux_error *error)

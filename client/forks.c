@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "client/waiting.h"
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 
 static uint64_t sender;
 

@@ -7,9 +7,9 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "shared/clock.h"
-#include "shared/error.h"
-#include "shared/util.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
+#include "shared/util/util.h"
 
 /* The broker never stops receiving, so a message that stalls for this long means that it has stopped. */
 enum { STALL_MS = 30000 };

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 /* Waits until `socket` is ready for the poll `events`, or gives IMUX_TIMEOUT. */
 imux_status socket_wait(int socket, short events, int64_t deadline, imux_error *error);

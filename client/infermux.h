@@ -16,7 +16,7 @@
 #ifndef INFERMUX_H
 #define INFERMUX_H
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 #ifdef __cplusplus
 extern "C" {

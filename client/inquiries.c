@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "client/call.h"
-#include "shared/error.h"
-#include "shared/tensor.h"
+#include "shared/util/error.h"
+#include "shared/util/tensor.h"
 
 static imux_status ask(imux_client *client, enum wire_type type, const char *name, int timeout_ms,
                        struct reply *reply, imux_error *error)

@@ -1,7 +1,7 @@
 #include "client/links.h"
 
 #include "client/buffer.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 static imux_status attach_finished(struct ticket *ticket, const imux_link *link, const struct ticket *source,
                                    imux_error *error)

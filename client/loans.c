@@ -4,8 +4,8 @@
 #include "client/buffer.h"
 #include "client/errand.h"
 #include "client/waiting.h"
-#include "shared/clock.h"
-#include "shared/error.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 
 static imux_status lend(imux_client *client, const struct wire_errand *loan, int file, imux_buffer wanted,
                         imux_buffer **buffer, imux_error *error)

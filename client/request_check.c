@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "shared/error.h"
-#include "shared/tensor.h"
+#include "shared/util/error.h"
+#include "shared/util/tensor.h"
 
 imux_status request_check_name(const char *name, const char *noun, imux_error *error)
 {

@@ -1,8 +1,8 @@
 /* The public calls that run requests and collect their results. */
 #include "client/submission.h"
 #include "client/waiting.h"
-#include "shared/clock.h"
-#include "shared/error.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 
 enum { SUBMIT_PATIENCE_MS = 1000 };
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "client/buffer.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 struct stream_hold {
     struct list link; /* in the connection's `stream_holds` or `spare_holds` */

@@ -5,8 +5,8 @@
 #include "client/links.h"
 #include "client/request_check.h"
 #include "client/stream_holds.h"
-#include "shared/error.h"
-#include "shared/tensor.h"
+#include "shared/util/error.h"
+#include "shared/util/tensor.h"
 
 /* A smaller copy takes less time than letting go of the lock. */
 #define LOCKED_COPY_LIMIT (4 * KIB)

@@ -4,7 +4,7 @@
 
 #include "client/buffer.h"
 #include "client/links.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 /* An id is the ticket's index, plus this for each time that the ticket has been used. */
 enum { MAX_TICKETS = 1 << 20 };

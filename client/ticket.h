@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/connection.h"
-#include "shared/response.h"
+#include "shared/protocol/response.h"
 
 enum ticket_kind {
     TICKET_SUBMITTED, /* goes to the client's `ready` */

@@ -7,9 +7,9 @@
 
 #include "client/completion.h"
 #include "client/framing.h"
-#include "shared/clock.h"
-#include "shared/error.h"
-#include "shared/futex.h"
+#include "shared/protocol/futex.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 
 /* Sleeping and waking costs up to 50 us, so a wait several times as long gains little from spinning. */
 #define LONGEST_SPIN (200 * MICROSECOND)

@@ -7,10 +7,10 @@
 #include "client/client.h"
 #include "client/errand.h"
 #include "client/request_check.h"
-#include "shared/clock.h"
-#include "shared/error.h"
-#include "shared/tensor.h"
-#include "shared/weights_file.h"
+#include "shared/protocol/weights_file.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
+#include "shared/util/tensor.h"
 
 /* `host->data` is the caller's to free if the weight is on the device. */
 static imux_status bring_to_host(imux_client *client, const imux_tensor *weight, imux_tensor *host,

@@ -1,6 +1,6 @@
 .PHONY: test test-programs test-gpu gpu-bundle
 
-TEST_MAIN := $(BUILD)/obj/tests/support/test.o
+TEST_MAIN := $(BUILD)/obj/tests/fixtures/support/test.o
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*_test.c))
 
 $(UNIT_TESTS): LDLIBS = -lcheck $(BROKER_LIBS)
@@ -9,48 +9,48 @@ $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(TEST_MAIN) $(BROK
 
 # What the system tests serve and run
 
-TEST_PLUGINS := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/plugins/*.c))
+TEST_PLUGINS := $(patsubst tests/fixtures/%.c,$(BUILD)/tests/%.so,$(wildcard tests/fixtures/plugins/*.c))
 TEST_MODELS := $(BUILD)/tests/models/generated
 TEST_HELPERS := $(addprefix $(BUILD)/tests/,find_gpu static_client allocation_counter.so)
 MINILM := $(addprefix $(BUILD)/tests/models/,minilm.onnx minilm_quantized.onnx)
 
-$(TEST_PLUGINS): $(BUILD)/%.so: $(BUILD)/obj/%.o
+$(TEST_PLUGINS): $(BUILD)/tests/%.so: $(BUILD)/obj/tests/fixtures/%.o
 	$(link_shared_object)
 
-$(TEST_MODELS): $(addprefix tests/models/,generate.py batchable.py graphs.py) $(DEPS)/test.installed
+$(TEST_MODELS): $(addprefix tests/fixtures/models/,generate.py batchable.py graphs.py) $(DEPS)/test.installed
 	$(VENV)/python -B $< $(@D)
 	@touch $@
 
 # A failed download leaves no file, and so is tried again the next time.
 $(DEPS)/models/minilm.onnx $(DEPS)/models/minilm_quantized.onnx:
-	@$(PYTHON) tests/models/download.py $@
+	@$(PYTHON) tests/fixtures/models/download.py $@
 
 $(MINILM): $(BUILD)/tests/%: $(DEPS)/%
 	@mkdir -p $(@D) && ln -sf $(abspath $<) $@
 
-$(BUILD)/tests/find_gpu: $(BUILD)/obj/tests/support/programs/find_gpu.o $(SHARED_ARCHIVE)
+$(BUILD)/tests/find_gpu: $(BUILD)/obj/tests/fixtures/support/programs/find_gpu.o $(SHARED_ARCHIVE)
 	$(link_program)
 
-$(BUILD)/tests/static_client: $(BUILD)/obj/tests/support/programs/static_client.o $(STATIC_LIBRARY)
+$(BUILD)/tests/static_client: $(BUILD)/obj/tests/fixtures/support/programs/static_client.o $(STATIC_LIBRARY)
 	$(link_program)
 
-$(BUILD)/tests/allocation_counter.so: $(BUILD)/obj/tests/support/programs/allocation_counter.o
+$(BUILD)/tests/allocation_counter.so: $(BUILD)/obj/tests/fixtures/support/programs/allocation_counter.o
 	$(link_shared_object)
 
 # System tests. Like every program they lie one folder deep, which is where $ORIGIN/../lib works.
 
-SYSTEM_TESTS := $(patsubst tests/system/%.c,$(BUILD)/system-tests/%,$(wildcard tests/system/*_test.c))
+SYSTEM_TESTS := $(patsubst %.c,$(BUILD)/system-tests/%,$(notdir $(wildcard tests/system/*/*_test.c)))
 SYSTEM_TEST_NEEDS += all pipeline-models $(SYSTEM_TESTS) $(TEST_PLUGINS) $(TEST_MODELS) $(TEST_HELPERS)
 
 $(SYSTEM_TESTS): private LDLIBS = -L$(BUILD)/lib -Wl,--as-needed -linfermux -lcheck -ljansson -lnng
-$(SYSTEM_TESTS): $(BUILD)/system-tests/%: $(BUILD)/obj/tests/system/%.o $(call objects,tests/support/*.c) \
+.SECONDEXPANSION:
+$(SYSTEM_TESTS): $(BUILD)/system-tests/%: $$(call objects,tests/system/*/$$*.c) $(call objects,tests/fixtures/support/*.c) \
 		$(SHARED_ARCHIVE) | $(SHARED_LIBRARY)
 	$(link_program)
 
 # Running them. Other build files add to SYSTEM_TEST_NEEDS, and to TEST_PROGRAMS, which run once and not in each lane
 # setting. Some come later, hence the second expansion.
 
-.SECONDEXPANSION:
 test-programs: $$(TEST_PROGRAMS) $(UNIT_TESTS) $$(SYSTEM_TEST_NEEDS) $(MINILM) $$(CUDA_DOUBLE)
 
 test: test-programs
@@ -60,4 +60,4 @@ test-gpu: $$(SYSTEM_TEST_NEEDS) $(MINILM)
 	@tests/run --gpu $(BUILD)
 
 gpu-bundle: $$(SYSTEM_TEST_NEEDS) python
-	@tests/support/bundle $(BUILD) $(LIBRARIES) $(BUILD)/gpu-bundle
+	@tests/fixtures/support/bundle $(BUILD) $(LIBRARIES) $(BUILD)/gpu-bundle

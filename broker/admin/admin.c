@@ -1,7 +1,7 @@
 #include "broker/admin/admin.h"
 
 #include "broker/admin/reports.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 /* Each is either built under the lock, or rendered from a snapshot of these parts. */
 static const struct report {

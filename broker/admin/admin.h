@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "broker/engine.h"
+#include "broker/engine/engine.h"
 
 struct admin {
     const struct config *config;

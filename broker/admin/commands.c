@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 enum { MAX_WAITING_CHANGES = 1024 };
 

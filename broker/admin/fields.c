@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "shared/text.h"
+#include "shared/util/text.h"
 
 json_t *fields_add(json_t *object, const struct field *fields, size_t count)
 {

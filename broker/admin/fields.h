@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "shared/util.h"
+#include "shared/util/util.h"
 
 struct field {
     const char *key;

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "broker/engine.h"
+#include "broker/engine/engine.h"
 
 /* Bits, with the most telling first. docs/admin.md says what each means. */
 enum limit {

@@ -1,7 +1,7 @@
 /* One client, with its buffers and its unfinished requests. */
 #include "broker/admin/fields.h"
 #include "broker/admin/reports.h"
-#include "shared/tensor.h"
+#include "shared/util/tensor.h"
 
 struct usage {
     size_t count, bytes;

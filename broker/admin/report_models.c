@@ -1,7 +1,7 @@
 #include "broker/admin/fields.h"
 #include "broker/admin/reports.h"
-#include "broker/backends/weights.h"
-#include "shared/tensor.h"
+#include "broker/executor/weights.h"
+#include "shared/util/tensor.h"
 
 static json_t *report_shape(const imux_tensor_spec *spec)
 {

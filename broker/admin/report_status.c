@@ -4,8 +4,8 @@
 
 #include "broker/admin/fields.h"
 #include "broker/admin/reports.h"
-#include "shared/ort_loader.h"
-#include "shared/pages.h"
+#include "shared/util/ort_loader.h"
+#include "shared/util/pages.h"
 
 static const char *export_in_use(const struct core *core)
 {

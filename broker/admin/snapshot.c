@@ -4,7 +4,7 @@
 
 #include "broker/admin/limits.h"
 #include "broker/admin/reports.h"
-#include "broker/backends/weights.h"
+#include "broker/executor/weights.h"
 
 static void copy_name(char to[IMUX_MAX_NAME + 1], const char *from)
 {

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "broker/config/setting.h"
-#include "shared/error.h"
-#include "shared/socket_path.h"
+#include "shared/protocol/socket_path.h"
+#include "shared/util/error.h"
 
 static imux_status check_readable(const char *path, imux_error *error)
 {

@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "broker/config/entries.h"
-#include "broker/config/people.h"
+#include "broker/config/defaults.h"
+#include "broker/config/principals.h"
 #include "broker/config/schema.h"
 #include "broker/config/storage.h"
 #include "broker/config/value.h"
-#include "shared/model_argument.h"
+#include "shared/util/model_argument.h"
 
 static const char usage[] =
     "Usage: infermuxd [OPTION]... [NAME=]MODEL...\n"

@@ -4,7 +4,7 @@
 
 #include "broker/config/check.h"
 #include "broker/config/command_line.h"
-#include "broker/config/entries.h"
+#include "broker/config/defaults.h"
 #include "broker/config/schema.h"
 #include "broker/config/storage.h"
 

@@ -1,7 +1,7 @@
 /* What the broker is asked to serve: defaults, then the config file, then the command line. */
 #pragma once
 
-#include "shared/infermux_backend.h"
+#include "shared/abi/infermux_backend.h"
 
 enum device_choice { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
 

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "shared/error.h"
-#include "shared/util.h"
+#include "shared/util/error.h"
+#include "shared/util/util.h"
 
 #define MAX_FILE_SIZE MIB
 #define MAX_EXPANSION (16 * MIB)

@@ -3,7 +3,7 @@
 
 #include <yaml.h>
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 /* Starts zeroed. */
 struct document {

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "broker/config/storage.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 static node_reader read_shape, read_range, read_numbers;
 

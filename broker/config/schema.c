@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#include "broker/config/entries.h"
+#include "broker/config/defaults.h"
 #include "broker/config/mappings.h"
-#include "broker/config/people.h"
+#include "broker/config/principals.h"
 #include "broker/config/storage.h"
-#include "shared/error.h"
-#include "shared/util.h"
+#include "shared/util/error.h"
+#include "shared/util/util.h"
 
 #define DAY_IN_SECONDS UINT64_C(86400)
 

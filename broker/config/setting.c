@@ -1,7 +1,7 @@
 #include "broker/config/setting.h"
 
-#include "shared/error.h"
-#include "shared/text.h"
+#include "shared/util/error.h"
+#include "shared/util/text.h"
 
 imux_status setting_find(const struct setting *table, const char *key, const struct setting **setting,
                          imux_error *error)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/config/config.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 /* Zeroed. NULL, with `error` filled in, if the machine has no memory left. */
 void *storage_allocate(struct config *config, size_t size, imux_error *error);

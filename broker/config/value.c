@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "broker/config/storage.h"
-#include "shared/clock.h"
-#include "shared/parse.h"
-#include "shared/text.h"
+#include "shared/util/clock.h"
+#include "shared/util/parse.h"
+#include "shared/util/text.h"
 
 /* Numbers */
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "shared/error.h"
-#include "shared/tensor.h"
+#include "shared/util/error.h"
+#include "shared/util/tensor.h"
 
 const char *borrow_kind_name(enum borrow_kind kind)
 {

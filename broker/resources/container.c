@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "shared/error.h"
-#include "shared/util.h"
+#include "shared/util/error.h"
+#include "shared/util/util.h"
 
 struct container_block {
     struct container_block *older;

@@ -1,7 +1,7 @@
 /* Hands out an owner's container arena. It never touches the arena, and never uses a byte twice. */
 #pragma once
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 /* Starts zeroed. Its user sets `memory`, which is zeroed and on a cache line, and `capacity`. */
 struct container {

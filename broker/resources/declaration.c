@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "broker/resources/borrow.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 imux_status owner_blame(uint32_t id, const char *label, imux_error *error)
 {

@@ -1,6 +1,6 @@
 #include "broker/resources/device.h"
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 static imux_status identify(struct device *device, imux_error *error)
 {

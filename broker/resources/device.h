@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/config/config.h"
-#include "shared/cuda_driver.h"
+#include "shared/gpu/cuda_driver.h"
 
 struct device {
     CUcontext context; /* NULL if the broker has no GPU */

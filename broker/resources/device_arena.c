@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 enum { OWNER = 1, KEY = 0 };
 

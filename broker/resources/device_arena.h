@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/resources/manager.h"
-#include "shared/vmm.h"
+#include "shared/gpu/vmm.h"
 
 struct device_arena {
     struct resource_manager *manager;

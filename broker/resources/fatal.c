@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 enum { LATCH_CLEAR, LATCH_WRITING, LATCH_SET };
 

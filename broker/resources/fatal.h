@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 /* Starts zeroed. The broker has one, which all its resource managers share. */
 struct fatal_latch {

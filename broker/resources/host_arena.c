@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "shared/error.h"
-#include "shared/pages.h"
-#include "shared/util.h"
+#include "shared/util/error.h"
+#include "shared/util/pages.h"
+#include "shared/util/util.h"
 
 static imux_status seal_and_map(struct host_arena *arena, int file, imux_error *error)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/config/config.h"
-#include "shared/wire.h"
+#include "shared/protocol/wire.h"
 
 struct host_arena {
     char *base;

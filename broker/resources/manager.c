@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "broker/resources/manager_internal.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 imux_status manager_create(const struct resource_seam *seam, struct fatal_latch *latch,
                            struct resource_manager **manager, imux_error *error)

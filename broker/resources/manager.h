@@ -8,8 +8,8 @@
  */
 #pragma once
 
+#include "broker/resources/allocator_ops.h"
 #include "broker/resources/fatal.h"
-#include "broker/resources/seam.h"
 
 enum lifecycle { LIFECYCLE_INITIALIZATION, LIFECYCLE_OPERATIONAL, LIFECYCLE_CLOSED, LIFECYCLE_FAILED };
 

@@ -1,7 +1,7 @@
 /* What an owner does with a prepared manager: resolve borrows, look things up, use its container arena. */
 #include "broker/resources/borrow.h"
 #include "broker/resources/manager_internal.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 #define UNTIL_CLOSED (DURING(INITIALIZATION) | DURING(OPERATIONAL))
 

@@ -1,6 +1,6 @@
 /* Every call that the manager makes through the seam. */
 #include "broker/resources/manager_internal.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 static void blame(const struct owner *owner, const struct resource *resource, const char *verb,
                   imux_error *error)

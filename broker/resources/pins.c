@@ -1,8 +1,8 @@
 #include "broker/resources/pins.h"
 
-#include "shared/cuda_driver.h"
-#include "shared/error.h"
-#include "shared/util.h"
+#include "shared/gpu/cuda_driver.h"
+#include "shared/util/error.h"
+#include "shared/util/util.h"
 
 #define FIRST_STEP (2 * MIB)
 

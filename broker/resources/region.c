@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 enum { MAX_REGIONS = 16384 };
 

@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#include "shared/cuda_driver.h"
+#include "shared/gpu/cuda_driver.h"
 
 struct region {
     char *_Atomic base; /* NULL while the record is free */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/scheduler/scheduler.h"
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 
 /* Also the estimate for a model that has not run yet. Beyond it, how long makes no difference. */
 #define LONGEST_ESTIMATE (10 * MILLISECOND)

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "broker/scheduler/queue.h"
-#include "shared/error.h"
-#include "shared/text.h"
+#include "shared/util/error.h"
+#include "shared/util/text.h"
 
 static int compare_name(const void *name, const void *service)
 {

@@ -11,10 +11,10 @@
  */
 #pragma once
 
-#include "broker/backends/model.h"
-#include "broker/scheduler/gathering.h"
-#include "broker/scheduler/tally.h"
-#include "broker/supervisor/ledger.h"
+#include "broker/core/quarantine.h"
+#include "broker/core/request_stats.h"
+#include "broker/executor/loaded_model.h"
+#include "broker/scheduler/batch_window.h"
 
 enum { MAX_BATCH_JOBS = 1024 };
 

@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "broker/supervisor/autopsy.h"
+#include "broker/supervisor/crash_analysis.h"
 #include "broker/supervisor/notify.h"
 #include "broker/transport/control.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 /* A broker that lived this long was no part of a series of crashes. */
 #define STEADY_LIFE (10 * SECOND)

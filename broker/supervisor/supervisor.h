@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/server.h"
 
 /*
  * Returns in each broker, with `*is_broker` set, and at last in the supervisor: with IMUX_OK after an orderly

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "broker/admin/json_text.h"
-#include "broker/clients/access.h"
-#include "shared/error.h"
-#include "shared/text.h"
+#include "broker/core/access.h"
+#include "shared/util/error.h"
+#include "shared/util/text.h"
 
 typedef void put_function(struct wire_writer *writer, const void *subject);
 

@@ -4,9 +4,9 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-#include "broker/errands/errands.h"
-#include "shared/clock.h"
-#include "shared/error.h"
+#include "broker/engine/control_request.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 
 /* How long a process that has hung up gets to finish dying, when the broker is about to exit. */
 enum { EXIT_GRACE_MS = 100 };

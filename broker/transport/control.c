@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "broker/transport/connections.h"
-#include "shared/clock.h"
-#include "shared/error.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 
 sigset_t control_stop_signals(void)
 {

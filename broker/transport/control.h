@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "broker/transport/endpoint.h"
-#include "broker/transport/roster.h"
+#include "broker/transport/peer_table.h"
 #include "broker/transport/stop_signals.h"
 
 struct control {

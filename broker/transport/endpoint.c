@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 /* A folder that was there before may be closed on purpose, so it is left as it is. */
 static void warn_if_closed(const char *folder)

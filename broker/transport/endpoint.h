@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "broker/config/config.h"
-#include "shared/status_page.h"
+#include "shared/protocol/status_page.h"
 
 struct endpoint {
     struct socket_paths paths;

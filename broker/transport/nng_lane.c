@@ -3,12 +3,12 @@
 #include <nng/protocol/reqrep0/rep.h>
 #include <stdio.h>
 
-#include "broker/clients/admission.h"
+#include "broker/core/admission.h"
+#include "broker/engine/workers.h"
 #include "broker/transport/calls.h"
 #include "broker/transport/doorman.h"
-#include "broker/workers.h"
-#include "shared/clock.h"
-#include "shared/error.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 
 enum { REQUEST_ID_SIZE = 4, REPLY_QUEUE_LENGTH = 1024, REPLY_TIMEOUT_MS = 1000 };
 

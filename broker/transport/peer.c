@@ -6,11 +6,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "broker/clients/access.h"
-#include "shared/clock.h"
-#include "shared/error.h"
-#include "shared/hash.h"
-#include "shared/packet.h"
+#include "broker/core/access.h"
+#include "broker/executor/hash.h"
+#include "shared/protocol/packet.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77

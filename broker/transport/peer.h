@@ -3,8 +3,8 @@
 
 #include <nng/nng.h>
 
-#include "broker/clients/identity.h"
-#include "broker/engine.h"
+#include "broker/core/identity.h"
+#include "broker/engine/engine.h"
 
 enum peer_stage {
     PEER_GREETING,

@@ -1,7 +1,7 @@
 /* Counts the signals that ask for a stop. The first drains, and the second exits at once. */
 #pragma once
 
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 
 /* Starts zeroed. */
 struct stop_signals {

@@ -1,6 +1,6 @@
 #include "broker/transport/understudy.h"
 
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 
 /* The longest that a short job which turns out long keeps the broker from receiving. */
 #define LOOK_PERIOD (10 * MILLISECOND)

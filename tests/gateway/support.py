@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 BUILD = Path(os.environ["INFERMUX_TEST_BUILD"])
-SUPPRESSIONS = Path(__file__).parents[1] / "support/leaks.supp"
+SUPPRESSIONS = Path(__file__).parents[1] / "fixtures/support/leaks.supp"
 os.environ.setdefault("LSAN_OPTIONS", f"suppressions='{SUPPRESSIONS}'")
 os.environ.setdefault("TSAN_OPTIONS", "atexit_sleep_ms=0")
 
@@ -110,7 +110,7 @@ class Broker(Program):
 
 
 class Gate:
-    """Holds the puppet until it is opened; see tests/plugins/gate.h."""
+    """Holds the puppet until it is opened; see tests/fixtures/plugins/gate.h."""
 
     def __init__(self, folder, number):
         self.number = number
@@ -181,7 +181,7 @@ def echo_bytes(data):
 
 
 def puppet(value=0, gate=None, filler=0, fault=0, model="puppet", **parameters):
-    """See tests/plugins/puppet.h."""
+    """See tests/fixtures/plugins/puppet.h."""
     orders = tensor("INT64", [6], [value, 0, gate.number if gate else 0, 0, filler, fault], name="orders")
     outputs = [{"name": "value"}, {"name": "filler", "parameters": {"binary_data": True}}]
     return inference(model, {"inputs": [orders], "outputs": outputs, "parameters": parameters})

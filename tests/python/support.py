@@ -62,7 +62,7 @@ def working_in(folder):
 
 
 class Gate:
-    """Holds a plugin until it is opened; see tests/plugins/gate.h."""
+    """Holds a plugin until it is opened; see tests/fixtures/plugins/gate.h."""
 
     numbers = itertools.count(1)
 
@@ -88,7 +88,7 @@ class Gate:
 
 
 def orders(value=0, gate=None, filler=0, x=None):
-    """Inputs of the puppet; see tests/plugins/puppet.h."""
+    """Inputs of the puppet; see tests/fixtures/plugins/puppet.h."""
     return {"orders": np.array([value, 0, gate.number if gate else 0, 0, filler, 0]), "x": x}
 
 

@@ -14,7 +14,7 @@ import pytest
 import torch
 from support import PATIENCE, X, Y
 
-sys.path.append(str(Path(__file__).parents[1] / "models"))
+sys.path.append(str(Path(__file__).parents[1] / "fixtures/models"))
 from torch_models import OUTPUTS, Policy, resnet18
 
 ACTORS, UPDATES = 64, 3

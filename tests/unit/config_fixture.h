@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "broker/config/config.h"
-#include "shared/clock.h"
-#include "shared/text.h"
-#include "shared/util.h"
-#include "tests/support/test.h"
+#include "shared/util/clock.h"
+#include "shared/util/text.h"
+#include "shared/util/util.h"
+#include "tests/fixtures/support/test.h"
 
 static char root[PATH_MAX];
 static struct config config;

@@ -1,9 +1,9 @@
 /* Elements as doubles. */
 #include <math.h>
 
-#include "broker/backends/element.h"
-#include "shared/util.h"
-#include "tests/support/test.h"
+#include "broker/executor/element.h"
+#include "shared/util/util.h"
+#include "tests/fixtures/support/test.h"
 
 static const struct {
     imux_dtype dtype;

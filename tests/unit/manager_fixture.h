@@ -2,9 +2,9 @@
 #pragma once
 
 #include "broker/resources/manager.h"
-#include "shared/text.h"
-#include "shared/util.h"
-#include "tests/support/test.h"
+#include "shared/util/text.h"
+#include "shared/util/util.h"
+#include "tests/fixtures/support/test.h"
 
 enum { MAX_ACQUISITIONS = 16, BLOCK_SIZE = 1024 };
 

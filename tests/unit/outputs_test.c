@@ -1,8 +1,8 @@
 /* The broker's own response allocator, over ordinary memory that stands in for a client's two arenas. */
-#include "broker/clients/outputs.h"
-#include "shared/response.h"
-#include "shared/util.h"
-#include "tests/support/test.h"
+#include "broker/core/outputs.h"
+#include "shared/protocol/response.h"
+#include "shared/util/util.h"
+#include "tests/fixtures/support/test.h"
 
 enum { PART = 64 * 1024, THREADS = 4 };
 

@@ -1,6 +1,6 @@
-#include "shared/ranges.h"
-#include "shared/util.h"
-#include "tests/support/test.h"
+#include "shared/protocol/ranges.h"
+#include "shared/util/util.h"
+#include "tests/fixtures/support/test.h"
 
 enum { UNITS = 1000, CAPACITY = UNITS * CACHE_LINE };
 

@@ -1,9 +1,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "shared/response.h"
-#include "shared/text.h"
-#include "tests/support/test.h"
+#include "shared/protocol/response.h"
+#include "shared/util/text.h"
+#include "tests/fixtures/support/test.h"
 
 enum { OUTPUTS = 3 };
 

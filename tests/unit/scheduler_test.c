@@ -1,8 +1,8 @@
 /* The scheduler, with a made-up clock and made-up run times. */
 #include "broker/scheduler/scheduler.h"
-#include "shared/clock.h"
-#include "shared/text.h"
-#include "tests/support/test.h"
+#include "shared/util/clock.h"
+#include "shared/util/text.h"
+#include "tests/fixtures/support/test.h"
 
 enum { A, B, MODELS, INSTANCES = 2, CLIENTS = 4, JOBS = 4096 };
 

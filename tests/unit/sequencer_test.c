@@ -1,6 +1,6 @@
-#include "broker/clients/sequencer.h"
-#include "shared/util.h"
-#include "tests/support/test.h"
+#include "broker/core/sequencer.h"
+#include "shared/util/util.h"
+#include "tests/fixtures/support/test.h"
 
 enum { CAPACITY = 5, MANY = 20000 };
 

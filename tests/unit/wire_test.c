@@ -1,9 +1,9 @@
 /* Rings, records, and the text that travels in them. */
-#include "shared/tensor.h"
-#include "shared/text.h"
-#include "shared/util.h"
-#include "shared/wire.h"
-#include "tests/support/test.h"
+#include "shared/protocol/wire.h"
+#include "shared/util/tensor.h"
+#include "shared/util/text.h"
+#include "shared/util/util.h"
+#include "tests/fixtures/support/test.h"
 
 static struct ring ring;
 static char record[RING_CAPACITY], copy[RING_CAPACITY];

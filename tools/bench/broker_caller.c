@@ -1,6 +1,6 @@
 /* A call through the broker, as a client makes it. */
 #include "client/infermux.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 #include "tools/bench/caller.h"
 #include "tools/bench/memory.h"
 

@@ -1,6 +1,6 @@
 #include "tools/bench/caller.h"
 
-#include "shared/cpus.h"
+#include "shared/util/cpus.h"
 
 int setting_threads(const struct setting *setting)
 {

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "shared/error.h"
-#include "shared/util.h"
+#include "shared/util/error.h"
+#include "shared/util/util.h"
 
 #define JSON_SIZE_HEADER "Inference-Header-Content-Length:"
 

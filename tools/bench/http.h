@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 struct http_request {
     char *bytes;

@@ -1,7 +1,7 @@
 /* A call with no broker. Tensors that are not where the model runs are copied there and back, each call. */
 #include <malloc.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 #include "tools/bench/caller.h"
 #include "tools/bench/memory.h"
 

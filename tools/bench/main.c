@@ -1,7 +1,7 @@
 /* infermux-bench: plans the measurements, and runs them in turn. */
 #include <stdlib.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 #include "tools/bench/python_caller.h"
 #include "tools/bench/results.h"
 #include "tools/common/arguments.h"

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shared/cuda_driver.h"
-#include "shared/error.h"
-#include "shared/util.h"
+#include "shared/gpu/cuda_driver.h"
+#include "shared/util/error.h"
+#include "shared/util/util.h"
 #include "tools/bench/workload.h"
 
 static CUstream stream;

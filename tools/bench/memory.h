@@ -1,7 +1,7 @@
 /* Ordinary memory, on the host or the GPU, which a measuring process keeps until it exits. */
 #pragma once
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 /* Makes the primary context of the GPU with this UUID current, which device memory needs. */
 imux_status memory_use_gpu(const char *uuid, imux_error *error);

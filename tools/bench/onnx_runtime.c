@@ -1,7 +1,7 @@
 /* The leanest call of ONNX Runtime: Run, with the same input and output values each time. */
-#include "shared/error.h"
-#include "shared/ort_loader.h"
-#include "shared/tensor.h"
+#include "shared/util/error.h"
+#include "shared/util/ort_loader.h"
+#include "shared/util/tensor.h"
 #include "tools/bench/caller.h"
 
 struct side {

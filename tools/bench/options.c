@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shared/error.h"
-#include "shared/text.h"
-#include "shared/util.h"
+#include "shared/util/error.h"
+#include "shared/util/text.h"
+#include "shared/util/util.h"
 #include "tools/common/arguments.h"
 #include "tools/common/crew.h"
 

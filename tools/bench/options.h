@@ -1,7 +1,7 @@
 /* What the benchmark is asked to measure. */
 #pragma once
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 enum { MAX_VALUES = 16, MAX_REPEATS = 100 };
 

@@ -1,10 +1,10 @@
 /* A plugin, called directly: one instance, which writes into the same outputs each time. */
 #include <string.h>
 
-#include "shared/cuda_driver.h"
-#include "shared/error.h"
-#include "shared/plugin.h"
-#include "shared/tensor.h"
+#include "shared/gpu/cuda_driver.h"
+#include "shared/util/error.h"
+#include "shared/util/plugin_loader.h"
+#include "shared/util/tensor.h"
 #include "tools/bench/caller.h"
 #include "tools/bench/memory.h"
 

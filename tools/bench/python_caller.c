@@ -9,9 +9,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "shared/error.h"
-#include "shared/packet.h"
-#include "shared/tensor.h"
+#include "shared/protocol/packet.h"
+#include "shared/util/error.h"
+#include "shared/util/tensor.h"
 #include "tools/bench/caller.h"
 #include "tools/bench/memory.h"
 #include "tools/common/process.h"

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "shared/error.h"
-#include "shared/util.h"
+#include "shared/util/error.h"
+#include "shared/util/util.h"
 #include "tools/bench/memory.h"
 
 /* Of an output's largest value. Batches, threads and builds of a runtime each change the order of sums. */

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "shared/tensor.h"
-#include "shared/text.h"
-#include "shared/util.h"
+#include "shared/util/tensor.h"
+#include "shared/util/text.h"
+#include "shared/util/util.h"
 #include "tools/common/table.h"
 
 json_t *results_create(const struct options *options, const struct subject *subject)

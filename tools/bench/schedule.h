@@ -1,7 +1,7 @@
 /* When one client makes its calls, and how long they took. Times are clock_now's. */
 #pragma once
 
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 #include "tools/common/latency.h"
 
 struct span {

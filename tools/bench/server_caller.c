@@ -6,9 +6,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "shared/error.h"
-#include "shared/tensor.h"
-#include "shared/util.h"
+#include "shared/util/error.h"
+#include "shared/util/tensor.h"
+#include "shared/util/util.h"
 #include "tools/bench/http.h"
 #include "tools/bench/reference.h"
 #include "tools/common/datatype.h"

@@ -6,8 +6,8 @@
 #include <wordexp.h>
 
 #include "client/infermux.h"
-#include "shared/error.h"
-#include "shared/util.h"
+#include "shared/util/error.h"
+#include "shared/util/util.h"
 
 enum { MAX_OPTION_WORDS = 20 };
 

@@ -5,9 +5,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "shared/clock.h"
-#include "shared/error.h"
-#include "shared/util.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
+#include "shared/util/util.h"
 #include "tools/bench/python_caller.h"
 #include "tools/bench/usage.h"
 #include "tools/common/crew.h"

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shared/clock.h"
-#include "shared/error.h"
-#include "shared/util.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
+#include "shared/util/util.h"
 
 imux_status usage_cpu_time(pid_t pid, int64_t *time, imux_error *error)
 {

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 /* Of all its threads, in nanoseconds. */
 imux_status usage_cpu_time(pid_t pid, int64_t *time, imux_error *error);

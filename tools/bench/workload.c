@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "shared/error.h"
-#include "shared/tensor.h"
+#include "shared/util/error.h"
+#include "shared/util/tensor.h"
 
 /* One dimension of one of the model's inputs. */
 struct dimension {

@@ -1,7 +1,7 @@
 /* Reading command lines, on top of getopt_long. */
 #pragma once
 
-#include "shared/parse.h"
+#include "shared/util/parse.h"
 
 enum { EXIT_USAGE = 2 };
 

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 #include "tools/common/process.h"
 
 /* A member says how it fares with an imux_error, and the parent lets it go on with a byte. */

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 enum { CREW_MAX_SIZE = 1000 };
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "shared/tensor.h"
-#include "shared/util.h"
+#include "shared/util/tensor.h"
+#include "shared/util/util.h"
 
 static const char *const names[] = {
     [IMUX_BOOL] = "BOOL",     [IMUX_UINT8] = "UINT8",  [IMUX_UINT16] = "UINT16", [IMUX_UINT32] = "UINT32",

@@ -1,7 +1,7 @@
 #include "tools/common/latency.h"
 
-#include "shared/clock.h"
-#include "shared/util.h"
+#include "shared/util/clock.h"
+#include "shared/util/util.h"
 
 /* A bucket keeps a value's leading bits, like a floating-point number. */
 static size_t bucket_of(uint64_t value)

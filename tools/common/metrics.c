@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shared/clock.h"
-#include "shared/error.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 #include "tools/common/report.h"
 
 /* The broker has four buckets for each doubling, and a dashboard is served by one. */

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 #define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 

@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "shared/error.h"
-#include "shared/text.h"
+#include "shared/util/error.h"
+#include "shared/util/text.h"
 #include "tools/common/process.h"
 #include "tools/common/report.h"
 

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <sys/types.h>
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 /* All zeros is a broker that is not running. */
 struct private_broker {

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 imux_status process_fork(int signal, pid_t *child, imux_error *error)
 {

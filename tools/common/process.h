@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <sys/types.h>
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 /* Like fork, but the child gets `signal` when this process ends, however it does. */
 imux_status process_fork(int signal, pid_t *child, imux_error *error);

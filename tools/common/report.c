@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "client/infermux.h"
-#include "shared/error.h"
-#include "shared/status_page.h"
+#include "shared/protocol/status_page.h"
+#include "shared/util/error.h"
 
 imux_status report_fetch(const char *socket, const char *command, int timeout_ms, json_t **report,
                          imux_error *error)

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 #define report_for_each(item, array)                                                                         \
     for (json_t *item##_list = (array), *(item); item##_list; item##_list = NULL)                            \

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "shared/text.h"
-#include "shared/util.h"
+#include "shared/util/text.h"
+#include "shared/util/util.h"
 #include "tools/common/report.h"
 
 enum { MAX_COLUMNS = 24 };

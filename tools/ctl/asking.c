@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "shared/clock.h"
-#include "shared/util.h"
+#include "shared/util/clock.h"
+#include "shared/util/util.h"
 #include "tools/common/arguments.h"
 #include "tools/common/report.h"
 #include "tools/ctl/commands.h"

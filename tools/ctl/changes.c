@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "shared/model_argument.h"
+#include "shared/util/model_argument.h"
 #include "tools/common/arguments.h"
 #include "tools/common/report.h"
 #include "tools/ctl/asking.h"

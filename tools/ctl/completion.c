@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "shared/text.h"
+#include "shared/util/text.h"
 #include "tools/common/arguments.h"
 #include "tools/common/report.h"
 #include "tools/ctl/commands.h"

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "shared/util.h"
+#include "shared/util/util.h"
 #include "tools/common/report.h"
 #include "tools/ctl/commands.h"
 #include "tools/ctl/findings.h"

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "shared/status_page.h"
+#include "shared/protocol/status_page.h"
 #include "tools/common/report.h"
 #include "tools/ctl/asking.h"
 #include "tools/ctl/findings.h"

@@ -3,10 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shared/cuda_driver.h"
-#include "shared/ort_loader.h"
-#include "shared/text.h"
-#include "shared/util.h"
+#include "shared/gpu/cuda_driver.h"
+#include "shared/util/ort_loader.h"
+#include "shared/util/text.h"
+#include "shared/util/util.h"
 #include "tools/common/report.h"
 #include "tools/ctl/asking.h"
 #include "tools/ctl/findings.h"

@@ -10,7 +10,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "shared/status_page.h"
+#include "shared/protocol/status_page.h"
 #include "tools/common/report.h"
 #include "tools/ctl/findings.h"
 

@@ -1,7 +1,7 @@
 /* Ways to write the reports' values, beyond table.h's. */
 #pragma once
 
-#include "shared/text.h"
+#include "shared/util/text.h"
 #include "tools/common/table.h"
 
 #define APPEND(cell, ...) text_append((cell)->text, sizeof(cell)->text, __VA_ARGS__)

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "shared/text.h"
+#include "shared/util/text.h"
 #include "tools/common/arguments.h"
 #include "tools/common/report.h"
 

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shared/text.h"
-#include "shared/util.h"
+#include "shared/util/text.h"
+#include "shared/util/util.h"
 #include "tools/ctl/asking.h"
 #include "tools/ctl/commands.h"
 #include "tools/ctl/infer_results.h"

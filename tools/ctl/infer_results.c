@@ -5,8 +5,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "shared/tensor.h"
-#include "shared/text.h"
+#include "shared/util/tensor.h"
+#include "shared/util/text.h"
 #include "tools/ctl/npy.h"
 #include "tools/ctl/output.h"
 #include "tools/ctl/values.h"

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 /* Strings point into the command line. */
 struct invocation {

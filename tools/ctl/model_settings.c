@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shared/parse.h"
+#include "shared/util/parse.h"
 
 /* Links are kept, so that a reload follows one that has been pointed at a new file. */
 static imux_status parse_path(const char *text, json_t **value, imux_error *error)

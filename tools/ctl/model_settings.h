@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 /* Dots in `key` nest. Paths are made absolute, since the broker has a working directory of its own. */
 imux_status model_settings_set(json_t *settings, const char *key, const char *value, imux_error *error);

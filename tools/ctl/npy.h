@@ -1,7 +1,7 @@
 /* Tensors in NumPy's .npy files. */
 #pragma once
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 /*
  * The path "-" is standard input. Fills in all of `tensor` but its name; free its `data` whatever this

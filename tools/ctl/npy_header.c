@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "shared/parse.h"
-#include "shared/tensor.h"
-#include "shared/text.h"
-#include "shared/util.h"
+#include "shared/util/parse.h"
+#include "shared/util/tensor.h"
+#include "shared/util/text.h"
+#include "shared/util/util.h"
 
 #define MAGIC "\x93NUMPY"
 #define BLANKS " \t\r\n"

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 struct npy_header {
     char kind;    /* NumPy's: b, i, u, f, c; S and U for strings; V for a type that it does not know */

@@ -2,10 +2,10 @@
 #include <iconv.h>
 #include <string.h>
 
-#include "shared/error.h"
-#include "shared/string_tensor.h"
-#include "shared/tensor.h"
-#include "shared/util.h"
+#include "shared/util/error.h"
+#include "shared/util/string_tensor.h"
+#include "shared/util/tensor.h"
+#include "shared/util/util.h"
 #include "tools/ctl/npy.h"
 #include "tools/ctl/npy_header.h"
 #include "tools/ctl/values.h"

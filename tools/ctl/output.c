@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "shared/text.h"
+#include "shared/util/text.h"
 #include "tools/common/report.h"
 
 static bool has_answered;

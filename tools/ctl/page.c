@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "shared/clock.h"
-#include "shared/status_page.h"
+#include "shared/protocol/status_page.h"
+#include "shared/util/clock.h"
 #include "tools/common/report.h"
 #include "tools/ctl/formats.h"
 #include "tools/ctl/output.h"

@@ -1,7 +1,7 @@
 /* What the status page says, which can be read while the broker hangs or restarts. */
 #pragma once
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 #include "tools/common/table.h"
 
 /* `activities` has the longest first, and `crashes` the latest. Pass `*copy` to json_decref. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 #include "tools/common/report.h"
 
 const char *const order_names[] = {"limit", "rate", "p99", "queue", "memory", "name", NULL};

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shared/error.h"
-#include "shared/util.h"
+#include "shared/util/error.h"
+#include "shared/util/util.h"
 #include "tools/common/report.h"
 #include "tools/common/table.h"
 #include "tools/ctl/top_tables.h"

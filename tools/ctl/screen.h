@@ -1,7 +1,7 @@
 /* top's terminal: what is drawn on it, and the keys that move about. */
 #pragma once
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 #include "tools/ctl/sample.h"
 
 enum pane { PANE_MODELS, PANE_CLIENTS, PANE_END };

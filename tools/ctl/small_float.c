@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "shared/util.h"
+#include "shared/util/util.h"
 
 /* Which bit patterns are not finite. */
 enum specials { AS_IN_IEEE, NAN_IS_ALL_ONES, NAN_IS_MINUS_ZERO, ALL_FINITE };

@@ -1,7 +1,7 @@
 /* The floating-point types of 8 bits or fewer. */
 #pragma once
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 bool small_float_is_type(imux_dtype dtype);
 

@@ -5,8 +5,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "shared/clock.h"
-#include "shared/util.h"
+#include "shared/util/clock.h"
+#include "shared/util/util.h"
 #include "tools/common/report.h"
 #include "tools/ctl/commands.h"
 #include "tools/ctl/output.h"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "shared/util.h"
+#include "shared/util/util.h"
 #include "tools/common/report.h"
 #include "tools/ctl/formats.h"
 

@@ -6,11 +6,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "shared/half.h"
-#include "shared/string_tensor.h"
-#include "shared/tensor.h"
-#include "shared/text.h"
-#include "shared/util.h"
+#include "shared/util/half.h"
+#include "shared/util/string_tensor.h"
+#include "shared/util/tensor.h"
+#include "shared/util/text.h"
+#include "shared/util/util.h"
 #include "tools/ctl/small_float.h"
 
 enum { MOST_IN_FULL = 1000, EDGE = 3 };

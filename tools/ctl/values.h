@@ -1,7 +1,7 @@
 /* A host tensor's elements, as text. */
 #pragma once
 
-#include "shared/public_types.h"
+#include "shared/abi/public_types.h"
 
 /* Nested lists. For people it leaves out the middle of a large tensor; JSON has it all, on one line. */
 void values_print(const imux_tensor *tensor, bool as_json);

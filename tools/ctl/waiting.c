@@ -1,6 +1,6 @@
 /* The commands that wait for the broker to change its state: wait and drain. */
-#include "shared/clock.h"
-#include "shared/status_page.h"
+#include "shared/protocol/status_page.h"
+#include "shared/util/clock.h"
 #include "tools/common/report.h"
 #include "tools/ctl/asking.h"
 #include "tools/ctl/commands.h"

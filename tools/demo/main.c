@@ -2,8 +2,8 @@
 #include <getopt.h>
 #include <string.h>
 
-#include "shared/clock.h"
-#include "shared/error.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
 #include "tools/common/arguments.h"
 #include "tools/common/crew.h"
 #include "tools/common/latency.h"

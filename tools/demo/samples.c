@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 static bool read_sample(FILE *file, struct sample *sample)
 {

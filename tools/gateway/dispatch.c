@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/upstream.h"
 

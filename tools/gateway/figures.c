@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 #include "tools/common/metrics.h"
 #include "tools/common/report.h"
 #include "tools/gateway/dispatch.h"

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "shared/parse.h"
+#include "shared/util/parse.h"
 #include "tools/gateway/inference.h"
 #include "tools/gateway/inquiry.h"
 #include "tools/gateway/protocol/decimal.h"

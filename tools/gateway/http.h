@@ -3,7 +3,7 @@
 
 #include <microhttpd.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 /* Beyond --max-connections, for those that are being turned away. */
 enum { HTTP_SPARE_CONNECTIONS = 16 };

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 #include "tools/gateway/dispatch.h"
 #include "tools/gateway/placement.h"
 #include "tools/gateway/protocol/response.h"

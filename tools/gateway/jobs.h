@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "shared/error.h"
-#include "shared/list.h"
+#include "shared/util/error.h"
+#include "shared/util/list.h"
 
 struct job {
     void (*work)(struct job *job); /* in the job's thread */

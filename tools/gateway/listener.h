@@ -1,7 +1,7 @@
 /* The listening socket. */
 #pragma once
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 /* Takes "PORT" on loopback, "HOST:PORT" or "[IPV6]:PORT". */
 imux_status listener_open(const char *address, int *listener, imux_error *error);

@@ -6,9 +6,9 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "shared/clock.h"
-#include "shared/socket_path.h"
-#include "shared/spinner.h"
+#include "shared/protocol/socket_path.h"
+#include "shared/protocol/spinner.h"
+#include "shared/util/clock.h"
 #include "tools/common/arguments.h"
 #include "tools/gateway/dispatch.h"
 #include "tools/gateway/http.h"

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 #include "tools/gateway/exchange.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/statuses.h"

@@ -3,7 +3,7 @@
 
 #include <microhttpd.h>
 
-#include "shared/list.h"
+#include "shared/util/list.h"
 
 enum phase {
     PHASE_IDLE,

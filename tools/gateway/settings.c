@@ -2,8 +2,8 @@
 
 #include <getopt.h>
 
-#include "shared/clock.h"
-#include "shared/util.h"
+#include "shared/util/clock.h"
+#include "shared/util/util.h"
 #include "tools/common/arguments.h"
 
 static const char help[] =

@@ -4,7 +4,7 @@
 #include <microhttpd.h>
 #include <stdio.h>
 
-#include "shared/util.h"
+#include "shared/util/util.h"
 
 enum { CALLER_HUNG_UP = 499, STATUS_LIMIT = 600 };
 

@@ -1,7 +1,7 @@
 #include "tools/gateway/upload.h"
 
-#include "shared/clock.h"
-#include "shared/parse.h"
+#include "shared/util/clock.h"
+#include "shared/util/parse.h"
 #include "tools/gateway/placement.h"
 #include "tools/gateway/precedents.h"
 #include "tools/gateway/settings.h"

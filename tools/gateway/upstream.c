@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 #include "tools/gateway/jobs.h"
 #include "tools/gateway/settings.h"
 

@@ -17,7 +17,7 @@
 #include <numpy/arrayobject.h>
 
 #include "client/infermux.h"
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "client/python/native/ticket.h"
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 
 /* Shorter than the period of `interrupted`, so that no signal handler runs inside the collector's turn. */
 #define LONGEST_TURN (40 * MILLISECOND)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/python/native/binding.h"
-#include "shared/list.h"
+#include "shared/util/list.h"
 
 /* The GIL guards it. */
 struct connection {

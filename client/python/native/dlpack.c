@@ -1,7 +1,7 @@
 #include "client/python/native/dlpack.h"
 
 #include "client/python/native/tensor.h"
-#include "shared/tensor.h"
+#include "shared/util/tensor.h"
 
 /* DLPack's ABI, version 1. Strides count elements. */
 

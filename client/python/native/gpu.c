@@ -1,7 +1,7 @@
 #include "client/python/native/gpu.h"
 
 #include "client/python/native/tensor.h"
-#include "shared/cuda_driver.h"
+#include "shared/gpu/cuda_driver.h"
 
 /* An empty tensor lies nowhere, and counts as being on the first GPU. */
 static imux_status find_ordinal(const imux_tensor *tensor, int *ordinal, imux_error *error)

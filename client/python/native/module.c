@@ -8,7 +8,7 @@
 #include "client/python/native/inquiries.h"
 #include "client/python/native/tensor.h"
 #include "client/python/native/ticket.h"
-#include "shared/tensor.h"
+#include "shared/util/tensor.h"
 
 static PyObject *name_status(PyObject *module, PyObject *arguments)
 {

@@ -1,7 +1,7 @@
 #include "client/python/native/outputs.h"
 
 #include "client/python/native/tensor.h"
-#include "shared/util.h"
+#include "shared/util/util.h"
 
 /* A smaller copy takes less time than getting the GIL back may. */
 #define LOCKED_COPY_LIMIT (256 * KIB)

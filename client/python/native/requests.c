@@ -6,7 +6,7 @@
 #include "client/python/native/draft.h"
 #include "client/python/native/tensor.h"
 #include "client/python/native/ticket.h"
-#include "shared/clock.h"
+#include "shared/util/clock.h"
 
 /* Room may also come from another thread's infer, which ends no ticket. */
 #define ROOM_RETRY MILLISECOND

@@ -1,7 +1,7 @@
 #include "client/python/native/tensor.h"
 
-#include "shared/tensor.h"
-#include "shared/util.h"
+#include "shared/util/tensor.h"
+#include "shared/util/util.h"
 
 _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "shapes are shared with NumPy as they are");
 

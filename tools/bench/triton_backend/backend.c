@@ -12,8 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shared/ort_loader.h"
-#include "shared/util.h"
+#include "shared/util/ort_loader.h"
+#include "shared/util/util.h"
 #include "tools/bench/triton_backend/api.h"
 
 enum { MAX_INPUTS = 8, MAX_REQUESTS = 256 };

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "shared/util.h"
+#include "shared/util/util.h"
 
 #define FIRST_CAPACITY 512
 /* Up to here a buffer is not counted, so that no crowd of large bodies can shut out small ones. */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 /* Bytes that belong to someone else. */
 struct span {

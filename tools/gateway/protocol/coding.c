@@ -5,7 +5,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "shared/util.h"
+#include "shared/util/util.h"
 
 /* zlib counts in 32 bits, so it is fed in steps. */
 #define STEP (32 * KIB)

@@ -1,9 +1,9 @@
 #include <math.h>
 
-#include "shared/half.h"
-#include "shared/string_tensor.h"
-#include "shared/tensor.h"
-#include "shared/util.h"
+#include "shared/util/half.h"
+#include "shared/util/string_tensor.h"
+#include "shared/util/tensor.h"
+#include "shared/util/util.h"
 #include "tools/common/datatype.h"
 #include "tools/gateway/protocol/decimal.h"
 #include "tools/gateway/protocol/elements.h"

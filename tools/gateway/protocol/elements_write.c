@@ -1,8 +1,8 @@
 #include <math.h>
 
-#include "shared/half.h"
-#include "shared/string_tensor.h"
-#include "shared/tensor.h"
+#include "shared/util/half.h"
+#include "shared/util/string_tensor.h"
+#include "shared/util/tensor.h"
 #include "tools/common/datatype.h"
 #include "tools/gateway/protocol/decimal.h"
 #include "tools/gateway/protocol/elements.h"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "shared/util.h"
+#include "shared/util/util.h"
 #include "tools/common/datatype.h"
 
 json_t *metadata_of_server(bool has_statistics)

@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-#include "shared/util.h"
+#include "shared/util/util.h"
 #include "tools/gateway/protocol/bytes.h"
 
 enum { OUTLINE_MAX_DEPTH = 32 };

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "shared/string_tensor.h"
-#include "shared/tensor.h"
+#include "shared/util/string_tensor.h"
+#include "shared/util/tensor.h"
 #include "tools/common/datatype.h"
 #include "tools/gateway/protocol/elements.h"
 #include "tools/gateway/protocol/outline.h"

@@ -4,8 +4,8 @@
 #include <microhttpd.h>
 #include <string.h>
 
-#include "shared/parse.h"
-#include "shared/util.h"
+#include "shared/util/parse.h"
+#include "shared/util/util.h"
 
 #define MODELS "/v2/models/"
 

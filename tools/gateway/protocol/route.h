@@ -1,7 +1,7 @@
 /* What a URL's path asks for. */
 #pragma once
 
-#include "shared/error.h"
+#include "shared/util/error.h"
 
 enum endpoint {
     ENDPOINT_INFER,

@@ -1,6 +1,0 @@
-/* The built-in back end: ONNX Runtime, behind the same table as any plugin. */
-#pragma once
-
-#include "shared/infermux_backend.h"
-
-extern const imux_backend onnx_backend;

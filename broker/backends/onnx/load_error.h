@@ -1,0 +1,7 @@
+/* Why ONNX Runtime would not load a model, and what to do about it, within the length of one message. */
+#pragma once
+
+#include "shared/util/ort_loader.h"
+
+/* Like ort_check, for what CreateSession returned for the file at `path`. */
+imux_status onnx_refusal_check(OrtStatus *result, const char *path, imux_error *error);

@@ -1,0 +1,103 @@
+#include "broker/backends/onnx/options.h"
+
+#include <string.h>
+
+#include "shared/util/parse.h"
+#include "shared/util/util.h"
+
+enum { MAX_THREADS = 1024 };
+
+#define OWN_STREAM "each instance runs on the stream that the broker declares"
+#define OWN_DEVICE "the broker's `device` chooses the GPU"
+#define REPLAY "a replayed graph would use the memory of an earlier request"
+
+static const char *const provider_names[] = {"cpu", "cuda", "tensorrt", NULL};
+
+/* Of either provider. */
+static const struct {
+    const char *key, *reason;
+} reserved[] = {
+    {"device_id", OWN_DEVICE},
+    {"user_compute_stream", OWN_STREAM},
+    {"has_user_compute_stream", OWN_STREAM},
+    {"gpu_mem_limit", "the option is gpu_memory_limit"},
+    {"enable_cuda_graph", REPLAY},
+    {"trt_cuda_graph_enable", REPLAY},
+};
+
+/* NULL unless the key is the prefix and more. */
+static const char *without(const char *prefix, const char *key)
+{
+    size_t length = strlen(prefix);
+    return strncmp(key, prefix, length) == 0 && key[length] ? key + length : NULL;
+}
+
+static imux_status check_provider_key(const char *key, imux_error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        if (strcmp(key, reserved[i].key) == 0)
+            return error_set(error, IMUX_INVALID_ARGUMENT, "it cannot be set: %s", reserved[i].reason);
+    return IMUX_OK;
+}
+
+static imux_status read_provider(const char *text, enum onnx_provider *provider, imux_error *error)
+{
+    int64_t index;
+    TRY(parse_word(text, provider_names + PROVIDER_CUDA, &index, error));
+    *provider = (enum onnx_provider)(PROVIDER_CUDA + index);
+    return IMUX_OK;
+}
+
+static imux_status read_option(struct onnx_options *options, const imux_option *option, imux_error *error)
+{
+    const char *key = option->key;
+    if (strcmp(key, "threads") == 0)
+        return parse_number(option->value, 1, MAX_THREADS, &options->threads, error);
+    if (strcmp(key, "gpu_memory_limit") == 0)
+        return parse_size(option->value, MIB, 1024 * GIB, &options->gpu_memory_limit, error);
+    if (strcmp(key, "provider") == 0)
+        return read_provider(option->value, &options->provider, error);
+    if (without(ONNX_CUDA_PREFIX, key) || without(ONNX_TENSORRT_PREFIX, key))
+        return check_provider_key(strchr(key, '/') + 1, error);
+    if (without(ONNX_SESSION_PREFIX, key) || without(ONNX_RUN_PREFIX, key))
+        return IMUX_OK;
+    return error_set(error, IMUX_INVALID_ARGUMENT,
+                     "unknown option, expected threads, provider, gpu_memory_limit, or a key of the "
+                     "runtime's after " ONNX_SESSION_PREFIX ", " ONNX_RUN_PREFIX ", " ONNX_CUDA_PREFIX
+                     " or " ONNX_TENSORRT_PREFIX);
+}
+
+imux_status onnx_options_read(struct onnx_options *options, const imux_model_config *config,
+                              imux_error *error)
+{
+    *options = (struct onnx_options){.config = config};
+    for (size_t i = 0; i < config->option_count; i++) {
+        if (read_option(options, &config->options[i], error) != IMUX_OK) {
+            error_add_context(error, "option '%s'", config->options[i].key);
+            return IMUX_INVALID_ARGUMENT;
+        }
+    }
+    imux_option unused;
+    if (options->provider != PROVIDER_TENSORRT &&
+        onnx_options_next(options, ONNX_TENSORRT_PREFIX, &(size_t){0}, &unused))
+        return error_set(error, IMUX_INVALID_ARGUMENT,
+                         "option '" ONNX_TENSORRT_PREFIX "%s' needs 'provider: tensorrt'", unused.key);
+    return IMUX_OK;
+}
+
+bool onnx_options_next(const struct onnx_options *options, const char *prefix, size_t *position,
+                       imux_option *option)
+{
+    while (*position < options->config->option_count) {
+        *option = options->config->options[(*position)++];
+        option->key = without(prefix, option->key);
+        if (option->key)
+            return true;
+    }
+    return false;
+}
+
+const char *onnx_provider_name(enum onnx_provider provider)
+{
+    return provider_names[provider];
+}

@@ -1,0 +1,179 @@
+#include "broker/backends/onnx/signature.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/util/tensor.h"
+
+#define KEYS_SUFFIX ".keys"
+
+/* The runtime's calls for one list of a session's values. */
+struct value_list {
+    const char *noun;
+    OrtStatus *(*name)(const OrtSession *session, size_t index, OrtAllocator *allocator, char **name);
+    OrtStatus *(*type)(const OrtSession *session, size_t index, OrtTypeInfo **type);
+    imux_status (*add)(struct onnx_signature *signature, const char *name, const OrtTypeInfo *type,
+                       imux_error *error);
+};
+
+static imux_status add_input(struct onnx_signature *signature, const char *name, const OrtTypeInfo *type,
+                             imux_error *error)
+{
+    imux_tensor_spec *spec = &signature->inputs[signature->input_count++];
+    TRY(onnx_copy_text(name, &spec->name, error));
+    return onnx_type_read_input(type, spec, error);
+}
+
+/* Some exporters list every weight this way. Those past the limits keep their defaults. */
+static imux_status add_input_with_default(struct onnx_signature *signature, const char *name,
+                                          const OrtTypeInfo *type, imux_error *error)
+{
+    if (signature->input_count >= IMUX_MAX_TENSORS || strlen(name) > IMUX_MAX_NAME)
+        return IMUX_OK;
+    signature->inputs[signature->input_count].optional = true;
+    return add_input(signature, name, type, error);
+}
+
+static imux_status add_keys(struct onnx_signature *signature, const char *name, imux_dtype key_type,
+                            imux_error *error)
+{
+    char *keys_name;
+    if (asprintf(&keys_name, "%s" KEYS_SUFFIX, name) < 0)
+        return error_from_errno(error, "cannot copy a name");
+    signature->rules[signature->output_count] =
+        (struct onnx_output_rule){.form = ONNX_MAP_KEYS, .value_name = name};
+    signature->outputs[signature->output_count++] =
+        (imux_tensor_spec){.name = keys_name, .dtype = key_type, .rank = 1, .shape = {IMUX_ANY}};
+    return IMUX_OK;
+}
+
+static imux_status add_output(struct onnx_signature *signature, const char *name, const OrtTypeInfo *type,
+                              imux_error *error)
+{
+    size_t index = signature->output_count;
+    /* A graph may list one value twice. */
+    if (tensor_spec_find(signature->outputs, index, name, 0) < index)
+        return IMUX_OK;
+    imux_tensor_spec *spec = &signature->outputs[signature->output_count++];
+    imux_dtype key_type;
+    TRY(onnx_copy_text(name, &spec->name, error));
+    TRY(onnx_type_read_output(type, spec, &key_type, error));
+    signature->rules[index] =
+        (struct onnx_output_rule){.form = key_type ? ONNX_MAP_VALUES : ONNX_TENSOR, .value_name = spec->name};
+    return key_type ? add_keys(signature, spec->name, key_type, error) : IMUX_OK;
+}
+
+static imux_status read_list(struct onnx_signature *signature, const OrtSession *session,
+                             struct value_list list, size_t count, imux_error *error)
+{
+    OrtAllocator *allocator;
+    TRY_ORT(ort->GetAllocatorWithDefaultOptions(&allocator));
+    for (size_t i = 0; i < count; i++) {
+        char *name;
+        OrtTypeInfo *type = NULL;
+        TRY_ORT(list.name(session, i, allocator, &name));
+        imux_status status = ort_check(list.type(session, i, &type), IMUX_UNSUPPORTED, error);
+        if (status == IMUX_OK)
+            status = list.add(signature, name, type, error);
+        if (status != IMUX_OK)
+            error_add_context(error, "%s '%s'", list.noun, name);
+        ort->ReleaseTypeInfo(type);
+        allocator->Free(allocator, name);
+        TRY(status);
+    }
+    return IMUX_OK;
+}
+
+static bool find_source(const struct onnx_signature *signature, const char *symbol,
+                        struct onnx_dimension_source *source)
+{
+    size_t input;
+    uint32_t dimension;
+    if (!tensor_spec_find_symbol(signature->inputs, signature->input_count, symbol, &input, &dimension))
+        return false;
+    *source = (struct onnx_dimension_source){(uint16_t)input, (uint16_t)dimension};
+    return true;
+}
+
+static bool derive_rule(const struct onnx_signature *signature, const imux_tensor_spec *output,
+                        struct onnx_output_rule *rule)
+{
+    if (output->dtype == IMUX_STRING || output->rank == IMUX_ANY)
+        return false;
+    /* The runtime reports success without writing a given buffer for an output that is itself an input. */
+    size_t count = signature->input_count;
+    if (tensor_spec_find(signature->inputs, count, output->name, 0) < count)
+        return false;
+    for (int32_t d = 0; d < output->rank; d++)
+        if (output->shape[d] == IMUX_ANY && !find_source(signature, output->symbols[d], &rule->sources[d]))
+            return false;
+    return true;
+}
+
+imux_status onnx_signature_read(struct onnx_signature *signature, const OrtSession *session,
+                                imux_error *error)
+{
+    size_t inputs, defaults, outputs;
+    TRY_ORT(ort->SessionGetInputCount(session, &inputs));
+    TRY_ORT(ort->SessionGetOverridableInitializerCount(session, &defaults));
+    TRY_ORT(ort->SessionGetOutputCount(session, &outputs));
+    /* Each output may bring its keys along, and calloc may refuse zero. */
+    signature->inputs = calloc(inputs + defaults + 1, sizeof *signature->inputs);
+    signature->outputs = calloc(2 * outputs + 1, sizeof *signature->outputs);
+    signature->rules = calloc(2 * outputs + 1, sizeof *signature->rules);
+    if (!signature->inputs || !signature->outputs || !signature->rules)
+        return error_from_errno(error, "cannot describe the model");
+    TRY(read_list(
+        signature, session,
+        (struct value_list){"input", ort->SessionGetInputName, ort->SessionGetInputTypeInfo, add_input},
+        inputs, error));
+    TRY(read_list(signature, session,
+                  (struct value_list){"input", ort->SessionGetOverridableInitializerName,
+                                      ort->SessionGetOverridableInitializerTypeInfo, add_input_with_default},
+                  defaults, error));
+    TRY(read_list(
+        signature, session,
+        (struct value_list){"output", ort->SessionGetOutputName, ort->SessionGetOutputTypeInfo, add_output},
+        outputs, error));
+    for (size_t i = 0; i < signature->output_count; i++)
+        signature->rules[i].predictable =
+            derive_rule(signature, &signature->outputs[i], &signature->rules[i]);
+    return IMUX_OK;
+}
+
+static void free_specs(imux_tensor_spec *specs, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        free((char *)specs[i].name);
+        for (size_t d = 0; d < IMUX_MAX_RANK; d++)
+            free((char *)specs[i].symbols[d]);
+    }
+    free(specs);
+}
+
+void onnx_signature_destroy(struct onnx_signature *signature)
+{
+    free_specs(signature->inputs, signature->input_count);
+    free_specs(signature->outputs, signature->output_count);
+    free(signature->rules);
+}
+
+bool onnx_signature_predict(const struct onnx_signature *signature, size_t index, const imux_tensor *inputs,
+                            imux_tensor *output)
+{
+    const struct onnx_output_rule *rule = &signature->rules[index];
+    const imux_tensor_spec *spec = &signature->outputs[index];
+    if (!rule->predictable)
+        return false;
+    output->dtype = spec->dtype;
+    output->rank = (uint32_t)spec->rank;
+    for (int32_t d = 0; d < spec->rank; d++) {
+        const imux_tensor *source = &inputs[rule->sources[d].input];
+        if (spec->shape[d] == IMUX_ANY && !source->name)
+            return false;
+        output->shape[d] =
+            spec->shape[d] == IMUX_ANY ? source->shape[rule->sources[d].dimension] : spec->shape[d];
+    }
+    return true;
+}

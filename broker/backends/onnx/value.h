@@ -1,0 +1,12 @@
+/* Copies between our tensors and the values that ONNX Runtime allocates itself. */
+#pragma once
+
+#include "broker/backends/onnx/signature.h"
+#include "shared/abi/infermux_backend.h"
+
+/* The runtime's strings are C++ objects, so it cannot read ours in place. The caller releases `*value`. */
+imux_status onnx_value_from_strings(const imux_tensor *tensor, OrtValue **value, imux_error *error);
+
+/* Allocates the batch's output `index`, which is in `memory`, and fills it from what a run produced. */
+imux_status onnx_value_copy_out(const struct onnx_signature *signature, uint32_t index, OrtValue *value,
+                                imux_memory memory, const imux_batch *batch, imux_error *error);

@@ -1,7 +1,0 @@
-/* Finds lengths and values that a model accepts, where the config gives the probe none. */
-#pragma once
-
-#include "broker/backends/probe_data.h"
-
-/* Runs `trial` on the model's first instance, and leaves what works in `data`. */
-imux_status probe_search(struct probe_data *data, struct trial *trial, imux_error *error);

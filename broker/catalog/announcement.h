@@ -1,9 +1,0 @@
-/* Tells the log where and how models run. */
-#pragma once
-
-#include "broker/catalog/version.h"
-
-void announcement_of(const struct version *version);
-
-/* A catalog's `versions`. */
-void announcement_of_all(const struct list *versions);

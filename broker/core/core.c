@@ -1,0 +1,121 @@
+#include "broker/core/core_internal.h"
+#include "shared/util/error.h"
+#include "shared/util/text.h"
+
+void core_init(struct core *core, struct status_page *page, int64_t spin, int64_t now)
+{
+    core->page = page;
+    core->spin = spin;
+    core->last_active = now;
+    scheduler_init(&core->scheduler);
+    list_init(&core->clients);
+    list_init(&core->deadlines);
+    list_init(&core->stopping);
+    list_init(&core->notices);
+    list_init(&core->pinning);
+    list_init(&core->retired);
+}
+
+void core_set_state(struct core *core, enum broker_state state)
+{
+    core->state = state;
+    core->page->state = state;
+    if (state == BROKER_OPERATIONAL)
+        core->page->has_served = true;
+    if (state == BROKER_DRAINING)
+        core->page->is_told_to_stop = true;
+}
+
+imux_status core_require_operational(const struct core *core, imux_error *error)
+{
+    if (core->state == BROKER_OPERATIONAL)
+        return IMUX_OK;
+    return error_set(error, IMUX_UNAVAILABLE, "the broker is %s",
+                     core->state == BROKER_INITIALIZATION ? "still starting" : "shutting down");
+}
+
+static imux_status find_class(const struct core *core, const char *name, struct client_class **class,
+                              imux_error *error)
+{
+    char known[IMUX_MAX_MESSAGE] = "";
+    for (size_t i = 0; i < core->class_count; i++) {
+        *class = &core->classes[i];
+        if (!name[0] || strcmp(name, (*class)->config->name) == 0)
+            return IMUX_OK;
+        text_append(known, sizeof known, "%s'%s'", i ? ", " : "", (*class)->config->name);
+    }
+    return error_set(error, IMUX_NOT_FOUND, "unknown class '%s', expected %s", name, known);
+}
+
+imux_status core_find_room(const struct core *core, const char *class_name, struct client_class **class,
+                           imux_error *error)
+{
+    TRY(core_require_operational(core, error));
+    TRY(find_class(core, class_name, class, error));
+    const struct class_config *config = (*class)->config;
+    if ((*class)->connected < config->clients)
+        return IMUX_OK;
+    (*class)->turned_away++;
+    return error_set(error, IMUX_UNAVAILABLE,
+                     "class '%s' is full with %u clients; raise its 'clients' in the broker's config",
+                     config->name, config->clients);
+}
+
+void core_add_client(struct core *core, struct client *client, int64_t now)
+{
+    client->id = ++core->clients_ever;
+    client->last_active = now;
+    client->is_held = true;
+    client->class->connected++;
+    list_append(&core->clients, &client->link);
+    status_page_add(&core->page->clients, 1);
+}
+
+void core_retire_if_unused(struct core *core, struct client *client)
+{
+    if (client->is_held || !list_is_empty(&client->unfinished))
+        return;
+    list_remove(&client->link);
+    list_append(&core->retired, &client->link);
+}
+
+void core_let_go(struct core *core, struct client *client)
+{
+    client->is_held = false;
+    core_retire_if_unused(core, client);
+}
+
+void core_forget_queue(struct core *core, const struct model_queue *queue)
+{
+    list_for_each(struct client, client, &core->clients, link)
+        if (client->account.regular.left == &queue->gathering)
+            client->account.regular.left = NULL;
+}
+
+void core_free_room(struct core *core, struct client_class *class)
+{
+    class->connected--;
+    status_page_add(&core->page->clients, -1);
+}
+
+void core_request_notice(struct core *core, struct client *client, enum notice_kind kind)
+{
+    client->notices |= kind;
+    if (!list_is_linked(&client->notice_link))
+        list_append(&core->notices, &client->notice_link);
+}
+
+void core_end_client(struct core *core, struct client *client, const imux_error *reason)
+{
+    if (client->has_ended)
+        return;
+    client->has_ended = true;
+    client->has_last_word = client->may_map_lease;
+    client->farewell.status = reason->status;
+    strcpy(client->farewell.message, reason->message); /* NOLINT: the two arrays have one size. */
+    core_request_notice(core, client, NOTICE_FAREWELL);
+    watchlist_remove(&core->watched, client);
+    /* Newest first: ending a request may end those after it in its chain, but none before. */
+    list_for_each_reversed(struct request, request, &client->unfinished, link)
+        core_abort(core, request, IMUX_CANCELLED);
+}

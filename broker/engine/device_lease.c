@@ -1,0 +1,90 @@
+#include "broker/engine/device_lease.h"
+
+#include "broker/core/admission.h"
+#include "shared/util/clock.h"
+#include "shared/util/error.h"
+
+static bool is_arena_in_use(struct client *client)
+{
+    list_for_each(struct request, request, &client->unfinished, link) {
+        const imux_signature *signature = &request->job.queue->model->signature;
+        if (request->job.work.preferred == IMUX_DEVICE)
+            return true;
+        for (size_t i = 0; i < signature->input_count; i++)
+            if (request->inputs[i].name && request->inputs[i].memory == IMUX_DEVICE &&
+                (uintptr_t)request->inputs[i].data - (uintptr_t)client->lease->base <
+                    wire_arena_size(&client->class->device_layout))
+                return true;
+    }
+    return outputs_bytes_in_use(&client->outputs, IMUX_DEVICE) > 0;
+}
+
+/* Leaves the one that is no longer needed in `spare`. */
+static imux_status swap(struct engine *engine, struct client *client, struct device_arena *spare,
+                        imux_error *error)
+{
+    engine_lock(engine);
+    /* Releases that the client made before asking may still be in its ring. */
+    admission_drain(&engine->core, clock_now());
+    bool is_in_use = is_arena_in_use(client);
+    if (!is_in_use) {
+        struct device_arena old = *client->lease;
+        *client->lease = *spare;
+        client->lease->leased = true;
+        *spare = old;
+        outputs_attach(&client->outputs, IMUX_DEVICE, client->lease->base);
+    }
+    engine_unlock(engine);
+    if (is_in_use)
+        return error_set(error, IMUX_INVALID_STATE,
+                         "the arena cannot change to VMM while outputs stay in it; release them first");
+    log_line("client '%s' could not open its device arena through CUDA IPC; that arena now uses VMM",
+             client->name);
+    return IMUX_OK;
+}
+
+static imux_status change_to_vmm(struct engine *engine, struct client *client, imux_error *error)
+{
+    struct device_arena spare;
+    TRY(device_arena_open(&spare, wire_arena_size(&client->class->device_layout), true, &engine->latch,
+                          error));
+    imux_status status = class_zero(client->class, &spare, error);
+    if (status == IMUX_OK)
+        status = swap(engine, client, &spare, error);
+    if (status != IMUX_OK && error->fatal)
+        fatal_latch_set(&engine->latch, error);
+    device_arena_close(&spare);
+    return status;
+}
+
+imux_status leasing_export_descriptor(struct engine *engine, struct client *client, int *file,
+                                      imux_error *error)
+{
+    engine_lock(engine);
+    const struct device_arena *arena = client->may_map_lease ? client->lease : NULL;
+    engine_unlock(engine);
+    TRY(fatal_latch_check(&engine->latch, error));
+    if (!arena)
+        return error_set(error, IMUX_INVALID_STATE, "the client has leased no device arena");
+    if (!arena->vmm && client->class->device->export == EXPORT_IPC)
+        return error_set(error, IMUX_UNSUPPORTED, "the broker's device_export is ipc");
+    if (!arena->vmm)
+        TRY(change_to_vmm(engine, client, error));
+    return vmm_export(arena->vmm, file, error);
+}
+
+void leasing_take_back(struct engine *engine, struct client_class *class, struct device_arena *arena)
+{
+    imux_error error;
+    if (fatal_latch_check(&engine->latch, &error) != IMUX_OK)
+        return;
+    if (class_zero(class, arena, &error) != IMUX_OK) {
+        log_line("class '%s' loses a device arena: %s", class->config->name, error.message);
+        if (error.fatal)
+            fatal_latch_set(&engine->latch, &error);
+        return;
+    }
+    engine_lock(engine);
+    class_take_back(class, arena);
+    engine_unlock(engine);
+}

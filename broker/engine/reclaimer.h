@@ -1,0 +1,19 @@
+/* The thread that does clients' slow work: errands, pinning their arenas, and reclaiming what they leave. */
+#pragma once
+
+#include "broker/engine/engine.h"
+
+/* Starts zeroed. */
+struct janitor {
+    struct engine *engine;
+    const struct device *device;
+    size_t pin_budget; /* what is left */
+    pthread_t thread;
+    bool is_running, is_dismissed;
+};
+
+imux_status janitor_start(struct janitor *janitor, struct engine *engine, const struct device *device,
+                          size_t pin_budget, imux_error *error);
+
+/* It finishes what is waiting first. */
+void janitor_stop(struct janitor *janitor);

@@ -1,0 +1,152 @@
+#include "broker/executor/loaded_model.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "broker/backends/aoti/backend.h"
+#include "broker/backends/onnx/backend.h"
+#include "broker/executor/model_resources.h"
+#include "broker/executor/probe/probe.h"
+#include "broker/executor/signature.h"
+#include "broker/executor/warm_up.h"
+#include "broker/executor/weights.h"
+#include "shared/util/cpus.h"
+#include "shared/util/error.h"
+#include "shared/util/plugin_loader.h"
+
+/* Opening a pipe would block the loader. A plugin's model may be a folder, or a device. */
+static imux_status check_file(const struct model_config *config, imux_error *error)
+{
+    struct stat file;
+    if (access(config->path, R_OK) != 0 || stat(config->path, &file) != 0)
+        return error_from_errno(error, "cannot read '%s'", config->path);
+    if (S_ISFIFO(file.st_mode) || (!config->plugin && !S_ISREG(file.st_mode)))
+        return error_set(error, IMUX_INVALID_ARGUMENT, "'%s' is %s, expected a model file", config->path,
+                         S_ISDIR(file.st_mode) ? "a folder" : "no regular file");
+    return IMUX_OK;
+}
+
+static imux_status load(struct model *model, imux_error *error)
+{
+    const struct model_config *config = model->config;
+    TRY(check_file(config, error));
+    model->backend = config->is_package ? &aoti_backend : &onnx_backend;
+    if (config->plugin)
+        TRY(plugin_open(config->plugin, &model->library, &model->backend, error));
+    bool may_use_gpu = model->device->context && config->device != DEVICE_CPU;
+    model->backend_config = (imux_model_config){
+        sizeof(imux_model_config), config->name,         config->path,
+        config->options,           config->option_count, may_use_gpu ? cuda_function : NULL,
+        config->instances};
+    error_clear(error);
+    TRY(error_adopt(error, model->backend->load(&model->backend_config, &model->loaded, error)));
+    model->is_loaded = true;
+    model->backend->describe(model->loaded, &model->signature);
+    if (model->backend->locate)
+        model->backend->locate(model->loaded, &model->placement);
+    model->declared_instances =
+        model->signature.memory == IMUX_DEVICE ? config->gpu_instances : config->instances;
+    int threads = model->backend->thread_count ? model->backend->thread_count(model->loaded) : 1;
+    model->is_parallel = model->signature.memory == IMUX_DEVICE || 2 * threads > cpu_count();
+    model->can_narrow = model->backend->can_narrow && model->declared_instances >= (uint32_t)threads &&
+                        model->backend->can_narrow(model->loaded);
+    return signature_validate(&model->signature, error);
+}
+
+static imux_status check_placement(const struct model *model, const struct backend_memory *memory,
+                                   imux_error *error)
+{
+    bool on_device = model->signature.memory == IMUX_DEVICE;
+    const char *why = model->placement.why_cpu;
+    if (model->config->device == DEVICE_CUDA && !model->device->context)
+        return error_set(error, IMUX_UNSUPPORTED, "its device is cuda, but the broker has no GPU: %s",
+                         model->device->absence.message);
+    if (model->config->device == DEVICE_CUDA && !on_device)
+        return error_set(error, IMUX_UNSUPPORTED,
+                         "its device is cuda, but back end %s runs it on the CPU; use --device auto, or give "
+                         "the model 'device: cpu' in a config file%s%s",
+                         model->backend->name, why ? ". The reason: " : "", why ? why : "");
+    if (memory->count > IMUX_MAX_DECLARATIONS)
+        return error_set(error, IMUX_INVALID_ARGUMENT, "its back end makes more than %d declarations",
+                         IMUX_MAX_DECLARATIONS);
+    for (size_t i = 0; i < memory->count; i++)
+        on_device |= memory->declarations[i].memory == IMUX_DEVICE;
+    if (on_device && !model->backend_config.cuda_function)
+        return error_set(error, IMUX_UNSUPPORTED, "back end %s needs device memory, but it has no GPU",
+                         model->backend->name);
+    return IMUX_OK;
+}
+
+static imux_status add_instance(struct model *model, const struct backend_memory *memory, imux_error *error)
+{
+    uint32_t index = model->instance_count;
+    void *block;
+    void *pointers[IMUX_MAX_DECLARATIONS];
+    TRY(manager_container_allocate(model->manager, OWNER_INSTANCES + index, instance_size(&model->signature),
+                                   &block, error));
+    struct instance *instance = instance_init(block, model);
+    TRY(model_resources_assign(model, memory, index, instance, pointers, error));
+    if (model->backend->create_instance) {
+        imux_instance_config config = {sizeof config, index, pointers, instance->staging.stream,
+                                       model->declared_instances};
+        void *loaded = instance->state;
+        error_clear(error);
+        TRY(error_adopt(error, model->backend->create_instance(loaded, &config, &instance->state, error)));
+    }
+    model->instances[model->instance_count++] = instance;
+    /* What it queued, such as shared weights, must be there before any other instance's stream runs. */
+    instance->staging.is_busy = instance->staging.stream;
+    return staging_settle(&instance->staging, error);
+}
+
+static imux_status exercise(void *warm_up, imux_error *error)
+{
+    TRY(warm_up_run(warm_up, error));
+    return probe_model(((struct warm_up *)warm_up)->model, error);
+}
+
+static imux_status prepare(struct model *model, imux_error *error)
+{
+    struct backend_memory memory = {.count = 0};
+    struct warm_up warm_up;
+    void *table;
+    TRY(load(model, error));
+    if (model->backend->declare)
+        memory.count = model->backend->declare(model->loaded, memory.declarations);
+    TRY(check_placement(model, &memory, error));
+    TRY(warm_up_plan(&warm_up, model, error));
+    TRY(manager_create(&system_seam, model->latch, &model->manager, error));
+    TRY(model_resources_prepare(model, &memory, warm_up.zeros, error));
+    TRY(manager_container_allocate(model->manager, OWNER_MODEL,
+                                   model->declared_instances * sizeof(struct instance *), &table, error));
+    model->instances = table;
+    TRY(manager_container_allocate(model->manager, OWNER_MODEL, batching_rules_size(&model->signature),
+                                   &table, error));
+    TRY(batching_init(&model->batching, model->config, &model->signature, table, error));
+    while (model->instance_count < model->declared_instances)
+        TRY(add_instance(model, &memory, error));
+    TRY(warm_up_borrow(&warm_up, error));
+    return manager_activate(model->manager, exercise, &warm_up, error);
+}
+
+imux_status model_open(struct model *model, const struct model_config *config, const struct device *device,
+                       struct fatal_latch *latch, imux_error *error)
+{
+    *model = (struct model){.config = config, .device = device, .latch = latch};
+    return error_within(prepare(model, error), error, "model '%s'", config->name);
+}
+
+/* Borrowers go before what they borrow. */
+void model_close(struct model *model)
+{
+    while (model->instance_count > 0) {
+        struct instance *instance = model->instances[--model->instance_count];
+        if (model->backend->destroy_instance)
+            model->backend->destroy_instance(instance->state);
+    }
+    weights_close(model->weights);
+    if (model->is_loaded)
+        model->backend->unload(model->loaded);
+    manager_destroy(model->manager);
+    plugin_close(model->library);
+}

@@ -1,0 +1,33 @@
+/* A served model: its back end, its declared resources and its instances. Only the loader changes it. */
+#pragma once
+
+#include "broker/executor/batch_rules.h"
+#include "broker/resources/device.h"
+#include "broker/resources/manager.h"
+
+struct model {
+    const struct model_config *config;
+    const struct device *device;
+    struct fatal_latch *latch;
+    void *library; /* the plugin's, if any */
+    const imux_backend *backend;
+    imux_model_config backend_config;
+    bool is_loaded;
+    void *loaded; /* the back end's own */
+    imux_signature signature;
+    imux_placement placement;
+    bool is_parallel;        /* one run keeps the GPU, or most of the cores, busy */
+    bool can_narrow;         /* it can use one core a run instead, and has an instance for each */
+    struct weights *weights; /* NULL unless they can be updated */
+    struct batching batching;
+    struct resource_manager *manager;
+    struct instance **instances;
+    uint32_t instance_count, declared_instances;
+};
+
+/* Loads, declares, allocates and warms up. Call model_close whatever it returns. */
+imux_status model_open(struct model *model, const struct model_config *config, const struct device *device,
+                       struct fatal_latch *latch, imux_error *error);
+
+/* Nothing may be running. Accepts a zeroed struct. */
+void model_close(struct model *model);

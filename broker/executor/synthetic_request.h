@@ -1,0 +1,22 @@
+/* A request that the broker makes up itself, for the warm-up and the probe. Its outputs are on the heap. */
+#pragma once
+
+#include "broker/executor/loaded_model.h"
+
+struct trial {
+    struct work work;
+    const struct model *model;
+    imux_tensor inputs[IMUX_MAX_TENSORS];  /* the caller's to fill, and to free */
+    imux_tensor outputs[IMUX_MAX_TENSORS]; /* of the last run that succeeded */
+    uint32_t wanted[IMUX_MAX_TENSORS];
+    imux_error failure;
+};
+
+/* It starts with no inputs, and wants all outputs. */
+void trial_init(struct trial *trial, const struct model *model);
+
+/* Runs one trial alone, or two as a batch. `second` may be NULL. */
+imux_status trial_run(struct instance *instance, struct trial *first, struct trial *second,
+                      imux_error *error);
+
+void trial_free_outputs(struct trial *trial);

@@ -1,0 +1,200 @@
+#include "broker/executor/weights.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "broker/executor/hash.h"
+#include "shared/util/error.h"
+#include "shared/util/tensor.h"
+#include "shared/util/text.h"
+#include "shared/util/util.h"
+
+/* By its contents, since deploying the same model again changes its inode and its time. */
+static imux_status hash_model(struct weights *weights, imux_error *error)
+{
+    const char *path = weights->model->config->path;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return error_from_errno(error, "cannot read '%s'", path);
+    char bytes[64 * KIB];
+    uint64_t hash = 0;
+    for (size_t size; (size = fread(bytes, 1, sizeof bytes, file)) > 0;)
+        hash = hash_add(hash, bytes, size);
+    imux_status status = ferror(file) ? error_from_errno(error, "cannot read '%s'", path) : IMUX_OK;
+    fclose(file);
+    weights->model_hash = hash;
+    return status;
+}
+
+static void name_files(struct weights *weights, const char *socket)
+{
+    text_append(weights->path, PATH_MAX, "%s.", socket);
+    for (const char *next = weights->model->config->name; *next; next++)
+        text_append(weights->path, PATH_MAX, strchr("/%", *next) ? "%%%02X" : "%c", *next);
+    text_append(weights->path, PATH_MAX, ".weights");
+    text_append(weights->draft_path, PATH_MAX, "%s.draft", weights->path);
+}
+
+static imux_status check_one(const struct weights *weights, const imux_tensor *given, size_t guess,
+                             bool *is_given, imux_error *error)
+{
+    size_t index = tensor_spec_find(weights->specs, weights->spec_count, given->name, guess);
+    if (index == weights->spec_count)
+        return error_set(error, IMUX_NOT_FOUND, "unknown weight '%s', expected one of %zu names such as '%s'",
+                         given->name, weights->spec_count, weights->specs[0].name);
+    if (is_given[index])
+        return error_set(error, IMUX_INVALID_ARGUMENT, "weight '%s' is given twice", given->name);
+    is_given[index] = true;
+    imux_status status = tensor_check(given, &weights->specs[index], error);
+    if (status == IMUX_OK && given->dtype == IMUX_STRING)
+        status = tensor_check_strings(given, error);
+    return error_within(status, error, "weight '%s'", given->name);
+}
+
+/* Checks the update, and lists the saved weights that it leaves alone and then its own. */
+static imux_status merge(const struct weights *weights, const struct weights_file *update,
+                         imux_tensor *merged, size_t *count, imux_error *error)
+{
+    bool *is_given = calloc(weights->spec_count, sizeof *is_given);
+    if (!is_given)
+        return error_from_errno(error, "cannot allocate an update");
+    imux_status status = IMUX_OK;
+    for (size_t i = 0; status == IMUX_OK && i < update->header.count; i++)
+        status = check_one(weights, &update->tensors[i], i, is_given, error);
+    for (size_t i = 0; merged && status == IMUX_OK && i < weights->saved.header.count; i++) {
+        const imux_tensor *saved = &weights->saved.tensors[i];
+        if (!is_given[tensor_spec_find(weights->specs, weights->spec_count, saved->name, i)])
+            merged[(*count)++] = *saved;
+    }
+    for (size_t i = 0; merged && status == IMUX_OK && i < update->header.count; i++)
+        merged[(*count)++] = update->tensors[i];
+    free(is_given);
+    return status;
+}
+
+static imux_status apply(const struct weights *weights, const struct weights_file *update, imux_error *error)
+{
+    const struct model *model = weights->model;
+    TRY(fatal_latch_check(model->latch, error));
+    error_clear(error);
+    return error_adopt(
+        error, model->backend->update_weights(model->loaded, update->tensors, update->header.count, error));
+}
+
+/* The other model file may be a mistake, and these weights the only copy. */
+static imux_status set_saved_aside(struct weights *weights, imux_error *error)
+{
+    char aside[PATH_MAX] = "";
+    text_append(aside, sizeof aside, "%s.old", weights->path);
+    if (rename(weights->path, aside) != 0)
+        return error_from_errno(error, "cannot move them to '%s'", aside);
+    log_line("model '%s' starts with its own weights: version %" PRIu64
+             " was for another model file, and is now in '%s'",
+             weights->model->config->name, weights->saved.header.version, aside);
+    weights_file_unmap(&weights->saved);
+    return IMUX_OK;
+}
+
+static imux_status restore(struct weights *weights, imux_error *error)
+{
+    int file = open(weights->path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return errno == ENOENT || errno == ENAMETOOLONG ? IMUX_OK
+                                                        : error_from_errno(error, "cannot read them");
+    imux_status status = weights_file_map(&weights->saved, file, error);
+    close(file);
+    TRY(status);
+    if (weights->saved.header.model_hash != weights->model_hash)
+        return set_saved_aside(weights, error);
+    TRY(merge(weights, &weights->saved, NULL, NULL, error));
+    TRY(apply(weights, &weights->saved, error));
+    weights->version = weights->saved.header.version;
+    log_line("model '%s' has version %" PRIu64 " of its weights, from '%s'", weights->model->config->name,
+             weights->saved.header.version, weights->path);
+    return IMUX_OK;
+}
+
+imux_status weights_open(struct model *model, const char *socket, imux_error *error)
+{
+    const imux_tensor_spec *specs;
+    size_t count = model->backend->list_weights ? model->backend->list_weights(model->loaded, &specs) : 0;
+    if (count == 0)
+        return IMUX_OK;
+    struct weights *weights = model->weights = calloc(1, sizeof *weights);
+    if (!weights)
+        return error_from_errno(error, "cannot allocate a model's weights");
+    weights->model = model;
+    weights->specs = specs;
+    weights->spec_count = count;
+    name_files(weights, socket);
+    unlink(weights->draft_path);
+    TRY(hash_model(weights, error));
+    return error_within(restore(weights, error), error,
+                        "model '%s': saved weights '%s' (delete them to start with the model's own)",
+                        model->config->name, weights->path);
+}
+
+void weights_close(struct weights *weights)
+{
+    if (weights)
+        weights_file_unmap(&weights->saved);
+    free(weights);
+}
+
+static imux_status write_draft(struct weights *weights, const imux_tensor *merged, size_t count,
+                               imux_error *error)
+{
+    int file = open(weights->draft_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0)
+        return error_from_errno(error, "cannot save the weights in '%s'", weights->draft_path);
+    struct weights_header header = {
+        .count = (uint32_t)count, .version = weights->version + 1, .model_hash = weights->model_hash};
+    imux_status status = weights_file_write(file, header, merged, error);
+    if (status == IMUX_OK && fdatasync(file) != 0)
+        status = error_from_errno(error, "cannot write the weights");
+    if (status == IMUX_OK)
+        status = weights_file_map(&weights->draft, file, error);
+    if (status != IMUX_OK)
+        error_add_context(error, "'%s'", weights->draft_path);
+    close(file);
+    return status;
+}
+
+imux_status weights_draft(struct weights *weights, const struct weights_file *update, imux_error *error)
+{
+    size_t count = 0;
+    imux_tensor *merged = calloc(weights->spec_count, sizeof *merged);
+    if (!merged)
+        return error_from_errno(error, "cannot allocate an update");
+    imux_status status = merge(weights, update, merged, &count, error);
+    if (status == IMUX_OK)
+        status = write_draft(weights, merged, count, error);
+    free(merged);
+    return status;
+}
+
+/* No result carries the new version before the file does, so a crash in between loses nothing that was seen.
+ */
+imux_status weights_commit(struct weights *weights, const struct weights_file *update, imux_error *error)
+{
+    TRY(apply(weights, update, error));
+    struct weights_file replaced = weights->saved;
+    weights->saved = weights->draft;
+    weights->draft = replaced;
+    weights->version = weights->saved.header.version;
+    if (rename(weights->draft_path, weights->path) != 0)
+        return error_from_errno(error, "the new weights are in use, but a restart would lose them: '%s'",
+                                weights->path);
+    return IMUX_OK;
+}
+
+void weights_drop_draft(struct weights *weights)
+{
+    weights_file_unmap(&weights->draft);
+    unlink(weights->draft_path);
+}

@@ -1,0 +1,40 @@
+/*
+ * The weights that updates have given a model. They are kept in a file beside the socket, so that a restart
+ * does not go back to the model's own. Only the loader calls these.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "broker/executor/loaded_model.h"
+#include "shared/protocol/weights_file.h"
+
+struct weights {
+    const struct model *model;
+    const imux_tensor_spec *specs;
+    size_t spec_count;
+    uint64_t model_hash;
+    _Atomic uint64_t version; /* changes only while the model is idle */
+    /* Each updated weight once, the latest last. `draft` is the same with the update under way. */
+    struct weights_file saved, draft;
+    char path[PATH_MAX], draft_path[PATH_MAX];
+};
+
+/* Sets the model's `weights` if its back end has any, and restores the saved ones. */
+imux_status weights_open(struct model *model, const char *socket, imux_error *error);
+
+/* Accepts NULL. */
+void weights_close(struct weights *weights);
+
+/* Checks an update and writes its draft, while the model serves. Call weights_drop_draft in any case. */
+imux_status weights_draft(struct weights *weights, const struct weights_file *update, imux_error *error);
+
+/* Puts that update in use, while the model is idle. */
+imux_status weights_commit(struct weights *weights, const struct weights_file *update, imux_error *error);
+
+void weights_drop_draft(struct weights *weights);
+
+static inline uint64_t weights_version(const struct model *model)
+{
+    return model->weights ? model->weights->version : 0;
+}

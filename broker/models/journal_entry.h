@@ -1,0 +1,19 @@
+/* What it takes to load a model again after a restart. The journal is an object of these, by name. */
+#pragma once
+
+#include <jansson.h>
+
+#include "shared/abi/public_types.h"
+
+struct entry {
+    bool is_configured; /* the config has a model of this name, which `changes` overrides */
+    json_t *changes;    /* borrowed */
+    json_int_t version;
+    json_int_t stamp; /* of its files */
+    json_int_t since; /* crashes before this time were another version's */
+};
+
+/* False if there is none. */
+bool entry_find(json_t *entries, const char *name, struct entry *entry);
+
+imux_status entry_store(json_t *entries, const char *name, const struct entry *entry, imux_error *error);

@@ -1,0 +1,36 @@
+/*
+ * Tells a broker that hangs from one that is slow. It counts only time that it has seen pass, so a broker
+ * that was stopped, or a machine that slept, is not taken for hung.
+ */
+#pragma once
+
+#include "shared/protocol/status_page.h"
+#include "shared/util/clock.h"
+
+#define VIGIL_PERIOD (200 * MILLISECOND)
+
+enum finding {
+    FOUND_NOTHING,
+    FOUND_DOUBT,     /* nudge the broker: it interrupts overdue runs, and adds to its heartbeat */
+    FOUND_HUNG_RUN,  /* its activity is marked as the culprit */
+    FOUND_HUNG_LOAD, /* likewise */
+    FOUND_NO_HEARTBEAT,
+    FOUND_OVERSTAY /* it should have exited, but is held up, as by a load */
+};
+
+/* Starts zeroed but for the two settings, anew for each broker. */
+struct vigil {
+    int64_t hang_time; /* the broker's own; 0 for no limit */
+    int64_t drain_time;
+    bool is_told_to_stop; /* by the supervisor, which a hung broker does not show on its page */
+    int64_t last_look;
+    int64_t stopping, failing; /* for how long */
+    uint64_t heartbeat;
+    int64_t silence;
+    struct sighting {
+        int64_t since, time;
+    } runs[STATUS_PAGE_ACTIVITIES];
+};
+
+/* Call it about every VIGIL_PERIOD. */
+enum finding vigil_look(struct vigil *vigil, struct status_page *page, int64_t now);

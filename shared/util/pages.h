@@ -1,0 +1,16 @@
+/* Memory that costs nothing until it is touched, for arenas and for tables sized by a limit. */
+#pragma once
+
+#include "shared/abi/public_types.h"
+
+/* Private and zeroed. */
+imux_status pages_map(size_t size, void **pages, imux_error *error);
+
+/* A file's pages, shared and writable. */
+imux_status pages_share(int file, size_t size, void **pages, imux_error *error);
+
+/* Accepts NULL. */
+void pages_unmap(void *pages, size_t size);
+
+/* Of this process; 0 without /proc. */
+size_t pages_resident_bytes(void);

@@ -1,0 +1,13 @@
+/* Opens a shared object that implements infermux_backend.h. */
+#pragma once
+
+#include "shared/abi/infermux_backend.h"
+
+/* `*backend` lasts until plugin_close. */
+imux_status plugin_open(const char *path, void **library, const imux_backend **backend, imux_error *error);
+
+/* Accepts NULL. */
+void plugin_close(void *library);
+
+/* dlopen, for the file that is at `path` now, even if one that it replaced is still loaded. */
+void *plugin_open_current(const char *path, int flags);

@@ -1,0 +1,158 @@
+/* Requests take the lane that the setting claims, and none is lost in the hand-over between the two. */
+#include <signal.h>
+
+#include "shared/protocol/status_page.h"
+#include "tests/fixtures/support/system.h"
+
+static int64_t by_ring(void)
+{
+    return report_number("status.requests.by_ring");
+}
+
+static int64_t by_nng(void)
+{
+    return report_number("status.requests.by_nng");
+}
+
+static void ask_back_to_back(imux_client *client, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        expect_value(infer(client, PUPPET(.value = i)), i);
+}
+
+START_TEST(each_request_is_admitted_once_by_the_lane_of_the_setting)
+{
+    imux_client *client = serve_puppet("");
+    ask_back_to_back(client, 500);
+    ck_assert_int_eq(by_ring() + by_nng(), 500);
+    assert_lane_taken(1);
+    if (lane_setting() == SETTING_DEFAULT)
+        eventually((ask_back_to_back(client, 100), by_ring() > 0));
+    imux_close(client);
+}
+END_TEST
+
+START_TEST(only_a_long_spin_keeps_watching_a_quiet_client)
+{
+    imux_client *client = serve_puppet("");
+    ask_back_to_back(client, 100);
+    bool spins = lane_setting() == SETTING_SPIN;
+    usleep(50000);
+    eventually(report_number("clients.0.watched") == spins);
+    int64_t before = by_nng();
+    assert_puppet_answers(client);
+    ck_assert_int_eq(by_nng(), before + !spins);
+    imux_close(client);
+}
+END_TEST
+
+static void busy_wait(int64_t time)
+{
+    for (int64_t until = clock_now() + time; clock_now() < until;)
+        continue;
+}
+
+/* The pause grows after a request that took the ring and shrinks otherwise, to hit the flag as it drops. */
+START_TEST(no_request_is_lost_as_the_broker_stops_watching)
+{
+    broker_start(LIST("--lane", "auto", "--spin", "40", "plugins/puppet.so"));
+    imux_client *client = client_connect();
+    imux_error error;
+    struct socket_paths paths;
+    const struct status_page *page;
+    assert_ok(socket_paths_init(&paths, NULL, &error));
+    assert_ok(status_page_open(&paths, &page, &error));
+    enum { COUNT = 6000, STEP = 100 /* nanoseconds */ };
+    for (int64_t i = 0, pause = 30 * MICROSECOND; i < COUNT; i++) {
+        uint64_t before = page->by_ring;
+        busy_wait(pause);
+        expect_value(infer(client, PUPPET(.value = i)), i);
+        pause = MAX(0, pause + (page->by_ring > before ? STEP : -STEP));
+    }
+    status_page_close(page);
+    ck_assert_int_eq(by_ring() + by_nng(), COUNT);
+    imux_close(client);
+}
+END_TEST
+
+static void resume_broker_soon(void *unused)
+{
+    (void)unused;
+    gate_pass(1, NULL);
+    usleep(100000);
+    require(kill(broker_pid, SIGCONT) == 0);
+}
+
+/* A stopped broker empties no ring, so the later requests must go round it. */
+START_TEST(requests_that_do_not_fit_the_ring_keep_their_place)
+{
+    imux_client *client = serve_puppet("{name: wide, window: 4096}");
+    ask_back_to_back(client, 10);
+    pid_t waker = process_fork(resume_broker_soon, NULL);
+    broker_pause();
+    gate_open(1);
+    int64_t submitted = 0;
+    while (submitted < 4000)
+        submit(client, PUPPET(.value = submitted++));
+    process_join(waker);
+    for (int64_t i = 0; i < submitted; i++)
+        expect_value(next_result(client), i);
+    ck_assert_int_gt(by_nng(), 10);
+    ck_assert_int_eq(by_ring() + by_nng(), 10 + submitted);
+    imux_close(client);
+}
+END_TEST
+
+/* Such a job runs on one of nng's two threads, while the other is resting. */
+START_TEST(a_short_job_that_turns_out_long_does_not_stop_the_receiving)
+{
+    imux_client *client = serve_puppet(""), *other = client_connect();
+    for (int gate = 1; gate <= 3; gate++) {
+        for (int i = 0; i < 20; i++, usleep(500))
+            assert_puppet_answers(client);
+        submit(client, PUPPET(.value = gate, .gate = gate));
+        gate_await(gate);
+        for (int i = 0; i < 3; i++)
+            assert_puppet_answers(other);
+        gate_open(gate);
+        expect_value(next_result(client), gate);
+    }
+    imux_close(client);
+    imux_close(other);
+}
+END_TEST
+
+static bool broker_is_asleep(void)
+{
+    clockid_t clock;
+    struct timespec before, after;
+    require(clock_getcpuclockid(broker_pid, &clock) == 0 && clock_gettime(clock, &before) == 0);
+    usleep(50000);
+    require(clock_gettime(clock, &after) == 0);
+    return before.tv_sec == after.tv_sec && before.tv_nsec == after.tv_nsec;
+}
+
+START_TEST(an_idle_broker_uses_no_cpu_at_all)
+{
+    imux_client *client = serve("models/no_inputs.onnx");
+    for (int i = 0; i < 100; i++)
+        imux_result_release(infer(client, &REQUEST("no_inputs")));
+    if (lane_setting() != SETTING_SPIN)
+        eventually(broker_is_asleep());
+    imux_close(client);
+    eventually(broker_is_asleep());
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    TCase *tests;
+    Suite *suite = system_suite("lane", &tests);
+    tcase_add_test(tests, each_request_is_admitted_once_by_the_lane_of_the_setting);
+    tcase_add_test(tests, only_a_long_spin_keeps_watching_a_quiet_client);
+    tcase_add_test(tests, no_request_is_lost_as_the_broker_stops_watching);
+    tcase_add_test(tests, requests_that_do_not_fit_the_ring_keep_their_place);
+    tcase_add_test(tests, a_short_job_that_turns_out_long_does_not_stop_the_receiving);
+    add_test_unless(tests, an_idle_broker_uses_no_cpu_at_all, needs_no_sanitizer());
+    return suite;
+}
