@@ -19,28 +19,28 @@ static void raise_descriptor_limit(void)
     }
 }
 
-static imux_status serve(const struct config *config, struct estate *estate, imux_error *error)
+static imux_status serve(const struct config *config, struct restart_state *restart_state, imux_error *error)
 {
     bool is_broker = true;
-    TRY(journal_create(&estate->journal, error));
+    TRY(journal_create(&restart_state->journal, error));
     if (config->is_supervised)
-        TRY(supervisor_run(config, estate, &is_broker, error));
+        TRY(supervisor_run(config, restart_state, &is_broker, error));
     if (!is_broker)
         return IMUX_OK;
     ort_configure(config->onnxruntime);
     torch_configure(config->libtorch);
-    return broker_run(config, estate, error);
+    return server_run(config, restart_state, error);
 }
 
 static imux_status run(const struct config *config, imux_error *error)
 {
-    static struct estate estate;
+    static struct restart_state restart_state;
     raise_descriptor_limit();
     control_block_signals();
-    TRY(endpoint_open(&estate.endpoint, config, error));
-    imux_status status = serve(config, &estate, error);
-    journal_destroy(estate.journal);
-    endpoint_close(&estate.endpoint);
+    TRY(endpoint_open(&restart_state.endpoint, config, error));
+    imux_status status = serve(config, &restart_state, error);
+    journal_destroy(restart_state.journal);
+    endpoint_close(&restart_state.endpoint);
     return status;
 }
 

@@ -15,7 +15,7 @@
 /* How long interrupted jobs get to return. */
 #define INTERRUPT_TIME (2 * SECOND)
 
-struct broker {
+struct server {
     const struct config *config;
     const struct endpoint *endpoint;
     struct engine engine;
@@ -35,9 +35,9 @@ static bool is_drained(const struct core *core)
     return core->unfinished == 0 || core->state == BROKER_FAILED;
 }
 
-static _Noreturn void abandon(const struct broker *broker, int exit_status)
+static _Noreturn void abandon(const struct server *server, int exit_status)
 {
-    endpoint_unlink(broker->endpoint);
+    endpoint_unlink(server->endpoint);
     _exit(exit_status);
 }
 
@@ -50,92 +50,92 @@ static void end_clients(struct engine *engine, const imux_error *reason)
     engine_unlock(engine);
 }
 
-static void abandon_if_fatal(struct broker *broker)
+static void abandon_if_fatal(struct server *server)
 {
     imux_error error;
-    if (fatal_latch_check(&broker->engine.latch, &error) == IMUX_OK)
+    if (fatal_latch_check(&server->engine.latch, &error) == IMUX_OK)
         return;
     error_add_context(&error, "the broker failed");
     log_line("%s", error.message);
-    end_clients(&broker->engine, &error);
-    abandon(broker, EXIT_FAILURE);
+    end_clients(&server->engine, &error);
+    abandon(server, EXIT_FAILURE);
 }
 
-static void announce(const struct broker *broker)
+static void announce(const struct server *server)
 {
-    announcement_of_all(&broker->loader.catalog.versions);
-    log_line("serving at %s", broker->admin.socket);
+    model_log_versions(&server->loader.registry.versions);
+    log_line("serving at %s", server->admin.socket);
     notify_manager("READY=1\nSTATUS=Serving");
 }
 
-static imux_status serve(struct broker *broker, imux_error *error)
+static imux_status serve(struct server *server, imux_error *error)
 {
-    imux_status status = loader_load(&broker->loader, error);
+    imux_status status = loader_load(&server->loader, error);
     if (status != IMUX_OK && error->fatal) {
         log_line("%s", error->message);
-        fatal_latch_set(&broker->engine.latch, error);
+        fatal_latch_set(&server->engine.latch, error);
     }
     TRY(status);
-    if (broker->endpoint->page->state == BROKER_OPERATIONAL)
-        announce(broker);
-    loader_serve(&broker->loader, is_stopping, NEVER);
-    if (broker->endpoint->page->is_told_to_stop)
+    if (server->endpoint->page->state == BROKER_OPERATIONAL)
+        announce(server);
+    loader_serve(&server->loader, is_stopping, NEVER);
+    if (server->endpoint->page->is_told_to_stop)
         notify_manager("STOPPING=1");
-    if (!loader_serve(&broker->loader, is_drained, clock_now() + broker->config->drain_time))
+    if (!loader_serve(&server->loader, is_drained, clock_now() + server->config->drain_time))
         log_line("requests are still running at the end of drain_seconds; interrupting them");
     return IMUX_OK;
 }
 
-static void finish_requests(struct broker *broker)
+static void finish_requests(struct server *server)
 {
     static const imux_error reason = {IMUX_BROKER_LOST, false, "the broker has shut down"};
-    abandon_if_fatal(broker);
-    end_clients(&broker->engine, &reason);
-    if (!loader_serve(&broker->loader, is_drained, clock_now() + INTERRUPT_TIME)) {
+    abandon_if_fatal(server);
+    end_clients(&server->engine, &reason);
+    if (!loader_serve(&server->loader, is_drained, clock_now() + INTERRUPT_TIME)) {
         log_line("a model ignores its interruption; exiting without it");
-        abandon(broker, EXIT_FAILURE);
+        abandon(server, EXIT_FAILURE);
     }
-    abandon_if_fatal(broker);
+    abandon_if_fatal(server);
 }
 
-static imux_status run_with_engine(struct broker *broker, imux_error *error)
+static imux_status run_with_engine(struct server *server, imux_error *error)
 {
-    struct engine *engine = &broker->engine;
-    roster_init(&broker->control.peers);
-    imux_status status = nng_lane_start(&broker->lane, broker->endpoint, engine, &broker->control.peers,
-                                        &broker->admin, error);
+    struct engine *engine = &server->engine;
+    peer_table_init(&server->control.peers);
+    imux_status status = nng_lane_start(&server->lane, server->endpoint, engine, &server->control.peers,
+                                        &server->admin, error);
     if (status == IMUX_OK) {
-        status = control_start(&broker->control, broker->config, engine, broker->endpoint, error);
+        status = control_start(&server->control, server->config, engine, server->endpoint, error);
         if (status == IMUX_OK)
-            status = serve(broker, error);
-        finish_requests(broker);
-        control_stop(&broker->control);
+            status = serve(server, error);
+        finish_requests(server);
+        control_stop(&server->control);
     }
-    nng_lane_stop(&broker->lane);
+    nng_lane_stop(&server->lane);
     workers_stop(engine);
-    loader_serve(&broker->loader, is_drained, NEVER);
-    janitor_stop(&broker->loader.janitor);
-    abandon_if_fatal(broker);
-    if (!loader_unload(&broker->loader))
-        abandon(broker, EXIT_SUCCESS);
+    loader_serve(&server->loader, is_drained, NEVER);
+    reclaimer_stop(&server->loader.reclaimer);
+    abandon_if_fatal(server);
+    if (!loader_unload(&server->loader))
+        abandon(server, EXIT_SUCCESS);
     return status;
 }
 
-imux_status broker_run(const struct config *config, struct estate *estate, imux_error *error)
+imux_status server_run(const struct config *config, struct restart_state *restart_state, imux_error *error)
 {
-    static struct broker broker; /* mostly scratch space, which stays untouched */
-    struct endpoint *endpoint = &estate->endpoint;
-    broker.config = config;
-    broker.endpoint = endpoint;
-    broker.admin =
-        (struct admin){config, endpoint->paths.control.sun_path, &broker.engine, &broker.engine.core};
-    loader_init(&broker.loader, config, estate, &broker.engine);
-    activity_catch_crashes(endpoint->page);
-    imux_status status = engine_init(&broker.engine, config, endpoint->page, error);
+    static struct server server; /* mostly scratch space, which stays untouched */
+    struct endpoint *endpoint = &restart_state->endpoint;
+    server.config = config;
+    server.endpoint = endpoint;
+    server.admin =
+        (struct admin){config, endpoint->paths.control.sun_path, &server.engine, &server.engine.core};
+    loader_init(&server.loader, config, restart_state, &server.engine);
+    thread_status_catch_crashes(endpoint->page);
+    imux_status status = engine_init(&server.engine, config, endpoint->page, error);
     if (status == IMUX_OK)
-        status = run_with_engine(&broker, error);
+        status = run_with_engine(&server, error);
     if (status == IMUX_OK)
-        status = fatal_latch_check(&broker.engine.latch, error);
-    engine_destroy(&broker.engine);
+        status = fatal_latch_check(&server.engine.latch, error);
+    engine_destroy(&server.engine);
     return status;
 }

@@ -7,14 +7,14 @@
 #include "broker/transport/endpoint.h"
 
 /* What passes from one broker to the next. */
-struct estate {
+struct restart_state {
     struct endpoint endpoint;
     struct journal *journal;
-    struct ledger ledger;
+    struct crash_history crash_history;
 };
 
 /*
  * Serves until SIGTERM or SIGINT. It ends the process itself where a normal return is unsafe: after a fatal
  * error, or when a model or a client will not let go.
  */
-imux_status broker_run(const struct config *config, struct estate *estate, imux_error *error);
+imux_status server_run(const struct config *config, struct restart_state *restart_state, imux_error *error);

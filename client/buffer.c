@@ -63,7 +63,7 @@ imux_status buffer_allocate(struct connection *connection, imux_tensor *tensor, 
     while (!id && tensor->memory == IMUX_DEVICE && stream_holds_outwait(connection))
         id = ranges_allocate(&arena->inputs, tensor->size, &offset);
     if (!id) {
-        connection_note_time(&connection->board->arena_was_full);
+        connection_note_time(&connection->shm->arena_was_full);
         return ranges_report_full(&arena->inputs, tensor->memory, "input", tensor->size, error);
     }
     imux_status status =
@@ -125,8 +125,8 @@ void buffer_release(imux_buffer *buffer)
         ranges_free(&arena->inputs, buffer->id);
     else if (buffer->id && connection->end.status == IMUX_OK)
         packet_send(connection->channel.control,
-                    &(struct wire_errand){.action = WIRE_RECLAIM, .id = buffer->id},
-                    sizeof(struct wire_errand), NO_FILES);
+                    &(struct wire_control_request){.action = WIRE_RECLAIM, .id = buffer->id},
+                    sizeof(struct wire_control_request), NO_FILES);
     arena->buffer_count--;
     buffer->connection = NULL;
     list_prepend(&connection->client->spare_buffers, &buffer->link);

@@ -55,7 +55,7 @@ static imux_status read_outputs(struct connection *connection, struct ticket *ti
 static void read_receipt(struct ticket *ticket, struct wire_reader *reader)
 {
     imux_result *result = &ticket->result;
-    struct wire_receipt receipt;
+    struct wire_completion_stats receipt;
     wire_get(reader, &receipt, sizeof receipt);
     result->model_version = receipt.model_version;
     result->weights_version = receipt.weights_version;

@@ -39,8 +39,8 @@ static imux_status map_arena(struct connection *connection, const struct wire_we
     host->layout = welcome->arena;
     TRY(pages_share(connection->arena_file, wire_arena_size(&host->layout), &base, error));
     host->base = base;
-    connection->board = base;
-    connection->ring.ring = &connection->board->submissions;
+    connection->shm = base;
+    connection->ring.ring = &connection->shm->submissions;
     connection->window = (uint32_t)welcome->window;
     if (!(connection->slots = malloc(connection->window * sizeof *connection->slots)))
         return error_from_errno(error, "cannot allocate the window");
@@ -157,7 +157,7 @@ struct wire_writer connection_begin_record(struct connection *connection, enum w
 
 static bool is_watched(const struct connection *connection)
 {
-    return atomic_load_explicit(&connection->board->watching, memory_order_relaxed);
+    return atomic_load_explicit(&connection->shm->polling, memory_order_relaxed);
 }
 
 void connection_send(struct connection *connection, const struct wire_writer *record)

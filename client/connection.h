@@ -27,7 +27,7 @@ struct connection {
     bool is_lost; /* it has ended, and not by imux_close */
     struct channel channel;
     struct arena arenas[2]; /* by imux_memory */
-    struct wire_board *board;
+    struct wire_shm_header *shm;
     struct ring_producer ring;
     uint64_t next_record;
     uint64_t completions;
@@ -89,7 +89,7 @@ void connection_cancel(struct connection *connection, uint32_t slot);
 /* The entry of the completion ring that the next completion will take. */
 static inline _Atomic uint64_t *connection_next_entry(const struct connection *connection)
 {
-    return &connection->board->completions[connection->completions % connection->window];
+    return &connection->shm->completions[connection->completions % connection->window];
 }
 
 /* Sets one of the board's times, but seldom: the broker reads its cache line for each completion. */

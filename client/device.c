@@ -70,7 +70,7 @@ imux_status device_context_copy(const struct device_context *device, void *to, i
     return status;
 }
 
-static imux_status export(CUdeviceptr address, size_t size, struct wire_errand *loan, size_t *offset,
+static imux_status export(CUdeviceptr address, size_t size, struct wire_control_request *loan, size_t *offset,
                           imux_error *error)
 {
     CUdeviceptr base;
@@ -88,7 +88,7 @@ static imux_status export(CUdeviceptr address, size_t size, struct wire_errand *
 }
 
 /* It goes by the context that owns the memory, so that lending needs no device arena. */
-imux_status device_export(const void *data, size_t size, struct wire_errand *loan, size_t *offset,
+imux_status device_export(const void *data, size_t size, struct wire_control_request *loan, size_t *offset,
                           imux_error *error)
 {
     struct device_context owner = {.context = NULL};

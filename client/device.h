@@ -26,7 +26,7 @@ imux_status device_context_copy(const struct device_context *device, void *to, i
                                 const imux_tensor *from, imux_error *error);
 
 /* Fills in the handle of the user's allocation that holds `size` bytes at `data`, and their offset in it. */
-imux_status device_export(const void *data, size_t size, struct wire_errand *loan, size_t *offset,
+imux_status device_export(const void *data, size_t size, struct wire_control_request *loan, size_t *offset,
                           imux_error *error);
 
 /* The default stream is the context's of `device`, or if that is NULL, the calling thread's. */

@@ -23,7 +23,7 @@ static imux_status send_errand(const struct connection *connection, const struct
 
 static imux_status await_answer(int socket, struct errand *errand, int64_t deadline, imux_error *error)
 {
-    struct wire_answer *answer = &errand->answer;
+    struct wire_control_reply *answer = &errand->answer;
     struct packet_files files;
     TRY(socket_wait(socket, POLLIN, deadline, error));
     if (packet_receive(socket, answer, sizeof *answer, &files) != sizeof *answer)

@@ -4,9 +4,9 @@
 #include "client/connection.h"
 
 struct errand {
-    struct wire_errand asked;
+    struct wire_control_request asked;
     int file; /* goes along, unless it is -1 */
-    struct wire_answer answer;
+    struct wire_control_reply answer;
     int answer_file; /* the caller's to close, or -1 */
 };
 

@@ -7,8 +7,8 @@
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
 
-static imux_status lend(imux_client *client, const struct wire_errand *loan, int file, imux_buffer wanted,
-                        imux_buffer **buffer, imux_error *error)
+static imux_status lend(imux_client *client, const struct wire_control_request *loan, int file,
+                        imux_buffer wanted, imux_buffer **buffer, imux_error *error)
 {
     TRY(client_enter(client, client->connect_timeout_ms, error));
     struct errand errand = {.asked = *loan, .file = file};
@@ -32,8 +32,8 @@ imux_status imux_lend_file(imux_client *client, int file, const void *data, size
     if (fcntl(file, F_GETFD) < 0)
         return error_set(error, IMUX_INVALID_ARGUMENT, "%d is not a descriptor", file);
     imux_buffer wanted = {.kind = BUFFER_LOAN, .data = (char *)data, .size = size, .memory = IMUX_HOST};
-    return lend(client, &(struct wire_errand){.action = WIRE_LEND_FILE, .size = size}, file, wanted, buffer,
-                error);
+    return lend(client, &(struct wire_control_request){.action = WIRE_LEND_FILE, .size = size}, file, wanted,
+                buffer, error);
 }
 
 imux_status imux_lend_device(imux_client *client, const void *data, size_t size, imux_buffer **buffer,
@@ -43,7 +43,7 @@ imux_status imux_lend_device(imux_client *client, const void *data, size_t size,
     *buffer = NULL;
     REQUIRE(client);
     REQUIRE(data);
-    struct wire_errand loan = {.action = WIRE_LEND_DEVICE};
+    struct wire_control_request loan = {.action = WIRE_LEND_DEVICE};
     imux_buffer wanted = {.kind = BUFFER_LOAN, .data = (char *)data, .size = size, .memory = IMUX_DEVICE};
     TRY(device_export(data, size, &loan, &wanted.offset, error));
     return lend(client, &loan, -1, wanted, buffer, error);

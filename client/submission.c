@@ -141,7 +141,7 @@ static imux_status check_room(const struct connection *connection, enum ticket_k
         return error_copy(error, &connection->end);
     if (connection->free_slot == connection->window ||
         (kind == TICKET_SUBMITTED && connection->client->uncollected >= connection->window)) {
-        connection_note_time(&connection->board->window_was_full);
+        connection_note_time(&connection->shm->window_was_full);
         return error_set(error, IMUX_WOULD_BLOCK, "the window of %u requests is full", connection->window);
     }
     return IMUX_OK;

@@ -59,7 +59,7 @@ static void listen_and_take(imux_client *client, bool to_the_end)
 /* The broker writes a completion and then reads this flag; with a fence each, one of us sees the other. */
 static void ask_for_wake_up(const struct connection *connection)
 {
-    atomic_store_explicit(&connection->board->sleeping, 1, memory_order_relaxed);
+    atomic_store_explicit(&connection->shm->socket_waiting, 1, memory_order_relaxed);
     full_fence();
 }
 
@@ -138,11 +138,11 @@ static bool has_arrived(struct expected expected)
     return atomic_load_explicit(expected.entry, memory_order_relaxed) >= expected.least;
 }
 
-static bool spin_for(imux_client *client, const struct wire_board *board, struct expected expected,
+static bool spin_for(imux_client *client, const struct wire_shm_header *shm, struct expected expected,
                      int64_t start, int64_t deadline)
 {
     struct spinner *spinner = &client->spinner;
-    bool is_crowded = atomic_load_explicit(&board->crowded, memory_order_relaxed);
+    bool is_crowded = atomic_load_explicit(&shm->contended, memory_order_relaxed);
     int64_t spin_time = is_crowded ? LONGEST_SPIN : client->spin_time;
     /* After a pause the cores are asleep, and waking one again would cost more than the run loses. */
     bool is_in_the_way = client->cores_are_needed && start - client->last_wait_end < LONGEST_SPIN;
@@ -160,16 +160,17 @@ static bool spin_for(imux_client *client, const struct wire_board *board, struct
 }
 
 /* A futex is quicker than the socket, but would not tell of the broker's death, so the nap is short. */
-static bool nap_for(imux_client *client, struct wire_board *board, struct expected expected, int64_t deadline)
+static bool nap_for(imux_client *client, struct wire_shm_header *shm, struct expected expected,
+                    int64_t deadline)
 {
     int64_t time = MIN(deadline - clock_now(), LONGEST_NAP);
     if (time <= 0 || client->last_wait > LONGEST_NAP)
         return false;
-    atomic_store_explicit(&board->napping, 1, memory_order_relaxed);
+    atomic_store_explicit(&shm->futex_waiting, 1, memory_order_relaxed);
     full_fence();
     if (!has_arrived(expected))
-        futex_wait(&board->napping, 1, time);
-    atomic_store_explicit(&board->napping, 0, memory_order_relaxed);
+        futex_wait(&shm->futex_waiting, 1, time);
+    atomic_store_explicit(&shm->futex_waiting, 0, memory_order_relaxed);
     return has_arrived(expected);
 }
 
@@ -178,7 +179,7 @@ static void sleep_for(const struct connection *connection, struct expected expec
     ask_for_wake_up(connection);
     if (!has_arrived(expected))
         socket_wait(connection->channel.control, POLLIN, deadline, NULL);
-    atomic_store_explicit(&connection->board->sleeping, 0, memory_order_relaxed);
+    atomic_store_explicit(&connection->shm->socket_waiting, 0, memory_order_relaxed);
 }
 
 /* Returns whether it slept on the socket, and so has a wake-up or a hang-up to read. */
@@ -186,8 +187,8 @@ static bool wait_unlocked(imux_client *client, const struct connection *connecti
                           int64_t deadline, int64_t *now)
 {
     int64_t start = clock_now();
-    bool has_spun = spin_for(client, connection->board, expected, start, deadline);
-    bool sleeps = !has_spun && !nap_for(client, connection->board, expected, deadline);
+    bool has_spun = spin_for(client, connection->shm, expected, start, deadline);
+    bool sleeps = !has_spun && !nap_for(client, connection->shm, expected, deadline);
     if (sleeps)
         sleep_for(connection, expected, deadline);
     *now = has_spun ? client->spinner.now : clock_now();

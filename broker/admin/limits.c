@@ -29,7 +29,7 @@ static bool lacks_workers(const struct engine *engine)
 }
 
 /* What its waiting jobs wait for. */
-static unsigned limits_of_queue(const struct engine *engine, const struct model_queue *queue, int64_t now)
+static unsigned limits_of_queue(const struct engine *engine, const struct version_queue *queue, int64_t now)
 {
     if (queue->queued == 0)
         return 0;
@@ -37,7 +37,7 @@ static unsigned limits_of_queue(const struct engine *engine, const struct model_
         return LIMIT_WEIGHT_UPDATE;
     if (list_is_linked(&queue->held_link))
         return LIMIT_BATCHING;
-    return limit_if(now < queue->probation.isolated_until, LIMIT_QUARANTINE) |
+    return limit_if(now < queue->quarantine.isolated_until, LIMIT_QUARANTINE) |
            limit_if(list_is_empty(&queue->idle_instances), LIMIT_INSTANCES) |
            limit_if(lacks_workers(engine), LIMIT_WORKERS);
 }
@@ -57,7 +57,7 @@ unsigned limits_of_class(const struct client_class *class)
 /* By a job for the same model, or by one that will take the next free worker. */
 static bool is_outranked(const struct engine *engine, const struct job *job)
 {
-    const struct job *front = list_first(&job->queue->leaders, struct job, queue_link);
+    const struct job *front = list_first(&job->queue->heads, struct job, queue_link);
     const struct job *next = lacks_workers(engine) ? scheduler_next(&engine->core.scheduler) : NULL;
     return MAX(front->account->priority, next ? next->account->priority : 0) > job->account->priority;
 }
@@ -67,8 +67,8 @@ static unsigned own_limits(const struct client *client, int64_t now)
     bool is_full = sequencer_in_flight(&client->sequencer) == client->sequencer.capacity;
     return limit_if(is_recent(client->last_quarantined, now), LIMIT_QUARANTINE) |
            limit_if(is_recent(client->last_out_of_memory, now), LIMIT_MEMORY) |
-           limit_if(is_recent(client->board->arena_was_full, now), LIMIT_ARENA) |
-           limit_if(is_full || is_recent(client->board->window_was_full, now), LIMIT_WINDOW);
+           limit_if(is_recent(client->shm->arena_was_full, now), LIMIT_ARENA) |
+           limit_if(is_full || is_recent(client->shm->window_was_full, now), LIMIT_WINDOW);
 }
 
 unsigned limits_of_client(const struct engine *engine, const struct client *client, int64_t now,
@@ -76,11 +76,11 @@ unsigned limits_of_client(const struct engine *engine, const struct client *clie
 {
     unsigned limits = own_limits(client, now);
     *awaited = NULL;
-    list_for_each(struct job, leader, &client->account.leaders, account_link) {
-        unsigned found = limits_of_queue(engine, leader->queue, now) |
-                         limit_if(is_outranked(engine, leader), LIMIT_PRIORITY);
+    list_for_each(struct job, head, &client->account.heads, account_link) {
+        unsigned found =
+            limits_of_queue(engine, head->queue, now) | limit_if(is_outranked(engine, head), LIMIT_PRIORITY);
         if (found && !*awaited)
-            *awaited = leader->queue->service;
+            *awaited = head->queue->service;
         limits |= found;
     }
     return limits;

@@ -13,16 +13,16 @@ static json_t *render_limits(unsigned limits)
 }
 
 /* Without the empty buckets at both ends. */
-static json_t *render_latencies(const struct tally *tally)
+static json_t *render_latencies(const struct request_stats *stats)
 {
-    size_t first = 0, end = TALLY_BUCKETS;
-    while (end > 0 && tally->latencies[end - 1] == 0)
+    size_t first = 0, end = LATENCY_BUCKETS;
+    while (end > 0 && stats->latencies[end - 1] == 0)
         end--;
-    while (first < end && tally->latencies[first] == 0)
+    while (first < end && stats->latencies[first] == 0)
         first++;
     json_t *counts = json_array();
     for (size_t i = first; i < end; i++)
-        field_append(&counts, NUMBER(tally->latencies[i]));
+        field_append(&counts, NUMBER(stats->latencies[i]));
     const struct field fields[] = {{"first", NUMBER(first)}, {"counts", counts}};
     return OBJECT(fields);
 }
@@ -30,18 +30,18 @@ static json_t *render_latencies(const struct tally *tally)
 static json_t *render_bounds(void)
 {
     json_t *bounds = json_array();
-    for (size_t i = 0; i + 1 < TALLY_BUCKETS; i++)
-        field_append(&bounds, NUMBER(tally_bound(i)));
+    for (size_t i = 0; i + 1 < LATENCY_BUCKETS; i++)
+        field_append(&bounds, NUMBER(request_stats_bound(i)));
     return bounds;
 }
 
-static json_t *with_tally(json_t *object, const struct tally *tally, unsigned limits)
+static json_t *with_stats(json_t *object, const struct request_stats *stats, unsigned limits)
 {
     const struct field fields[] = {
-        {"limits", render_limits(limits)},      {"succeeded", NUMBER(tally->succeeded)},
-        {"failed", NUMBER(tally->failed)},      {"queued_ns", NUMBER(tally->queued)},
-        {"copy_ns", NUMBER(tally->copying)},    {"run_ns", NUMBER(tally->running)},
-        {"latencies", render_latencies(tally)},
+        {"limits", render_limits(limits)},      {"succeeded", NUMBER(stats->succeeded)},
+        {"failed", NUMBER(stats->failed)},      {"queued_ns", NUMBER(stats->queued)},
+        {"copy_ns", NUMBER(stats->copying)},    {"run_ns", NUMBER(stats->running)},
+        {"latencies", render_latencies(stats)},
     };
     return EXTEND(object, fields);
 }
@@ -74,7 +74,7 @@ static json_t *render_model(const struct model_figures *model)
         {"batches", NUMBER(model->batches)},
         {"batch_rows", NUMBER(model->rows)},
     };
-    return with_tally(OBJECT(fields), &model->tally, model->limits);
+    return with_stats(OBJECT(fields), &model->stats, model->limits);
 }
 
 static json_t *render_models(const struct snapshot *snapshot)
@@ -92,7 +92,7 @@ static json_t *render_class(const struct class_figures *class)
         {"most_clients", NUMBER(class->config->clients)}, {"turned_away", NUMBER(class->turned_away)},
         {"device_arenas", NUMBER(class->arenas)},         {"leased_arenas", NUMBER(class->leased)},
     };
-    return with_tally(with_holdings(OBJECT(fields), &class->holdings), &class->tally, class->limits);
+    return with_stats(with_holdings(OBJECT(fields), &class->holdings), &class->stats, class->limits);
 }
 
 json_t *render_classes(const struct snapshot *snapshot)
@@ -120,7 +120,7 @@ json_t *render_client(const struct client_figures *client)
         {"pinned_bytes", NUMBER(client->pinned)},
         {"device_arena", client->arena < 0 ? json_null() : NUMBER(client->arena)},
     };
-    return with_tally(with_holdings(OBJECT(fields), &client->holdings), &client->tally, client->limits);
+    return with_stats(with_holdings(OBJECT(fields), &client->holdings), &client->stats, client->limits);
 }
 
 json_t *render_clients(const struct snapshot *snapshot)

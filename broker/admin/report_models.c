@@ -27,7 +27,7 @@ static json_t *report_specs(const imux_tensor_spec *specs, size_t count)
     return list;
 }
 
-static json_t *report_outage(const struct service *service)
+static json_t *report_load_error(const struct service *service)
 {
     imux_error why;
     return field_text(service_check(service, clock_now(), &why) == IMUX_OK ? NULL : why.message);
@@ -35,21 +35,21 @@ static json_t *report_outage(const struct service *service)
 
 static json_t *report_model(const struct service *service)
 {
-    const struct model_queue *queue = service->queue;
+    const struct version_queue *queue = service->queue;
     if (!queue) {
         const struct field fields[] = {{"name", field_text(service->name)},
-                                       {"disabled", report_outage(service)}};
+                                       {"disabled", report_load_error(service)}};
         return OBJECT(fields);
     }
-    const struct model *model = queue->model;
+    const struct loaded_model *model = queue->model;
     const imux_signature *signature = &model->signature;
-    const struct batching *batching = &model->batching;
+    const struct batch_rules *batching = &model->batching;
     double runs = (double)MAX(service->batches, 1);
     bool is_batched = batching->max_rows > 1;
     const struct field fields[] = {
         {"name", field_text(model->config->name)},
         {"version", NUMBER(queue->version)},
-        {"disabled", report_outage(service)},
+        {"disabled", report_load_error(service)},
         {"path", field_text(model->config->path)},
         {"plugin", field_text(model->config->plugin)},
         {"backend", field_text(model->backend->name)},
@@ -65,8 +65,8 @@ static json_t *report_model(const struct service *service)
         {"outputs", report_specs(signature->outputs, signature->output_count)},
         {"queued", NUMBER(queue->queued)},
         {"running", NUMBER(queue->running)},
-        {"succeeded", NUMBER(service->tally.succeeded)},
-        {"failed", NUMBER(service->tally.failed)},
+        {"succeeded", NUMBER(service->stats.succeeded)},
+        {"failed", NUMBER(service->stats.failed)},
         {"mean_run_us", json_real((double)service->total_run_time / MICROSECOND / runs)},
         {"max_batch", NUMBER(batching->max_rows)},
         {"pads", json_boolean(batching->pads && is_batched)},

@@ -12,7 +12,7 @@ static void add_row(void *rows, const struct resource_row *row)
     field_append(rows, OBJECT(fields));
 }
 
-static json_t *report_model_resources(const struct model *model)
+static json_t *report_model_resources(const struct loaded_model *model)
 {
     json_t *rows = json_array();
     manager_visit(model->manager, add_row, &rows);

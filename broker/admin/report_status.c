@@ -41,7 +41,7 @@ static json_t *report_device(const struct core *core)
 static const char *runtime_in_use(const struct scheduler *scheduler)
 {
     for (size_t i = 0; i < scheduler->service_count; i++) {
-        const struct model_queue *queue = scheduler->services[i]->queue;
+        const struct version_queue *queue = scheduler->services[i]->queue;
         if (queue && !queue->model->config->plugin && !queue->model->config->is_package)
             return ort_version;
     }
@@ -51,8 +51,8 @@ static const char *runtime_in_use(const struct scheduler *scheduler)
 static uint32_t count_busy_workers(const struct engine *engine)
 {
     uint32_t busy = 0;
-    for (size_t i = ACTIVITY_OF_GUEST; i < ACTIVITY_OF_WORKERS + engine->worker_count; i++)
-        busy += engine->core.page->activities[i].since != 0;
+    for (size_t i = THREAD_INLINE; i < THREAD_FIRST_WORKER + engine->worker_count; i++)
+        busy += engine->core.page->threads[i].since != 0;
     return MIN(busy, engine->worker_count);
 }
 

@@ -17,9 +17,9 @@ static void add_device_bytes(void *total, const struct resource_row *row)
         *(size_t *)total += row->size;
 }
 
-static void copy_version(struct model_figures *figures, const struct model_queue *queue)
+static void copy_version(struct model_figures *figures, const struct version_queue *queue)
 {
-    const struct model *model = queue->model;
+    const struct loaded_model *model = queue->model;
     copy_name(figures->backend, model->backend->name);
     figures->is_on_device = model->signature.memory == IMUX_DEVICE;
     figures->instances = figures->busy_instances = model->instance_count;
@@ -40,7 +40,7 @@ static void copy_model(struct model_figures *figures, const struct engine *engin
                                       .limits = limits_of_model(engine, service, now),
                                       .batches = service->batches,
                                       .rows = service->rows,
-                                      .tally = service->tally};
+                                      .stats = service->stats};
     copy_name(figures->name, service->name);
     if (service->queue)
         copy_version(figures, service->queue);
@@ -61,7 +61,7 @@ static void copy_class(struct class_figures *figures, const struct client_class 
                                       .arenas = class->arena_count,
                                       .leased = class->leased,
                                       .turned_away = class->turned_away,
-                                      .tally = class->tally};
+                                      .stats = class->stats};
 }
 
 void snapshot_copy_client(struct client_figures *figures, const struct engine *engine, struct client *client,
@@ -80,7 +80,7 @@ void snapshot_copy_client(struct client_figures *figures, const struct engine *e
     figures->pinned = client->pins.parts[0].pinned + client->pins.parts[1].pinned;
     figures->holdings = (struct holdings){0};
     add_holdings(&figures->holdings, client);
-    figures->tally = client->tally;
+    figures->stats = client->stats;
 }
 
 static void copy_clients(struct snapshot *snapshot, const struct engine *engine, int64_t now)

@@ -12,7 +12,7 @@ struct model_figures {
     uint32_t instances, busy_instances, max_batch;
     uint64_t version, weights_version, queued, running, batches, rows;
     size_t device_bytes;
-    struct tally tally;
+    struct request_stats stats;
 };
 
 struct holdings {
@@ -25,7 +25,7 @@ struct class_figures {
     uint32_t clients, arenas, leased;
     uint64_t turned_away;
     struct holdings holdings;
-    struct tally tally;
+    struct request_stats stats;
 };
 
 struct client_figures {
@@ -39,7 +39,7 @@ struct client_figures {
     ptrdiff_t arena; /* -1 without a lease */
     size_t pinned;
     struct holdings holdings;
-    struct tally tally;
+    struct request_stats stats;
 };
 
 typedef json_t *snapshot_renderer(const struct snapshot *snapshot);

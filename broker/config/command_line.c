@@ -106,10 +106,11 @@ static imux_status take_option(struct command_line *line, int option, const char
         return IMUX_OK;
     case OPTION_ALLOW_USER:
         return setting_under_key(
-            "--allow-user", people_allow_users(line->config, optarg, &line->allowed.users, error), error);
+            "--allow-user", principals_allow_users(line->config, optarg, &line->allowed.users, error), error);
     case OPTION_ALLOW_GROUP:
-        return setting_under_key(
-            "--allow-group", people_allow_groups(line->config, optarg, &line->allowed.groups, error), error);
+        return setting_under_key("--allow-group",
+                                 principals_allow_groups(line->config, optarg, &line->allowed.groups, error),
+                                 error);
     case OPTION_CHECK:
         line->config->is_only_checked = true;
         return IMUX_OK;
@@ -151,7 +152,7 @@ imux_status command_line_apply_settings(const struct command_line *line, struct 
 
 static imux_status add_model(struct config *config, const char *argument, imux_error *error)
 {
-    struct model_config model = entries_default_model(config);
+    struct model_config model = defaults_for_model(config);
     struct value path = {.config = config};
     TRY(model_argument_find_path(argument, &path.text, error));
     TRY(value_path(&path, &model.path, error));
@@ -159,7 +160,7 @@ static imux_status add_model(struct config *config, const char *argument, imux_e
         TRY(storage_print(config, &model.name, error, "%.*s", (int)(path.text - argument - 1), argument));
         TRY(value_check_name(model.name, error));
     }
-    return entries_add_model(config, model, error);
+    return defaults_add_model(config, model, error);
 }
 
 imux_status command_line_add_models(const struct command_line *line, struct config *config, imux_error *error)

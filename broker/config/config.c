@@ -29,10 +29,10 @@ static imux_status complete(struct config *config, const char *file, bool lists_
         return error_set(error, IMUX_INVALID_ARGUMENT,
                          "no models; expected a model file or --config FILE, see --help");
     if (config->class_count == 0)
-        TRY(entries_add_class(config, entries_default_class(), error));
-    entries_warn_of_unused_lists(config);
+        TRY(defaults_add_class(config, defaults_for_class(), error));
+    defaults_warn_of_unused_lists(config);
     for (size_t i = 0; i < config->model_count; i++)
-        TRY(entries_check_access(config, &config->models[i], error));
+        TRY(defaults_check_access(config, &config->models[i], error));
     return IMUX_OK;
 }
 
@@ -49,7 +49,7 @@ imux_status config_load(struct config *config, int argc, char **argv, bool *done
 {
     *done = false;
     struct command_line line = {.config = config};
-    TRY(entries_init(config, error));
+    TRY(defaults_init(config, error));
     TRY(command_line_parse(&line, argc, argv, error));
     *done = line.answered;
     if (*done)
@@ -74,7 +74,7 @@ imux_status config_derive_model(struct config *derived, const struct config *con
     struct config_file file = {.config = derived};
     imux_status status = schema_read_changes(&file, base, changes, error);
     document_destroy(&file.document);
-    return status == IMUX_OK ? entries_check_access(derived, derived->models, error) : status;
+    return status == IMUX_OK ? defaults_check_access(derived, derived->models, error) : status;
 }
 
 void config_destroy(struct config *config)

@@ -24,7 +24,7 @@ static size_t default_pinned_bytes(void)
     return MIN((size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / 16, 4 * GIB);
 }
 
-imux_status entries_init(struct config *config, imux_error *error)
+imux_status defaults_init(struct config *config, imux_error *error)
 {
     *config = (struct config){.spin = 100 * MICROSECOND,
                               .drain_time = 30 * SECOND,
@@ -45,8 +45,8 @@ static bool names_others(const struct access_list *access)
            (users->count > 0 && (users->ids[0] != geteuid() || users->ids[users->count - 1] != geteuid()));
 }
 
-imux_status entries_check_access(const struct config *config, const struct model_config *model,
-                                 imux_error *error)
+imux_status defaults_check_access(const struct config *config, const struct model_config *model,
+                                  imux_error *error)
 {
     if (config->is_shared || !(names_others(&model->access) || names_others(&model->updaters)))
         return IMUX_OK;
@@ -57,7 +57,7 @@ imux_status entries_check_access(const struct config *config, const struct model
 }
 
 /* It is no error, since a service's command line may give them whatever its config says. */
-void entries_warn_of_unused_lists(const struct config *config)
+void defaults_warn_of_unused_lists(const struct config *config)
 {
     bool is_unused = names_others(&config->access);
     for (size_t i = 0; i < config->class_count; i++)
@@ -69,7 +69,7 @@ void entries_warn_of_unused_lists(const struct config *config)
 
 /* Models */
 
-struct model_config entries_default_model(const struct config *config)
+struct model_config defaults_for_model(const struct config *config)
 {
     return (struct model_config){
         .device = config->device,
@@ -145,7 +145,7 @@ static void complete_instances(const struct config *config, struct model_config 
     model->instances = model->instances ? model->instances : usual;
 }
 
-imux_status entries_add_model(struct config *config, struct model_config model, imux_error *error)
+imux_status defaults_add_model(struct config *config, struct model_config model, imux_error *error)
 {
     TRY(complete_files(config, &model, error));
     if (!model.name)
@@ -160,8 +160,8 @@ imux_status entries_add_model(struct config *config, struct model_config model, 
     return IMUX_OK;
 }
 
-imux_status entries_add_changed_model(struct config *config, struct model_config model,
-                                      const struct model_config *base, imux_error *error)
+imux_status defaults_add_changed_model(struct config *config, struct model_config model,
+                                       const struct model_config *base, imux_error *error)
 {
     /* One of the two was filled in from the other, and so follows it. */
     bool is_one_file = base->plugin && strcmp(base->plugin, base->path) == 0;
@@ -169,7 +169,7 @@ imux_status entries_add_changed_model(struct config *config, struct model_config
         model.plugin = NULL;
     else if (is_one_file && model.plugin != base->plugin && model.path == base->path)
         model.path = NULL;
-    TRY(entries_add_model(config, model, error));
+    TRY(defaults_add_model(config, model, error));
     if (model.instances == 0) {
         config->models[config->model_count - 1].instances = base->instances;
         config->models[config->model_count - 1].gpu_instances = base->gpu_instances;
@@ -186,7 +186,7 @@ uint32_t config_workers_for(const struct config *config, size_t model_count)
 
 /* Classes */
 
-struct class_config entries_default_class(void)
+struct class_config defaults_for_class(void)
 {
     return (struct class_config){
         .name = "default",
@@ -200,7 +200,7 @@ struct class_config entries_default_class(void)
     };
 }
 
-imux_status entries_add_class(struct config *config, struct class_config class, imux_error *error)
+imux_status defaults_add_class(struct config *config, struct class_config class, imux_error *error)
 {
     if (config->class_count == MAX_CLASSES)
         return error_set(error, IMUX_INVALID_ARGUMENT, "expected at most %d classes", MAX_CLASSES);

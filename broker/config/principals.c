@@ -78,14 +78,14 @@ static imux_status read_ids(struct config_file *file, node_id node, struct id_li
     return IMUX_OK;
 }
 
-imux_status people_read_users(struct config_file *file, node_id node, void *target, imux_error *error)
+imux_status principals_read_users(struct config_file *file, node_id node, void *target, imux_error *error)
 {
     struct access_list *access = target;
     access->is_given = true;
     return read_ids(file, node, &access->users, find_user, error);
 }
 
-imux_status people_read_groups(struct config_file *file, node_id node, void *target, imux_error *error)
+imux_status principals_read_groups(struct config_file *file, node_id node, void *target, imux_error *error)
 {
     struct access_list *access = target;
     access->is_given = true;
@@ -106,14 +106,14 @@ static imux_status allow(struct config *config, const char *text, struct id_list
     }
 }
 
-imux_status people_allow_users(struct config *config, const char *text, struct id_list *list,
-                               imux_error *error)
+imux_status principals_allow_users(struct config *config, const char *text, struct id_list *list,
+                                   imux_error *error)
 {
     return allow(config, text, list, find_user, error);
 }
 
-imux_status people_allow_groups(struct config *config, const char *text, struct id_list *list,
-                                imux_error *error)
+imux_status principals_allow_groups(struct config *config, const char *text, struct id_list *list,
+                                    imux_error *error)
 {
     return allow(config, text, list, find_group, error);
 }

@@ -6,10 +6,10 @@
 enum { MAX_LISTED_IDS = 1024 };
 
 /* The target of each is a struct access_list, of which it replaces that list. */
-node_reader people_read_users, people_read_groups;
+node_reader principals_read_users, principals_read_groups;
 
 /* These add to `list`. Commas separate the names in `text`. */
-imux_status people_allow_users(struct config *config, const char *text, struct id_list *list,
-                               imux_error *error);
-imux_status people_allow_groups(struct config *config, const char *text, struct id_list *list,
-                                imux_error *error);
+imux_status principals_allow_users(struct config *config, const char *text, struct id_list *list,
+                                   imux_error *error);
+imux_status principals_allow_groups(struct config *config, const char *text, struct id_list *list,
+                                    imux_error *error);

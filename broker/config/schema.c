@@ -18,8 +18,8 @@ enum { MAX_CLIENTS = 4096, MAX_WINDOW = 4096, MAX_WEIGHT = 1000 };
 #define CLASS(field) .offset = offsetof(struct class_config, field)
 
 static const struct setting updater_settings[] = {
-    {"users", MODEL(updaters), .read = people_read_users},
-    {"groups", MODEL(updaters), .read = people_read_groups},
+    {"users", MODEL(updaters), .read = principals_read_users},
+    {"groups", MODEL(updaters), .read = principals_read_groups},
     {0},
 };
 
@@ -36,8 +36,8 @@ static const struct setting broker_settings[] = {
     {"libtorch", BROKER(libtorch), .parse = value_path},
     {"device_export", BROKER(device_export), .parse = value_export},
     {"pinned_bytes", BROKER(pinned_bytes), .parse = value_size, .most = 1024 * GIB},
-    {"users", BROKER(access), .read = people_read_users},
-    {"groups", BROKER(access), .read = people_read_groups},
+    {"users", BROKER(access), .read = principals_read_users},
+    {"groups", BROKER(access), .read = principals_read_groups},
     {"handshake_seconds", BROKER(handshake_time), .parse = value_seconds, .least = 1, .most = DAY_IN_SECONDS},
     {.key = "models"},
     {.key = "classes"},
@@ -59,8 +59,8 @@ static const struct setting model_settings[] = {
     {"load_seconds", MODEL(load_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
     {"pad", .read = mappings_read_pad},
     {"probe", .read = mappings_read_probe},
-    {"users", MODEL(access), .read = people_read_users},
-    {"groups", MODEL(access), .read = people_read_groups},
+    {"users", MODEL(access), .read = principals_read_users},
+    {"groups", MODEL(access), .read = principals_read_groups},
     {"updaters", .members = updater_settings},
     {0},
 };
@@ -88,8 +88,8 @@ static const struct setting class_settings[] = {
     {"lent_bytes", CLASS(lent_bytes), SIZE},
     {"weight", CLASS(weight), COUNT(1, MAX_WEIGHT)},
     {"priority", CLASS(priority), COUNT(0, PRIORITY_LEVELS - 1)},
-    {"users", CLASS(access), .read = people_read_users},
-    {"groups", CLASS(access), .read = people_read_groups},
+    {"users", CLASS(access), .read = principals_read_users},
+    {"groups", CLASS(access), .read = principals_read_groups},
     {0},
 };
 
@@ -104,9 +104,9 @@ imux_status schema_set(struct config *config, const char *key, const char *text,
 
 static imux_status read_model(struct config_file *file, node_id node, imux_error *error)
 {
-    struct model_config model = entries_default_model(file->config);
+    struct model_config model = defaults_for_model(file->config);
     TRY(setting_read_table(file, node, model_settings, &model, error));
-    return entries_add_model(file->config, model, error);
+    return defaults_add_model(file->config, model, error);
 }
 
 imux_status schema_read_changes(struct config_file *file, const struct model_config *base,
@@ -119,14 +119,14 @@ imux_status schema_read_changes(struct config_file *file, const struct model_con
     struct model_config model = *base;
     model.instances = 0;
     TRY(setting_read_table(file, root, model_settings, &model, error));
-    return entries_add_changed_model(file->config, model, base, error);
+    return defaults_add_changed_model(file->config, model, base, error);
 }
 
 static imux_status read_class(struct config_file *file, node_id node, imux_error *error)
 {
-    struct class_config class = entries_default_class();
+    struct class_config class = defaults_for_class();
     TRY(setting_read_table(file, node, class_settings, &class, error));
-    return entries_add_class(file->config, class, error);
+    return defaults_add_class(file->config, class, error);
 }
 
 static imux_status read_list(struct config_file *file, node_id node,

@@ -94,12 +94,12 @@ imux_status access_check_model(const struct scheduler *scheduler, const struct i
     if (access_may_see(service, identity))
         return IMUX_OK;
     if (!service->queue)
-        return error_set(error, service->outage.status, "model '%s' is out of service", name);
+        return error_set(error, service->load_error.status, "model '%s' is out of service", name);
     return REFUSE(identity, error, "it is not among the users or groups of model '%s'", name);
 }
 
 imux_status access_find_updatable(const struct scheduler *scheduler, const struct identity *identity,
-                                  const char *name, struct model_queue **queue, imux_error *error)
+                                  const char *name, struct version_queue **queue, imux_error *error)
 {
     TRY(access_check_model(scheduler, identity, name, error));
     TRY(scheduler_find(scheduler, name, queue, error));

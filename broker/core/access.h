@@ -23,4 +23,4 @@ imux_status access_check_model(const struct scheduler *scheduler, const struct i
 
 /* As scheduler_find, for an update of the model's weights. */
 imux_status access_find_updatable(const struct scheduler *scheduler, const struct identity *identity,
-                                  const char *name, struct model_queue **queue, imux_error *error);
+                                  const char *name, struct version_queue **queue, imux_error *error);

@@ -24,7 +24,7 @@ static imux_status malformed(imux_error *error, const char *what)
     return error_set(error, IMUX_PROTOCOL_ERROR, "the client sent a malformed %s", what);
 }
 
-static void expel(struct core *core, struct client *client, const imux_error *error)
+static void disconnect(struct core *core, struct client *client, const imux_error *error)
 {
     log_line("disconnecting client '%s' (pid %d): %s", client->name, client->credentials.pid, error->message);
     core_end_client(core, client, error);
@@ -61,7 +61,7 @@ static imux_status open_request(struct core *core, struct client *client, const 
     request->job.account = &client->account;
     request->job.queue = NULL;
     request->admitted = now;
-    request->receipt = (struct wire_receipt){0};
+    request->stats = (struct wire_completion_stats){0};
     list_init(&request->dependents);
     list_append(&client->unfinished, &request->link);
     core->unfinished++;
@@ -143,7 +143,7 @@ static imux_status drain_ring(struct core *core, struct client *client, int64_t 
         if (is_ahead)
             return IMUX_OK;
         ring_pop(&client->ring, size);
-        client->is_brisk = true;
+        client->is_hot = true;
         if (client->watch)
             core->watched.latest = client;
         client->last_active = core->last_active = now;
@@ -154,7 +154,7 @@ static void visit(struct core *core, struct client *client, int64_t now)
 {
     imux_error error;
     if (drain_ring(core, client, now, &error) != IMUX_OK)
-        expel(core, client, &error);
+        disconnect(core, client, &error);
     if (client->watch)
         client->watch->drained_to = client->ring.tail;
 }
@@ -179,18 +179,18 @@ void admission_receive(struct core *core, struct client *client, const void *rec
      * Watching pays if this client comes back quickly, allowing for the wake-ups that the ring would have
      * spared it, or if the broker is busy anyway. An occasional client costs no spinning at all.
      */
-    client->is_brisk = now - client->last_active < 4 * core->spin || now - core->last_active < core->spin / 2;
+    client->is_hot = now - client->last_active < 4 * core->spin || now - core->last_active < core->spin / 2;
     imux_error error;
     if (receive(core, client, record, size, now, &error) != IMUX_OK)
-        expel(core, client, &error);
+        disconnect(core, client, &error);
     admission_watch(core, client, now);
 }
 
 void admission_watch(struct core *core, struct client *client, int64_t now)
 {
     client->last_active = core->last_active = now;
-    if (core->spin > 0 && client->is_brisk && !client->has_ended)
-        watchlist_add(&core->watched, client);
+    if (core->spin > 0 && client->is_hot && !client->has_ended)
+        poll_set_add(&core->watched, client);
 }
 
 /* The client writes its ring and then reads the flag; with a fence each, one of us sees the other. */
@@ -200,7 +200,7 @@ static void unwatch_if_quiet(struct core *core, int64_t quiet_since, int64_t now
         struct client *client = core->watched.entries[i].client;
         if (client->last_active >= quiet_since)
             continue;
-        watchlist_remove(&core->watched, client);
+        poll_set_remove(&core->watched, client);
         full_fence();
         visit(core, client, now);
     }
@@ -210,14 +210,14 @@ static void sweep(struct core *core, int64_t now)
 {
     bool is_fast = (int64_t)core->admitted_since_sweep * WAKE_UP_COST > now - core->last_sweep;
     unwatch_if_quiet(core, now - core->spin - QUIET_TIME, now);
-    watchlist_set_crowded(&core->watched, is_fast && core->watched.count >= CROWD);
+    poll_set_set_crowded(&core->watched, is_fast && core->watched.count >= CROWD);
     core->last_sweep = now;
     core->admitted_since_sweep = 0;
 }
 
 void admission_drain(struct core *core, int64_t now)
 {
-    struct watchlist *watched = &core->watched;
+    struct poll_set *watched = &core->watched;
     if (watched->latest)
         ring_prefetch(&watched->latest->ring);
     core->last_scan = now;

@@ -113,7 +113,7 @@ static imux_status open_arenas(struct client_class *class, uint32_t count, struc
 static imux_status prepare(struct client_class *class, struct fatal_latch *latch, imux_error *error)
 {
     uint32_t count = class->device->context ? class->config->device_arena_count : 0;
-    TRY(manager_create(&system_seam, latch, &class->manager, error));
+    TRY(manager_create(&system_allocator_ops, latch, &class->manager, error));
     TRY(declare(class, count, error));
     if (count)
         TRY(open_arenas(class, count, latch, error));

@@ -5,7 +5,7 @@
 #include "broker/resources/device.h"
 #include "broker/resources/device_arena.h"
 
-/* `connected`, `tally` and the leases change under the engine's lock; the rest is fixed once it is open. */
+/* `connected`, `stats` and the leases change under the engine's lock; the rest is fixed once it is open. */
 struct client_class {
     const struct class_config *config;
     const struct device *device;
@@ -18,7 +18,7 @@ struct client_class {
     CUevent event;
     uint32_t connected, leased;
     uint64_t turned_away; /* attempts to connect while it was full */
-    struct tally tally;
+    struct request_stats stats;
 };
 
 /* The size of a device arena whose class gives none. */

@@ -15,7 +15,7 @@ static size_t mapping_size(uint32_t window)
     return sizeof(struct client) + window * (sizeof(struct request) + sizeof(void *));
 }
 
-static imux_status equip(struct client *client, int *arena_file, imux_error *error)
+static imux_status set_up(struct client *client, int *arena_file, imux_error *error)
 {
     const struct class_config *config = client->class->config;
     client->requests = (void *)(client + 1);
@@ -23,8 +23,8 @@ static imux_status equip(struct client *client, int *arena_file, imux_error *err
                        error));
     TRY(host_arena_create(&client->arena, config, arena_file, error));
     pins_init(&client->pins, &client->arena, config->pinned);
-    client->board = (void *)client->arena.base;
-    client->ring.ring = &client->board->submissions;
+    client->shm = (void *)client->arena.base;
+    client->ring.ring = &client->shm->submissions;
     outputs_attach(&client->outputs, IMUX_HOST, client->arena.base);
     imux_status status = outputs_plan(&client->outputs, IMUX_HOST, client->arena.layout.output, error);
     if (status == IMUX_OK && client->class->arena_count)
@@ -47,7 +47,7 @@ imux_status client_create(struct client_class *class, int socket, const struct u
     list_init(&client->unfinished);
     account_init(&client->account, class->config->weight, class->config->priority);
     outputs_init(&client->outputs);
-    imux_status status = equip(client, arena_file, error);
+    imux_status status = set_up(client, arena_file, error);
     if (status != IMUX_OK) {
         client_destroy(client);
         return status;
@@ -118,12 +118,12 @@ void client_notify(struct client *client, unsigned kinds)
 {
     /* A full socket already has something to wake the client with. */
     if (kinds & NOTICE_FAREWELL) {
-        send(client->socket, &client->farewell, sizeof client->farewell, MSG_DONTWAIT | MSG_NOSIGNAL);
-        shutdown(client->socket, client->has_last_word ? SHUT_WR : SHUT_RDWR);
+        send(client->socket, &client->close_reason, sizeof client->close_reason, MSG_DONTWAIT | MSG_NOSIGNAL);
+        shutdown(client->socket, client->is_half_closed ? SHUT_WR : SHUT_RDWR);
     } else if (kinds & NOTICE_WAKE) {
         send(client->socket, &(char){WIRE_WAKE}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     }
     if (kinds & NOTICE_END_NAP)
-        futex_wake(&client->board->napping);
+        futex_wake(&client->shm->futex_waiting);
     client->notices_under_way--;
 }

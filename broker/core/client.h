@@ -37,7 +37,7 @@ struct request {
     bool has_succeeded;
     imux_status failure; /* if it has not */
     int64_t admitted, deadline;
-    struct wire_receipt receipt;
+    struct wire_completion_stats stats;
     struct list timer_link; /* in the core's `deadlines`, `stopping` or `failed` */
     struct list dependents;
     uint32_t link_count, unresolved, loan_count;
@@ -55,11 +55,11 @@ static inline struct request *request_of(const struct work *work)
 enum notice_kind { NOTICE_END_NAP = 1, NOTICE_WAKE = 2, NOTICE_FAREWELL = 4 };
 
 struct client {
-    struct wire_board *board;
+    struct wire_shm_header *shm;
     struct ring_consumer ring;
     struct watched *watch; /* its entry, while it is watched */
     int64_t last_active;
-    bool is_brisk; /* its last request came soon enough for watching to pay */
+    bool is_hot; /* its last request came soon enough for watching to pay */
 
     uint64_t next_record;
     uint64_t completions;
@@ -68,7 +68,7 @@ struct client {
     struct list unfinished;   /* in the order of admission */
     struct request *requests; /* one for each slot of the window */
     struct sender sender;     /* what stands for its process in the ledger of crashes */
-    struct tally tally;
+    struct request_stats stats;
     int64_t last_out_of_memory, last_quarantined; /* when a request failed so */
 
     struct list notice_link;
@@ -77,9 +77,9 @@ struct client {
     atomic_int notices_under_way; /* threads that use `socket` outside the lock */
     bool is_held;                 /* by the transport */
     bool has_ended;
-    bool may_map_lease; /* its process may still have the device arena open */
-    bool has_last_word; /* it ended with that open, and may yet say that it has closed it */
-    imux_error farewell;
+    bool may_map_lease;  /* its process may still have the device arena open */
+    bool is_half_closed; /* it ended with that open, and may yet say that it has closed it */
+    imux_error close_reason;
 
     uint64_t id;
     struct ucred credentials;

@@ -85,11 +85,11 @@ void core_let_go(struct core *core, struct client *client)
     core_retire_if_unused(core, client);
 }
 
-void core_forget_queue(struct core *core, const struct model_queue *queue)
+void core_forget_queue(struct core *core, const struct version_queue *queue)
 {
     list_for_each(struct client, client, &core->clients, link)
-        if (client->account.regular.left == &queue->gathering)
-            client->account.regular.left = NULL;
+        if (client->account.history.left == &queue->batch_window)
+            client->account.history.left = NULL;
 }
 
 void core_free_room(struct core *core, struct client_class *class)
@@ -110,11 +110,11 @@ void core_end_client(struct core *core, struct client *client, const imux_error 
     if (client->has_ended)
         return;
     client->has_ended = true;
-    client->has_last_word = client->may_map_lease;
-    client->farewell.status = reason->status;
-    strcpy(client->farewell.message, reason->message); /* NOLINT: the two arrays have one size. */
+    client->is_half_closed = client->may_map_lease;
+    client->close_reason.status = reason->status;
+    strcpy(client->close_reason.message, reason->message); /* NOLINT: the two arrays have one size. */
     core_request_notice(core, client, NOTICE_FAREWELL);
-    watchlist_remove(&core->watched, client);
+    poll_set_remove(&core->watched, client);
     /* Newest first: ending a request may end those after it in its chain, but none before. */
     list_for_each_reversed(struct request, request, &client->unfinished, link)
         core_abort(core, request, IMUX_CANCELLED);

@@ -31,7 +31,7 @@ struct core {
     struct list pinning; /* clients that have more of their arenas to pin */
     struct list retired; /* clients to destroy */
 
-    struct watchlist watched;
+    struct poll_set watched;
     _Alignas(CACHE_LINE) char record[RING_CAPACITY]; /* the private copy of a ring's record */
 };
 
@@ -51,7 +51,7 @@ void core_add_client(struct core *core, struct client *client, int64_t now);
 void core_let_go(struct core *core, struct client *client);
 
 /* A version of a model that no request refers to is about to be destroyed. */
-void core_forget_queue(struct core *core, const struct model_queue *queue);
+void core_forget_queue(struct core *core, const struct version_queue *queue);
 
 /* A retired client of this class has been destroyed. */
 void core_free_room(struct core *core, struct client_class *class);

@@ -12,7 +12,7 @@ static void deliver(void *due)
     request->client = NULL;
     if (client->has_ended)
         return;
-    _Atomic uint64_t *entry = &client->board->completions[client->completions % client->sequencer.capacity];
+    _Atomic uint64_t *entry = &client->shm->completions[client->completions % client->sequencer.capacity];
     atomic_store_explicit(entry, wire_completion_entry(client->completions++, request->slot),
                           memory_order_release);
 }
@@ -30,8 +30,8 @@ static void answer_flag(struct core *core, struct client *client, _Atomic uint32
 static void wake_if_sleeping(struct core *core, struct client *client)
 {
     full_fence();
-    answer_flag(core, client, &client->board->sleeping, NOTICE_WAKE);
-    answer_flag(core, client, &client->board->napping, NOTICE_END_NAP);
+    answer_flag(core, client, &client->shm->socket_waiting, NOTICE_WAKE);
+    answer_flag(core, client, &client->shm->futex_waiting, NOTICE_END_NAP);
 }
 
 static void forget_timer(struct request *request)
@@ -59,17 +59,17 @@ static void pass_down(struct core *core, struct request *source, struct list *fa
 
 static void count(struct core *core, const struct request *request)
 {
-    struct model_queue *queue = request->job.queue;
+    struct version_queue *queue = request->job.queue;
     status_page_add(request->has_succeeded ? &core->page->succeeded : &core->page->failed, 1);
-    tally_add(&request->client->tally, request->has_succeeded, &request->receipt);
-    tally_add(&request->client->class->tally, request->has_succeeded, &request->receipt);
+    request_stats_add(&request->client->stats, request->has_succeeded, &request->stats);
+    request_stats_add(&request->client->class->stats, request->has_succeeded, &request->stats);
     if (!request->has_succeeded && request->failure == IMUX_OUT_OF_MEMORY)
         request->client->last_out_of_memory = core->scheduler.now;
     if (!request->has_succeeded && request->failure == IMUX_QUARANTINED)
         request->client->last_quarantined = core->scheduler.now;
     if (!queue)
         return;
-    tally_add(&queue->service->tally, request->has_succeeded, &request->receipt);
+    request_stats_add(&queue->service->stats, request->has_succeeded, &request->stats);
     queue->references--;
 }
 
@@ -138,7 +138,7 @@ void core_abort_overdue(struct core *core, int64_t now)
     list_for_each(struct client, client, &core->clients, link)
         list_for_each(struct request, request, &client->unfinished, link) {
             int64_t limit = request->job.queue->model->config->hang_time;
-            int64_t since = request->job.batch ? request->job.batch->activity->since : 0;
+            int64_t since = request->job.batch ? request->job.batch->thread->since : 0;
             if (since > 0 && limit > 0 && now - since > limit)
                 core_abort(core, request, IMUX_TIMEOUT);
         }

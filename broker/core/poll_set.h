@@ -18,20 +18,20 @@ struct watched {
     struct client *client;
 };
 
-struct watchlist {
+struct poll_set {
     size_t count;
     bool is_crowded;
     struct client *latest; /* the one whose ring gave the last record, or NULL */
     struct watched entries[MAX_WATCHED];
 };
 
-void watchlist_add(struct watchlist *list, struct client *client);
+void poll_set_add(struct poll_set *list, struct client *client);
 
 /* The last entry takes its place, so walk the list backwards. */
-void watchlist_remove(struct watchlist *list, struct client *client);
+void poll_set_remove(struct poll_set *list, struct client *client);
 
 /* Tells the watched clients, and those to come. */
-void watchlist_set_crowded(struct watchlist *list, bool is_crowded);
+void poll_set_set_crowded(struct poll_set *list, bool is_crowded);
 
 static inline bool watched_has_news(const struct watched *entry)
 {

@@ -12,40 +12,41 @@
 /* Only crashes of a single request count, so one sender is refused before it can get the model disabled. */
 enum { CRASHES_OF_LOAD = 2, CRASHES_OF_SENDER = 3, CRASHES_OF_MODEL = 6 };
 
-void ledger_add(struct ledger *ledger, const struct charge *charge)
+void crash_history_add(struct crash_history *crash_history, const struct crash_record *record)
 {
-    ledger->charges[ledger->charges_ever++ % LEDGER_CHARGES] = *charge;
+    crash_history->records[crash_history->records_ever++ % CRASH_HISTORY_LENGTH] = *record;
 }
 
 /* The newest first. `*age` starts at 0. */
-static const struct charge *next_charge(const struct probation *probation, int64_t now, size_t *age)
+static const struct crash_record *next_record(const struct quarantine *quarantine, int64_t now, size_t *age)
 {
-    const struct ledger *ledger = probation->ledger;
-    while (*age < MIN(ledger->charges_ever, LEDGER_CHARGES)) {
-        const struct charge *charge = &ledger->charges[(ledger->charges_ever - ++*age) % LEDGER_CHARGES];
-        if (charge->time < probation->since || now - charge->time >= MEMORY)
+    const struct crash_history *crash_history = quarantine->crash_history;
+    while (*age < MIN(crash_history->records_ever, CRASH_HISTORY_LENGTH)) {
+        const struct crash_record *record =
+            &crash_history->records[(crash_history->records_ever - ++*age) % CRASH_HISTORY_LENGTH];
+        if (record->time < quarantine->since || now - record->time >= MEMORY)
             break;
-        if (strcmp(charge->model, probation->model) == 0)
-            return charge;
+        if (strcmp(record->model, quarantine->model) == 0)
+            return record;
     }
     return NULL;
 }
 
-void probation_init(struct probation *probation, const struct ledger *ledger, const char *model,
-                    int64_t since, int64_t now)
+void quarantine_init(struct quarantine *quarantine, const struct crash_history *crash_history,
+                     const char *model, int64_t since, int64_t now)
 {
-    *probation = (struct probation){.ledger = ledger, .model = model, .since = since};
+    *quarantine = (struct quarantine){.crash_history = crash_history, .model = model, .since = since};
     size_t age = 0, loads = 0, runs = 0;
-    for (const struct charge *charge; (charge = next_charge(probation, now, &age));) {
-        if (charge->blame == BLAME_LOAD) {
-            probation->crashes_loading = ++loads >= CRASHES_OF_LOAD;
+    for (const struct crash_record *record; (record = next_record(quarantine, now, &age));) {
+        if (record->blame == BLAME_LOAD) {
+            quarantine->crashes_loading = ++loads >= CRASHES_OF_LOAD;
             continue;
         }
-        probation->until = MAX(probation->until, charge->time + MEMORY);
-        if (charge->blame == BLAME_REQUEST && ++runs == CRASHES_OF_MODEL)
-            probation->disabled_until = charge->time + MEMORY;
-        if (charge->blame != BLAME_REQUEST)
-            probation->isolation = MIN(MAX(4 * probation->isolation, FIRST_ISOLATION), MEMORY);
+        quarantine->until = MAX(quarantine->until, record->time + MEMORY);
+        if (record->blame == BLAME_REQUEST && ++runs == CRASHES_OF_MODEL)
+            quarantine->disabled_until = record->time + MEMORY;
+        if (record->blame != BLAME_REQUEST)
+            quarantine->isolation = MIN(MAX(4 * quarantine->isolation, FIRST_ISOLATION), MEMORY);
     }
 }
 
@@ -55,28 +56,28 @@ static imux_status refuse(const char *why, int64_t time_left, imux_error *error)
                      why, time_left / SECOND + 1);
 }
 
-imux_status probation_check_model(const struct probation *probation, int64_t now, imux_error *error)
+imux_status quarantine_check_model(const struct quarantine *quarantine, int64_t now, imux_error *error)
 {
-    if (now >= probation->disabled_until)
+    if (now >= quarantine->disabled_until)
         return IMUX_OK;
-    return refuse("it keeps crashing the broker, and is disabled", probation->disabled_until - now, error);
+    return refuse("it keeps crashing the broker, and is disabled", quarantine->disabled_until - now, error);
 }
 
-imux_status probation_check_request(const struct probation *probation, struct sender sender,
-                                    uint64_t fingerprint, int64_t now, imux_error *error)
+imux_status quarantine_check_request(const struct quarantine *quarantine, struct sender sender,
+                                     uint64_t fingerprint, int64_t now, imux_error *error)
 {
-    TRY(probation_check_model(probation, now, error));
+    TRY(quarantine_check_model(quarantine, now, error));
     size_t age = 0, by_process = 0, by_program = 0;
-    for (const struct charge *charge; (charge = next_charge(probation, now, &age));) {
-        int64_t left = charge->time + MEMORY - now;
-        if (fingerprint && charge->fingerprint == fingerprint)
+    for (const struct crash_record *record; (record = next_record(quarantine, now, &age));) {
+        int64_t left = record->time + MEMORY - now;
+        if (fingerprint && record->fingerprint == fingerprint)
             return refuse("these inputs have crashed the broker, and are refused", left, error);
-        if (sender.process && charge->sender.process == sender.process && ++by_process == CRASHES_OF_SENDER)
+        if (sender.process && record->sender.process == sender.process && ++by_process == CRASHES_OF_SENDER)
             return refuse("this process's requests keep crashing the broker, and are refused", left, error);
         /* A worker that is started again after each failure is a new process. Its older siblings are not it.
          */
-        if (sender.program && charge->sender.program == sender.program && ++by_program >= CRASHES_OF_SENDER &&
-            sender.process > (uint64_t)charge->time)
+        if (sender.program && record->sender.program == sender.program && ++by_program >= CRASHES_OF_SENDER &&
+            sender.process > (uint64_t)record->time)
             return refuse("clients of this name keep crashing the broker, and new ones are refused", left,
                           error);
     }

@@ -14,7 +14,7 @@ enum blame {
     BLAME_SHARED   /* this model or another */
 };
 
-struct charge {
+struct crash_record {
     int64_t time;
     enum blame blame;
     struct sender sender; /* these two are a request's, and otherwise 0 */
@@ -22,36 +22,36 @@ struct charge {
     char model[IMUX_MAX_NAME + 1];
 };
 
-enum { LEDGER_CHARGES = 256 };
+enum { CRASH_HISTORY_LENGTH = 256 };
 
 /* Starts zeroed. The newest charge replaces the oldest. */
-struct ledger {
-    struct charge charges[LEDGER_CHARGES];
-    size_t charges_ever;
+struct crash_history {
+    struct crash_record records[CRASH_HISTORY_LENGTH];
+    size_t records_ever;
 };
 
-void ledger_add(struct ledger *ledger, const struct charge *charge);
+void crash_history_add(struct crash_history *crash_history, const struct crash_record *record);
 
 /* What the ledger means for one version of a model. All times are 0 for a model with a clean record. */
-struct probation {
+struct quarantine {
     int64_t until; /* its requests are judged, and fingerprinted */
     int64_t
         isolation; /* for this long after a restart they run one at a time, so that a crash has one cause */
     int64_t isolated_until; /* set once the broker serves, since other models may load for long */
     int64_t disabled_until;
     bool crashes_loading;
-    const struct ledger *ledger;
+    const struct crash_history *crash_history;
     const char *model;
     int64_t since;
 };
 
 /* Charges from before `since` are forgiven. It keeps the two pointers. */
-void probation_init(struct probation *probation, const struct ledger *ledger, const char *model,
-                    int64_t since, int64_t now);
+void quarantine_init(struct quarantine *quarantine, const struct crash_history *crash_history,
+                     const char *model, int64_t since, int64_t now);
 
 /* IMUX_QUARANTINED while the whole model is disabled. */
-imux_status probation_check_model(const struct probation *probation, int64_t now, imux_error *error);
+imux_status quarantine_check_model(const struct quarantine *quarantine, int64_t now, imux_error *error);
 
 /* Also if the request, or its sender, is refused. */
-imux_status probation_check_request(const struct probation *probation, struct sender sender,
-                                    uint64_t fingerprint, int64_t now, imux_error *error);
+imux_status quarantine_check_request(const struct quarantine *quarantine, struct sender sender,
+                                     uint64_t fingerprint, int64_t now, imux_error *error);

@@ -65,7 +65,8 @@ static imux_status bind_links(struct request *request, size_t count, struct wire
     return IMUX_OK;
 }
 
-static imux_memory choose_output_memory(struct client *client, const struct model *model, uint16_t asked)
+static imux_memory choose_output_memory(struct client *client, const struct loaded_model *model,
+                                        uint16_t asked)
 {
     if (asked != WIRE_MODEL_MEMORY)
         return asked;
@@ -78,9 +79,9 @@ static imux_status bind_model(struct request *request, const struct scheduler *s
 {
     TRY(access_check_model(scheduler, &request->client->identity, name, error));
     TRY(scheduler_find(scheduler, name, &request->job.queue, error));
-    struct model_queue *queue = request->job.queue;
+    struct version_queue *queue = request->job.queue;
     queue->references++;
-    request->receipt.model_version = queue->version;
+    request->stats.model_version = queue->version;
     if (version != 0 && version != queue->version)
         return error_set(error, IMUX_NOT_FOUND, "it is at version %" PRIu64 ", not %" PRIu64, queue->version,
                          version);
@@ -91,7 +92,7 @@ imux_status request_bind(struct request *request, const struct scheduler *schedu
                          const struct wire_submit *submit, struct wire_reader *reader, imux_error *error)
 {
     TRY(bind_model(request, scheduler, wire_get_string(reader, IMUX_MAX_NAME), submit->model_version, error));
-    const struct model *model = request->job.queue->model;
+    const struct loaded_model *model = request->job.queue->model;
     request->job.work =
         (struct work){.inputs = request->inputs,
                       .wanted = request->wanted,
@@ -113,7 +114,7 @@ static struct wire_writer body_writer(const struct request *request)
 
 static void seal_body(const struct request *request, struct wire_writer *writer)
 {
-    wire_put(writer, &request->receipt, sizeof request->receipt);
+    wire_put(writer, &request->stats, sizeof request->stats);
     memcpy(writer->bytes, &(uint32_t){(uint32_t)writer->size}, sizeof(uint32_t));
 }
 
@@ -167,14 +168,14 @@ static void write_outputs(const struct request *request, const struct instance *
 
 static void note_times(struct request *request, struct instance *instance)
 {
-    struct wire_receipt *receipt = &request->receipt;
+    struct wire_completion_stats *stats = &request->stats;
     const struct stopwatch *watch = &instance->stopwatch;
-    receipt->weights_version = weights_version(instance->model);
-    receipt->queued = (uint64_t)MAX(watch->started - request->admitted, 0);
-    receipt->running = (uint64_t)watch->running;
-    receipt->fills_cores = instance->model->is_parallel && instance->model->signature.memory == IMUX_HOST &&
-                           watch->running > WORTH_A_NAP;
-    receipt->copying = (uint64_t)(instance_now(instance) - watch->started - watch->running);
+    stats->weights_version = weights_version(instance->model);
+    stats->queued = (uint64_t)MAX(watch->started - request->admitted, 0);
+    stats->running = (uint64_t)watch->running;
+    stats->fills_cores = instance->model->is_parallel && instance->model->signature.memory == IMUX_HOST &&
+                         watch->running > WORTH_A_NAP;
+    stats->copying = (uint64_t)(instance_now(instance) - watch->started - watch->running);
 }
 
 void request_conclude(struct work *work, struct instance *instance, imux_error *failure)

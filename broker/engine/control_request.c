@@ -7,11 +7,11 @@
 #include "broker/models/weight_update.h"
 #include "shared/util/error.h"
 
-void errands_submit(struct engine *engine, struct client *client, const struct wire_errand *asked,
+void errands_submit(struct engine *engine, struct client *client, const struct wire_control_request *asked,
                     struct packet_files files)
 {
     static const imux_error refusal = {IMUX_BROKER_LOST, false, "the broker closed the connection"};
-    struct errand *errand = asked->action < WIRE_ERRAND_ACTIONS ? malloc(sizeof *errand) : NULL;
+    struct errand *errand = asked->action < WIRE_CONTROL_ACTIONS ? malloc(sizeof *errand) : NULL;
     engine_lock(engine);
     bool is_accepted = errand && !client->has_ended && client->errands < 2 * WIRE_MAX_LOANS;
     if (is_accepted) {
@@ -23,7 +23,7 @@ void errands_submit(struct engine *engine, struct client *client, const struct w
         client->errands++;
         bool is_update = asked->action == WIRE_UPDATE_WEIGHTS;
         list_append(is_update ? &engine->updates : &engine->errands, &errand->link);
-        pthread_cond_signal(is_update ? &engine->loader_needed : &engine->janitor_needed);
+        pthread_cond_signal(is_update ? &engine->loader_needed : &engine->reclaimer_needed);
     }
     if (!is_accepted)
         core_end_client(&engine->core, client, &refusal);
@@ -34,8 +34,8 @@ void errands_submit(struct engine *engine, struct client *client, const struct w
     }
 }
 
-static imux_status perform(struct engine *engine, const struct errand *errand, struct wire_answer *answer,
-                           int *answer_file)
+static imux_status perform(struct engine *engine, const struct errand *errand,
+                           struct wire_control_reply *answer, int *answer_file)
 {
     imux_error *error = &answer->error;
     if (errand->lost_files)
@@ -54,7 +54,7 @@ static imux_status perform(struct engine *engine, const struct errand *errand, s
 
 static void carry_out(struct engine *engine, struct errand *errand)
 {
-    struct wire_answer answer = {.id = 0};
+    struct wire_control_reply answer = {.id = 0};
     struct packet_files given = NO_FILES;
     imux_status status = perform(engine, errand, &answer, &given.files[0]);
     if (status != IMUX_OK && answer.error.fatal)
@@ -77,7 +77,7 @@ bool errands_run_next(struct engine *engine, struct list *errands)
     carry_out(engine, errand);
     engine_lock(engine);
     errand->client->errands--;
-    pthread_cond_signal(&engine->janitor_needed);
+    pthread_cond_signal(&engine->reclaimer_needed);
     free(errand);
     return true;
 }

@@ -84,7 +84,7 @@ void engine_unlock(struct engine *engine)
     if (!engine->is_ticking && needs_ticks(engine, engine->attentive > wakes_worker))
         set_ticking(engine, true);
     if (!list_is_empty(&core->retired) || !list_is_empty(&core->pinning))
-        pthread_cond_signal(&engine->janitor_needed);
+        pthread_cond_signal(&engine->reclaimer_needed);
     if ((core->state > BROKER_OPERATIONAL && core->unfinished == 0) ||
         (engine->outgoing && engine->outgoing->references == 0))
         pthread_cond_signal(&engine->loader_needed);
@@ -144,7 +144,7 @@ imux_status engine_init(struct engine *engine, const struct config *config, stru
     list_init(&engine->updates);
     list_init(&engine->changes);
     pthread_mutex_init(&engine->isolation, NULL);
-    pthread_cond_init(&engine->janitor_needed, NULL);
+    pthread_cond_init(&engine->reclaimer_needed, NULL);
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);

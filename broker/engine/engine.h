@@ -12,10 +12,10 @@
 struct engine {
     pthread_mutex_t lock;
     pthread_cond_t loader_needed; /* it has work, the state changed, or an awaited request ended */
-    pthread_cond_t janitor_needed;
-    struct list errands;                /* for the janitor */
-    struct list updates, changes;       /* for the loader: errands, and admins' commands */
-    const struct model_queue *outgoing; /* a version whose last request the loader waits for */
+    pthread_cond_t reclaimer_needed;
+    struct list errands;                  /* for the janitor */
+    struct list updates, changes;         /* for the loader: errands, and admins' commands */
+    const struct version_queue *outgoing; /* a version whose last request the loader waits for */
     struct fatal_latch latch;
     pthread_mutex_t isolation; /* held by the one run of the models that are under suspicion */
 

@@ -9,29 +9,29 @@ static bool has_failed(struct engine *engine)
     return fatal_latch_check(&engine->latch, NULL) != IMUX_OK;
 }
 
-void running_note_requests(struct activity *activity, const struct client *first, size_t count,
+void running_note_requests(struct thread_status *thread, const struct client *first, size_t count,
                            uint64_t fingerprint)
 {
-    activity->requests = (uint32_t)count;
-    activity->pid = first->credentials.pid;
-    activity->sender = first->sender;
-    activity->fingerprint = fingerprint;
+    thread->requests = (uint32_t)count;
+    thread->pid = first->credentials.pid;
+    thread->sender = first->sender;
+    thread->fingerprint = fingerprint;
 }
 
 /* After a fatal error the page keeps showing what was running at that moment. */
-static void run_in_sight(struct engine *engine, struct activity *activity, struct instance *instance,
-                         struct work *const *members, size_t count, uint64_t fingerprint)
+static void run_traced(struct engine *engine, struct thread_status *thread, struct instance *instance,
+                       struct work *const *members, size_t count, uint64_t fingerprint)
 {
     const struct model_config *config = instance->model->config;
     instance_start_stopwatch(instance);
     if (!has_failed(engine)) {
-        running_note_requests(activity, request_of(members[0])->client, count, fingerprint);
-        activity_begin(activity, ACTIVITY_RUNNING, config->name, config->hang_time,
-                       instance->stopwatch.started);
+        running_note_requests(thread, request_of(members[0])->client, count, fingerprint);
+        thread_status_begin(thread, TASK_RUNNING, config->name, config->hang_time,
+                            instance->stopwatch.started);
     }
     batch_run(instance, members, count, request_conclude);
     if (!has_failed(engine))
-        activity_end(activity);
+        thread_status_end(thread);
 }
 
 /* 0 if an input is on the device. */
@@ -55,8 +55,8 @@ static bool may_run(const struct batch *batch, struct work *work, uint64_t *fing
     struct request *request = request_of(work);
     uint64_t own = fingerprint_of(work, &batch->instance->model->signature);
     imux_error refusal;
-    if (probation_check_request(&request->job.queue->probation, request->client->sender, own, batch->started,
-                                &refusal) != IMUX_OK) {
+    if (quarantine_check_request(&request->job.queue->quarantine, request->client->sender, own,
+                                 batch->started, &refusal) != IMUX_OK) {
         request_write_failure(request, &refusal);
         return false;
     }
@@ -64,8 +64,8 @@ static bool may_run(const struct batch *batch, struct work *work, uint64_t *fing
     return true;
 }
 
-static void run_on_probation(struct engine *engine, struct activity *activity, const struct batch *batch,
-                             bool is_isolated)
+static void run_quarantined(struct engine *engine, struct thread_status *thread, const struct batch *batch,
+                            bool is_isolated)
 {
     struct work *cleared[MAX_BATCH_JOBS];
     size_t count = 0;
@@ -78,23 +78,23 @@ static void run_on_probation(struct engine *engine, struct activity *activity, c
             continue;
         }
         pthread_mutex_lock(&engine->isolation);
-        run_in_sight(engine, activity, batch->instance, &batch->members[i], 1, fingerprint);
+        run_traced(engine, thread, batch->instance, &batch->members[i], 1, fingerprint);
         pthread_mutex_unlock(&engine->isolation);
     }
     if (count > 0)
-        run_in_sight(engine, activity, batch->instance, cleared, count, fingerprint);
+        run_traced(engine, thread, batch->instance, cleared, count, fingerprint);
 }
 
-int64_t running_carry_out(struct engine *engine, struct activity *activity, const struct batch *batch)
+int64_t execute_batch(struct engine *engine, struct thread_status *thread, const struct batch *batch)
 {
-    const struct probation *probation = &batch_job(batch, 0)->queue->probation;
-    if (batch->started >= probation->until) {
-        run_in_sight(engine, activity, batch->instance, batch->members, batch->count, 0);
+    const struct quarantine *quarantine = &batch_job(batch, 0)->queue->quarantine;
+    if (batch->started >= quarantine->until) {
+        run_traced(engine, thread, batch->instance, batch->members, batch->count, 0);
         return instance_now(batch->instance);
     }
     instance_start_stopwatch(batch->instance);
     int64_t started = batch->instance->stopwatch.started;
-    run_on_probation(engine, activity, batch, batch->started < probation->isolated_until);
+    run_quarantined(engine, thread, batch, batch->started < quarantine->isolated_until);
     batch->instance->stopwatch.started = started;
     return clock_now();
 }

@@ -4,8 +4,8 @@
 #include "broker/engine/engine.h"
 
 /* Called without the lock. Concludes every member, and returns the time at the end. */
-int64_t running_carry_out(struct engine *engine, struct activity *activity, const struct batch *batch);
+int64_t execute_batch(struct engine *engine, struct thread_status *thread, const struct batch *batch);
 
-/* Says who would be to blame, before activity_begin. */
-void running_note_requests(struct activity *activity, const struct client *first, size_t count,
+/* Says who would be to blame, before thread_status_begin. */
+void running_note_requests(struct thread_status *thread, const struct client *first, size_t count,
                            uint64_t fingerprint);

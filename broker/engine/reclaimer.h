@@ -4,16 +4,16 @@
 #include "broker/engine/engine.h"
 
 /* Starts zeroed. */
-struct janitor {
+struct reclaimer {
     struct engine *engine;
     const struct device *device;
     size_t pin_budget; /* what is left */
     pthread_t thread;
-    bool is_running, is_dismissed;
+    bool is_running, stop_requested;
 };
 
-imux_status janitor_start(struct janitor *janitor, struct engine *engine, const struct device *device,
-                          size_t pin_budget, imux_error *error);
+imux_status reclaimer_start(struct reclaimer *reclaimer, struct engine *engine, const struct device *device,
+                            size_t pin_budget, imux_error *error);
 
 /* It finishes what is waiting first. */
-void janitor_stop(struct janitor *janitor);
+void reclaimer_stop(struct reclaimer *reclaimer);

@@ -10,7 +10,7 @@ static const int crash_signals[] = {SIGSEGV, SIGFPE, SIGILL, SIGBUS, SIGABRT, SI
 
 static struct sigaction previous_actions[NSIG];
 static struct status_page *status_page;
-static _Thread_local struct activity *own_activity;
+static _Thread_local struct thread_status *own_status;
 
 /* A faulting instruction runs again, into the action that was there before ours. */
 static void on_crash(int signal, siginfo_t *info, void *context)
@@ -19,14 +19,14 @@ static void on_crash(int signal, siginfo_t *info, void *context)
     bool is_fault = info->si_code > 0;
     if (!is_fault && info->si_pid != getpid())
         status_page->was_signalled = true;
-    else if (own_activity && own_activity->since)
-        own_activity->is_culprit = true;
+    else if (own_status && own_status->since)
+        own_status->has_faulted = true;
     sigaction(signal, &previous_actions[signal], NULL);
     if (!is_fault || signal == SIGTRAP)
         raise(signal);
 }
 
-void activity_catch_crashes(struct status_page *page)
+void thread_status_catch_crashes(struct status_page *page)
 {
     struct sigaction action = {.sa_sigaction = on_crash, .sa_flags = SA_SIGINFO | SA_ONSTACK};
     status_page = page;
@@ -34,17 +34,17 @@ void activity_catch_crashes(struct status_page *page)
         sigaction(crash_signals[i], &action, &previous_actions[crash_signals[i]]);
 }
 
-void activity_begin(struct activity *activity, enum activity_kind kind, const char *model, int64_t hang_time,
-                    int64_t now)
+void thread_status_begin(struct thread_status *thread, enum thread_task kind, const char *model,
+                         int64_t hang_time, int64_t now)
 {
-    own_activity = activity;
-    activity->kind = kind;
-    activity->hang_time = hang_time;
-    strcpy(activity->model, model); /* NOLINT: a model's name fits. */
-    atomic_store_explicit(&activity->since, now, memory_order_release);
+    own_status = thread;
+    thread->kind = kind;
+    thread->hang_time = hang_time;
+    strcpy(thread->model, model); /* NOLINT: a model's name fits. */
+    atomic_store_explicit(&thread->since, now, memory_order_release);
 }
 
-bool activity_is_crash_signal(int signal)
+bool is_crash_signal(int signal)
 {
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
         if (signal == crash_signals[i])

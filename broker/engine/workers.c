@@ -11,7 +11,7 @@
 /* About what it costs to wake a sleeping thread. */
 #define SHORT_JOB (50 * MICROSECOND)
 
-_Static_assert(ACTIVITY_OF_WORKERS + MAX_WORKERS <= STATUS_PAGE_ACTIVITIES, "each worker needs an activity");
+_Static_assert(THREAD_FIRST_WORKER + MAX_WORKERS <= STATUS_PAGE_THREADS, "each worker needs an activity");
 
 static void look(struct engine *engine, int64_t now)
 {
@@ -53,18 +53,18 @@ static void retire(struct engine *engine, struct batch *batch, int64_t run_time,
 }
 
 /* Called with the lock held, which it lets go of while the batch runs. Returns the time at its end. */
-static int64_t run_job(struct engine *engine, struct activity *activity, struct job *job, int64_t now)
+static int64_t run_job(struct engine *engine, struct thread_status *thread, struct job *job, int64_t now)
 {
     struct batch batch;
     scheduler_advance(&engine->core.scheduler, now);
     scheduler_start(&engine->core.scheduler, job, &batch);
-    batch.activity = activity;
+    batch.thread = thread;
     bool is_long = batch.estimate > SHORT_JOB;
     if (is_long)
         leave_for_long_job(engine, request_of(&job->work)->client, now);
     engine_unlock(engine);
 
-    now = running_carry_out(engine, activity, &batch);
+    now = execute_batch(engine, thread, &batch);
 
     engine_lock(engine);
     engine->attentive += is_long;
@@ -123,8 +123,8 @@ static void *work(void *argument)
 {
     struct worker *worker = argument;
     struct engine *engine = worker->engine;
-    struct activity *activity =
-        &engine->core.page->activities[ACTIVITY_OF_WORKERS + (worker - engine->workers)];
+    struct thread_status *thread =
+        &engine->core.page->threads[THREAD_FIRST_WORKER + (worker - engine->workers)];
     struct spinner spinner = {0};
     pthread_setname_np(pthread_self(), "imux-worker");
     engine_lock(engine);
@@ -132,7 +132,7 @@ static void *work(void *argument)
     for (int64_t now = clock_now(); !engine->is_stopping;) {
         struct job *job = next_job(engine);
         if (job) {
-            now = run_job(engine, activity, job, now);
+            now = run_job(engine, thread, job, now);
             if (!engine_has_work(engine) || now - engine->last_look > SHORT_JOB)
                 look(engine, now);
         } else if (engine_is_watching(engine) && !engine->has_watcher) {
@@ -162,7 +162,7 @@ void workers_stand_in(struct engine *engine)
     int64_t now = clock_now();
     int64_t until = now + SHORT_JOB;
     for (struct job *job; now < until && (job = next_short_job(engine));)
-        now = run_job(engine, &engine->core.page->activities[ACTIVITY_OF_GUEST], job, now);
+        now = run_job(engine, &engine->core.page->threads[THREAD_INLINE], job, now);
     engine->has_guest = false;
     engine->attentive--;
 }

@@ -5,13 +5,13 @@
 #include "shared/util/error.h"
 #include "shared/util/tensor.h"
 
-size_t batching_rules_size(const imux_signature *signature)
+size_t batch_rules_size(const imux_signature *signature)
 {
     return signature->input_count * sizeof(struct pad_rule) +
            signature->output_count * sizeof(struct trim_rule);
 }
 
-static imux_status add_pad_rule(struct batching *batching, const imux_signature *signature,
+static imux_status add_pad_rule(struct batch_rules *batching, const imux_signature *signature,
                                 const struct pad_input *pad, imux_error *error)
 {
     size_t index;
@@ -30,7 +30,7 @@ static imux_status add_pad_rule(struct batching *batching, const imux_signature 
     return IMUX_OK;
 }
 
-static bool is_symbol_padded(const struct batching *batching, const imux_signature *signature,
+static bool is_symbol_padded(const struct batch_rules *batching, const imux_signature *signature,
                              const char *symbol)
 {
     for (size_t i = 0; symbol && symbol[0] && i < signature->input_count; i++) {
@@ -42,7 +42,7 @@ static bool is_symbol_padded(const struct batching *batching, const imux_signatu
 }
 
 /* Dimensions of one name are equally long, so padding only some of them cannot work. */
-static imux_status check_all_padded(const struct batching *batching, const imux_signature *signature,
+static imux_status check_all_padded(const struct batch_rules *batching, const imux_signature *signature,
                                     imux_error *error)
 {
     for (size_t i = 0; i < signature->input_count; i++) {
@@ -57,11 +57,11 @@ static imux_status check_all_padded(const struct batching *batching, const imux_
     return IMUX_OK;
 }
 
-imux_status batching_init(struct batching *batching, const struct model_config *config,
-                          const imux_signature *signature, void *rules, imux_error *error)
+imux_status batch_rules_init(struct batch_rules *batching, const struct model_config *config,
+                             const imux_signature *signature, void *rules, imux_error *error)
 {
-    *batching =
-        (struct batching){.max_rows = config->max_batch, .pads = config->pad_count > 0, .pad_rules = rules};
+    *batching = (struct batch_rules){
+        .max_rows = config->max_batch, .pads = config->pad_count > 0, .pad_rules = rules};
     batching->trim_rules = (void *)(batching->pad_rules + signature->input_count);
     for (size_t i = 0; i < config->pad_count; i++) {
         if (add_pad_rule(batching, signature, &config->pad[i], error) != IMUX_OK) {
@@ -83,7 +83,7 @@ static imux_status check_spec(const imux_tensor_spec *spec, const char *noun, im
     return IMUX_OK;
 }
 
-imux_status batching_check_signature(const imux_signature *signature, imux_error *error)
+imux_status batch_rules_check_signature(const imux_signature *signature, imux_error *error)
 {
     size_t required = 0;
     for (size_t i = 0; i < signature->input_count; i++) {
@@ -105,20 +105,20 @@ static uint64_t length_class(uint64_t length)
 }
 
 /* The probe cannot tell which of two twins an output follows, or whether the model accepts unequal ones. */
-static bool is_as_long_as_twin(const struct batching *batching, const imux_tensor *inputs, size_t index)
+static bool is_as_long_as_partner(const struct batch_rules *batching, const imux_tensor *inputs, size_t index)
 {
     const struct pad_rule *rule = &batching->pad_rules[index];
     return inputs[index].shape[rule->dimension] ==
-           inputs[rule->twin].shape[batching->pad_rules[rule->twin].dimension];
+           inputs[rule->same_length_as].shape[batching->pad_rules[rule->same_length_as].dimension];
 }
 
 /* The probe has not seen optional inputs, and a shared one, such as a threshold, has no rows. */
-static bool can_share(const struct batching *batching, const imux_signature *signature,
+static bool can_share(const struct batch_rules *batching, const imux_signature *signature,
                       const imux_tensor *inputs, size_t index)
 {
-    uint32_t padded = batching_padded_dimension(batching, index);
+    uint32_t padded = batch_rules_padded_dimension(batching, index);
     return !signature->inputs[index].optional && inputs[index].size > 0 && inputs[index].rank > padded &&
-           (!padded || is_as_long_as_twin(batching, inputs, index));
+           (!padded || is_as_long_as_partner(batching, inputs, index));
 }
 
 static uint64_t add_to_key(uint64_t key, const imux_tensor *input, uint32_t padded)
@@ -130,8 +130,8 @@ static uint64_t add_to_key(uint64_t key, const imux_tensor *input, uint32_t padd
     return key;
 }
 
-struct batch_fit batching_fit(const struct batching *batching, const imux_signature *signature,
-                              const struct work *work)
+struct batch_fit batch_rules_fit(const struct batch_rules *batching, const imux_signature *signature,
+                                 const struct work *work)
 {
     static const struct batch_fit alone = {0, 0};
     struct batch_fit fit = alone;
@@ -143,13 +143,13 @@ struct batch_fit batching_fit(const struct batching *batching, const imux_signat
             (fit.rows && fit.rows != (size_t)input->shape[0]))
             return alone;
         fit.rows = (size_t)input->shape[0];
-        fit.key = add_to_key(fit.key, input, batching_padded_dimension(batching, i));
+        fit.key = add_to_key(fit.key, input, batch_rules_padded_dimension(batching, i));
     }
     return fit;
 }
 
-bool batching_can_merge(const struct batching *batching, const imux_signature *signature,
-                        const struct work *a, const struct work *b)
+bool batch_rules_can_merge(const struct batch_rules *batching, const imux_signature *signature,
+                           const struct work *a, const struct work *b)
 {
     for (size_t i = 0; i < signature->input_count; i++) {
         const imux_tensor *first = &a->inputs[i], *second = &b->inputs[i];
@@ -158,7 +158,7 @@ bool batching_can_merge(const struct batching *batching, const imux_signature *s
         if (first->rank != second->rank)
             return false;
         for (uint32_t d = 1; d < first->rank; d++)
-            if (first->shape[d] != second->shape[d] && d != batching_padded_dimension(batching, i))
+            if (first->shape[d] != second->shape[d] && d != batch_rules_padded_dimension(batching, i))
                 return false;
     }
     return true;

@@ -8,7 +8,7 @@
 
 struct merger {
     struct instance *instance;
-    const struct model *model;
+    const struct loaded_model *model;
     struct work *const *members;
     size_t count;
     imux_allocator staged; /* for the merged outputs */
@@ -55,7 +55,7 @@ static imux_status fill(struct staging *staging, const imux_tensor *tensor, cons
 static imux_status gather(const struct merger *batch, size_t index, imux_tensor *merged, imux_error *error)
 {
     struct staging *staging = &batch->instance->staging;
-    uint32_t padded = batching_padded_dimension(&batch->model->batching, index);
+    uint32_t padded = batch_rules_padded_dimension(&batch->model->batching, index);
     size_t given_bytes = merged->size;
     for (size_t m = 1; m < batch->count; m++) {
         const imux_tensor *input = &batch->members[m]->inputs[index];
@@ -114,10 +114,10 @@ static int64_t rows_of(const imux_tensor *inputs)
 }
 
 /* The shape that an output has for these inputs, given the rest of it. */
-static void shape_for(const struct model *model, uint32_t index, const imux_tensor *inputs,
+static void shape_for(const struct loaded_model *model, uint32_t index, const imux_tensor *inputs,
                       imux_tensor *output)
 {
-    const struct batching *batching = &model->batching;
+    const struct batch_rules *batching = &model->batching;
     output->shape[0] = rows_of(inputs);
     for (uint32_t d = 1; batching->pads && d < output->rank; d++) {
         size_t follows = batching->trim_rules[index].follows[d];

@@ -251,7 +251,7 @@ size_t instance_size(const imux_signature *signature)
            signature->output_count * (sizeof(struct instance_output) + sizeof(struct response_output));
 }
 
-struct instance *instance_init(void *block, const struct model *model)
+struct instance *instance_init(void *block, const struct loaded_model *model)
 {
     const imux_signature *signature = &model->signature;
     struct instance *instance = block;

@@ -35,7 +35,7 @@ struct stopwatch {
 };
 
 struct instance {
-    const struct model *model;
+    const struct loaded_model *model;
     void *state; /* the back end's own */
     struct staging staging;
     struct list idle_link; /* the scheduler's */
@@ -57,7 +57,7 @@ struct instance {
 size_t instance_size(const imux_signature *signature);
 
 /* Lays an instance out in a zeroed block of instance_size bytes. */
-struct instance *instance_init(void *block, const struct model *model);
+struct instance *instance_init(void *block, const struct loaded_model *model);
 
 /*
  * On success the wanted `outputs` are complete, and their allocations in `response` are the caller's.

@@ -26,7 +26,7 @@ static imux_status check_file(const struct model_config *config, imux_error *err
     return IMUX_OK;
 }
 
-static imux_status load(struct model *model, imux_error *error)
+static imux_status load(struct loaded_model *model, imux_error *error)
 {
     const struct model_config *config = model->config;
     TRY(check_file(config, error));
@@ -53,7 +53,7 @@ static imux_status load(struct model *model, imux_error *error)
     return signature_validate(&model->signature, error);
 }
 
-static imux_status check_placement(const struct model *model, const struct backend_memory *memory,
+static imux_status check_placement(const struct loaded_model *model, const struct backend_memory *memory,
                                    imux_error *error)
 {
     bool on_device = model->signature.memory == IMUX_DEVICE;
@@ -77,7 +77,8 @@ static imux_status check_placement(const struct model *model, const struct backe
     return IMUX_OK;
 }
 
-static imux_status add_instance(struct model *model, const struct backend_memory *memory, imux_error *error)
+static imux_status add_instance(struct loaded_model *model, const struct backend_memory *memory,
+                                imux_error *error)
 {
     uint32_t index = model->instance_count;
     void *block;
@@ -105,7 +106,7 @@ static imux_status exercise(void *warm_up, imux_error *error)
     return probe_model(((struct warm_up *)warm_up)->model, error);
 }
 
-static imux_status prepare(struct model *model, imux_error *error)
+static imux_status prepare(struct loaded_model *model, imux_error *error)
 {
     struct backend_memory memory = {.count = 0};
     struct warm_up warm_up;
@@ -115,29 +116,29 @@ static imux_status prepare(struct model *model, imux_error *error)
         memory.count = model->backend->declare(model->loaded, memory.declarations);
     TRY(check_placement(model, &memory, error));
     TRY(warm_up_plan(&warm_up, model, error));
-    TRY(manager_create(&system_seam, model->latch, &model->manager, error));
+    TRY(manager_create(&system_allocator_ops, model->latch, &model->manager, error));
     TRY(model_resources_prepare(model, &memory, warm_up.zeros, error));
     TRY(manager_container_allocate(model->manager, OWNER_MODEL,
                                    model->declared_instances * sizeof(struct instance *), &table, error));
     model->instances = table;
-    TRY(manager_container_allocate(model->manager, OWNER_MODEL, batching_rules_size(&model->signature),
-                                   &table, error));
-    TRY(batching_init(&model->batching, model->config, &model->signature, table, error));
+    TRY(manager_container_allocate(model->manager, OWNER_MODEL, batch_rules_size(&model->signature), &table,
+                                   error));
+    TRY(batch_rules_init(&model->batching, model->config, &model->signature, table, error));
     while (model->instance_count < model->declared_instances)
         TRY(add_instance(model, &memory, error));
     TRY(warm_up_borrow(&warm_up, error));
     return manager_activate(model->manager, exercise, &warm_up, error);
 }
 
-imux_status model_open(struct model *model, const struct model_config *config, const struct device *device,
-                       struct fatal_latch *latch, imux_error *error)
+imux_status loaded_model_open(struct loaded_model *model, const struct model_config *config,
+                              const struct device *device, struct fatal_latch *latch, imux_error *error)
 {
-    *model = (struct model){.config = config, .device = device, .latch = latch};
+    *model = (struct loaded_model){.config = config, .device = device, .latch = latch};
     return error_within(prepare(model, error), error, "model '%s'", config->name);
 }
 
 /* Borrowers go before what they borrow. */
-void model_close(struct model *model)
+void loaded_model_close(struct loaded_model *model)
 {
     while (model->instance_count > 0) {
         struct instance *instance = model->instances[--model->instance_count];

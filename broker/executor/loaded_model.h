@@ -5,7 +5,7 @@
 #include "broker/resources/device.h"
 #include "broker/resources/manager.h"
 
-struct model {
+struct loaded_model {
     const struct model_config *config;
     const struct device *device;
     struct fatal_latch *latch;
@@ -19,15 +19,15 @@ struct model {
     bool is_parallel;        /* one run keeps the GPU, or most of the cores, busy */
     bool can_narrow;         /* it can use one core a run instead, and has an instance for each */
     struct weights *weights; /* NULL unless they can be updated */
-    struct batching batching;
+    struct batch_rules batching;
     struct resource_manager *manager;
     struct instance **instances;
     uint32_t instance_count, declared_instances;
 };
 
-/* Loads, declares, allocates and warms up. Call model_close whatever it returns. */
-imux_status model_open(struct model *model, const struct model_config *config, const struct device *device,
-                       struct fatal_latch *latch, imux_error *error);
+/* Loads, declares, allocates and warms up. Call loaded_model_close whatever it returns. */
+imux_status loaded_model_open(struct loaded_model *model, const struct model_config *config,
+                              const struct device *device, struct fatal_latch *latch, imux_error *error);
 
 /* Nothing may be running. Accepts a zeroed struct. */
-void model_close(struct model *model);
+void loaded_model_close(struct loaded_model *model);

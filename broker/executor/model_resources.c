@@ -18,7 +18,7 @@ struct owner_label {
 };
 
 struct lender {
-    const struct model *model;
+    const struct loaded_model *model;
     uint32_t owner;
 };
 
@@ -49,7 +49,7 @@ static void add_declared(struct request_list *list, const struct backend_memory 
     }
 }
 
-static void list_instance_resources(const struct model *model, const struct backend_memory *memory,
+static void list_instance_resources(const struct loaded_model *model, const struct backend_memory *memory,
                                     struct request_list *list)
 {
     bool on_device = model->signature.memory == IMUX_DEVICE;
@@ -67,7 +67,7 @@ static void list_instance_resources(const struct model *model, const struct back
     }
 }
 
-static imux_status declare(struct model *model, const struct backend_memory *memory, size_t zeros,
+static imux_status declare(struct loaded_model *model, const struct backend_memory *memory, size_t zeros,
                            struct resource_declaration *owners, struct owner_label *labels, imux_error *error)
 {
     const struct model_config *config = model->config;
@@ -88,7 +88,7 @@ static imux_status declare(struct model *model, const struct backend_memory *mem
         .resources = common.requests,
         .resource_count = common.count,
         .container_capacity = align_up(model->declared_instances * sizeof(struct instance *), CACHE_LINE) +
-                              batching_rules_size(&model->signature)};
+                              batch_rules_size(&model->signature)};
     owners[count++] = (struct resource_declaration){.owner = OWNER_WARM_UP,
                                                     .label = "warm-up",
                                                     .borrows = warm_up,
@@ -122,8 +122,8 @@ static imux_status lend(void *context, const struct borrow_request *request, str
     return IMUX_OK;
 }
 
-imux_status model_resources_prepare(struct model *model, const struct backend_memory *memory, size_t zeros,
-                                    imux_error *error)
+imux_status model_resources_prepare(struct loaded_model *model, const struct backend_memory *memory,
+                                    size_t zeros, imux_error *error)
 {
     uint32_t instances = model->declared_instances;
     struct resource_declaration *owners = calloc(OWNER_INSTANCES + instances, sizeof *owners);
@@ -139,7 +139,7 @@ imux_status model_resources_prepare(struct model *model, const struct backend_me
     return status;
 }
 
-static imux_status assign_bounce(const struct model *model, uint32_t owner, struct staging *staging,
+static imux_status assign_bounce(const struct loaded_model *model, uint32_t owner, struct staging *staging,
                                  imux_error *error)
 {
     struct resource_view memory, event;
@@ -156,7 +156,7 @@ static imux_status assign_bounce(const struct model *model, uint32_t owner, stru
     return IMUX_OK;
 }
 
-imux_status model_resources_assign(const struct model *model, const struct backend_memory *memory,
+imux_status model_resources_assign(const struct loaded_model *model, const struct backend_memory *memory,
                                    uint32_t index, struct instance *instance, void **pointers,
                                    imux_error *error)
 {

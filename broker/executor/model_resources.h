@@ -25,10 +25,10 @@ struct backend_memory {
 };
 
 /* Prepares the model's manager, and resolves each instance's borrows. `zeros` is the warm-up's size. */
-imux_status model_resources_prepare(struct model *model, const struct backend_memory *memory, size_t zeros,
-                                    imux_error *error);
+imux_status model_resources_prepare(struct loaded_model *model, const struct backend_memory *memory,
+                                    size_t zeros, imux_error *error);
 
 /* Gives an instance its staging area, stream and event, and finds what its back end is to be given. */
-imux_status model_resources_assign(const struct model *model, const struct backend_memory *memory,
+imux_status model_resources_assign(const struct loaded_model *model, const struct backend_memory *memory,
                                    uint32_t index, struct instance *instance, void **pointers,
                                    imux_error *error);

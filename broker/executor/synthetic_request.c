@@ -21,45 +21,46 @@ static imux_status release(void *user, const imux_allocation *allocation, imux_e
     return IMUX_OK;
 }
 
-void trial_init(struct trial *trial, const struct model *model)
+void synthetic_request_init(struct synthetic_request *request, const struct loaded_model *model)
 {
     static const imux_allocator heap = {.allocate = allocate, .release = release};
-    *trial = (struct trial){.model = model};
-    trial->work = (struct work){.inputs = trial->inputs,
-                                .wanted = trial->wanted,
-                                .wanted_count = signature_want_all(&model->signature, trial->wanted),
-                                .preferred = IMUX_HOST,
-                                .allocator = &heap};
+    *request = (struct synthetic_request){.model = model};
+    request->work = (struct work){.inputs = request->inputs,
+                                  .wanted = request->wanted,
+                                  .wanted_count = signature_want_all(&model->signature, request->wanted),
+                                  .preferred = IMUX_HOST,
+                                  .allocator = &heap};
 }
 
-void trial_free_outputs(struct trial *trial)
+void synthetic_request_free_outputs(struct synthetic_request *request)
 {
-    for (size_t i = 0; i < trial->work.wanted_count; i++) {
-        free(trial->outputs[i].data);
-        trial->outputs[i].data = NULL;
+    for (size_t i = 0; i < request->work.wanted_count; i++) {
+        free(request->outputs[i].data);
+        request->outputs[i].data = NULL;
     }
 }
 
 static void keep(struct work *work, struct instance *instance, imux_error *failure)
 {
-    struct trial *trial = CONTAINER_OF(work, struct trial, work);
-    error_clear(&trial->failure);
+    struct synthetic_request *request = CONTAINER_OF(work, struct synthetic_request, work);
+    error_clear(&request->failure);
     if (failure) {
-        trial->failure = *failure;
+        request->failure = *failure;
         return;
     }
-    trial_free_outputs(trial);
+    synthetic_request_free_outputs(request);
     for (size_t i = 0; i < work->wanted_count; i++)
-        trial->outputs[i] = instance->outputs[i].tensor;
+        request->outputs[i] = instance->outputs[i].tensor;
 }
 
-imux_status trial_run(struct instance *instance, struct trial *first, struct trial *second, imux_error *error)
+imux_status synthetic_request_run(struct instance *instance, struct synthetic_request *first,
+                                  struct synthetic_request *second, imux_error *error)
 {
     struct work *members[] = {&first->work, second ? &second->work : NULL};
     if (second)
         TRY(batch_run_merged(instance, members, 2, keep, error));
     else
         batch_run(instance, members, 1, keep);
-    const struct trial *worse = second && first->failure.status == IMUX_OK ? second : first;
+    const struct synthetic_request *worse = second && first->failure.status == IMUX_OK ? second : first;
     return worse->failure.status == IMUX_OK ? IMUX_OK : error_copy(error, &worse->failure);
 }

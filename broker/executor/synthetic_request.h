@@ -3,9 +3,9 @@
 
 #include "broker/executor/loaded_model.h"
 
-struct trial {
+struct synthetic_request {
     struct work work;
-    const struct model *model;
+    const struct loaded_model *model;
     imux_tensor inputs[IMUX_MAX_TENSORS];  /* the caller's to fill, and to free */
     imux_tensor outputs[IMUX_MAX_TENSORS]; /* of the last run that succeeded */
     uint32_t wanted[IMUX_MAX_TENSORS];
@@ -13,10 +13,10 @@ struct trial {
 };
 
 /* It starts with no inputs, and wants all outputs. */
-void trial_init(struct trial *trial, const struct model *model);
+void synthetic_request_init(struct synthetic_request *request, const struct loaded_model *model);
 
 /* Runs one trial alone, or two as a batch. `second` may be NULL. */
-imux_status trial_run(struct instance *instance, struct trial *first, struct trial *second,
-                      imux_error *error);
+imux_status synthetic_request_run(struct instance *instance, struct synthetic_request *first,
+                                  struct synthetic_request *second, imux_error *error);
 
-void trial_free_outputs(struct trial *trial);
+void synthetic_request_free_outputs(struct synthetic_request *request);

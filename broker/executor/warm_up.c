@@ -26,27 +26,27 @@ static imux_status plan_input(struct warm_up *warm_up, const struct warm_up_inpu
         TRY(tensor_size(&tensor, &tensor.size, error));
     }
     warm_up->zeros = MAX(warm_up->zeros, tensor.size);
-    return signature_bind_input(signature, &tensor, index, warm_up->trial.inputs, error);
+    return signature_bind_input(signature, &tensor, index, warm_up->request.inputs, error);
 }
 
-imux_status warm_up_plan(struct warm_up *warm_up, struct model *model, imux_error *error)
+imux_status warm_up_plan(struct warm_up *warm_up, struct loaded_model *model, imux_error *error)
 {
     const struct model_config *config = model->config;
     warm_up->model = model;
     warm_up->zeros = 0;
-    trial_init(&warm_up->trial, model);
+    synthetic_request_init(&warm_up->request, model);
     imux_status status = IMUX_OK;
     for (size_t i = 0; status == IMUX_OK && i < config->warm_up_count; i++)
         status = plan_input(warm_up, &config->warm_up[i], error);
     if (status == IMUX_OK && config->warm_up_count)
-        status = signature_require_inputs(&model->signature, warm_up->trial.inputs, error);
+        status = signature_require_inputs(&model->signature, warm_up->request.inputs, error);
     return error_within(status, error, "warm_up");
 }
 
 static imux_tensor *input_named(struct warm_up *warm_up, const char *name)
 {
     const imux_signature *signature = &warm_up->model->signature;
-    return &warm_up->trial.inputs[tensor_spec_find(signature->inputs, signature->input_count, name, 0)];
+    return &warm_up->request.inputs[tensor_spec_find(signature->inputs, signature->input_count, name, 0)];
 }
 
 static imux_status lend_zeros(void *context, const struct borrow_request *request, struct borrowed *borrowed,
@@ -85,12 +85,12 @@ imux_status warm_up_borrow(struct warm_up *warm_up, imux_error *error)
 
 /* Invented integers could index out of bounds, which is fatal on a GPU, and an invented length says little.
  */
-static bool invent_inputs(struct trial *trial, int64_t rows, size_t *largest)
+static bool invent_inputs(struct synthetic_request *request, int64_t rows, size_t *largest)
 {
-    const imux_signature *signature = &trial->model->signature;
+    const imux_signature *signature = &request->model->signature;
     for (size_t i = 0; i < signature->input_count; i++) {
         const imux_tensor_spec *spec = &signature->inputs[i];
-        imux_tensor *input = &trial->inputs[i];
+        imux_tensor *input = &request->inputs[i];
         if (spec->optional)
             continue;
         if (!element_is_float(spec->dtype) || spec->rank == IMUX_ANY)
@@ -107,34 +107,34 @@ static bool invent_inputs(struct trial *trial, int64_t rows, size_t *largest)
 }
 
 /* A GPU loads kernels and finds workspace on first use. The model may refuse zeros, but it must fit. */
-static imux_status warm_up_unasked(struct trial *trial, int64_t rows, imux_error *error)
+static imux_status warm_up_unasked(struct synthetic_request *request, int64_t rows, imux_error *error)
 {
-    const struct model *model = trial->model;
+    const struct loaded_model *model = request->model;
     size_t size = 1;
     void *zeros;
-    if (!invent_inputs(trial, rows, &size) || size > model->config->device_staging / 4)
+    if (!invent_inputs(request, rows, &size) || size > model->config->device_staging / 4)
         return IMUX_OK;
     TRY(pages_map(size, &zeros, error));
     for (size_t i = 0; i < model->signature.input_count; i++)
-        trial->inputs[i].data = zeros;
+        request->inputs[i].data = zeros;
     imux_status status = IMUX_OK;
     for (uint32_t i = 0; status == IMUX_OK && i < model->instance_count; i++)
-        status = trial_run(model->instances[i], trial, NULL, error);
+        status = synthetic_request_run(model->instances[i], request, NULL, error);
     pages_unmap(zeros, size);
     return status != IMUX_OK && (status == IMUX_OUT_OF_MEMORY || error->fatal) ? status : IMUX_OK;
 }
 
 imux_status warm_up_run(struct warm_up *warm_up, imux_error *error)
 {
-    const struct model *model = warm_up->model;
+    const struct loaded_model *model = warm_up->model;
     imux_status status = IMUX_OK;
     for (uint32_t i = 0; status == IMUX_OK && model->config->warm_up_count && i < model->instance_count; i++)
-        status = trial_run(model->instances[i], &warm_up->trial, NULL, error);
+        status = synthetic_request_run(model->instances[i], &warm_up->request, NULL, error);
     if (model->config->warm_up_count == 0 && model->signature.memory == IMUX_DEVICE) {
-        status = warm_up_unasked(&warm_up->trial, model->batching.max_rows, error);
+        status = warm_up_unasked(&warm_up->request, model->batching.max_rows, error);
         if (status == IMUX_OK && model->batching.max_rows > 1)
-            status = warm_up_unasked(&warm_up->trial, 1, error);
+            status = warm_up_unasked(&warm_up->request, 1, error);
     }
-    trial_free_outputs(&warm_up->trial);
+    synthetic_request_free_outputs(&warm_up->request);
     return error_within(status, error, "warm_up");
 }

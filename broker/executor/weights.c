@@ -79,7 +79,7 @@ static imux_status merge(const struct weights *weights, const struct weights_fil
 
 static imux_status apply(const struct weights *weights, const struct weights_file *update, imux_error *error)
 {
-    const struct model *model = weights->model;
+    const struct loaded_model *model = weights->model;
     TRY(fatal_latch_check(model->latch, error));
     error_clear(error);
     return error_adopt(
@@ -119,7 +119,7 @@ static imux_status restore(struct weights *weights, imux_error *error)
     return IMUX_OK;
 }
 
-imux_status weights_open(struct model *model, const char *socket, imux_error *error)
+imux_status weights_open(struct loaded_model *model, const char *socket, imux_error *error)
 {
     const imux_tensor_spec *specs;
     size_t count = model->backend->list_weights ? model->backend->list_weights(model->loaded, &specs) : 0;

@@ -10,7 +10,7 @@
 #include "shared/protocol/weights_file.h"
 
 struct weights {
-    const struct model *model;
+    const struct loaded_model *model;
     const imux_tensor_spec *specs;
     size_t spec_count;
     uint64_t model_hash;
@@ -21,7 +21,7 @@ struct weights {
 };
 
 /* Sets the model's `weights` if its back end has any, and restores the saved ones. */
-imux_status weights_open(struct model *model, const char *socket, imux_error *error);
+imux_status weights_open(struct loaded_model *model, const char *socket, imux_error *error);
 
 /* Accepts NULL. */
 void weights_close(struct weights *weights);
@@ -34,7 +34,7 @@ imux_status weights_commit(struct weights *weights, const struct weights_file *u
 
 void weights_drop_draft(struct weights *weights);
 
-static inline uint64_t weights_version(const struct model *model)
+static inline uint64_t weights_version(const struct loaded_model *model)
 {
     return model->weights ? model->weights->version : 0;
 }

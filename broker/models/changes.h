@@ -5,5 +5,5 @@
 #include "broker/models/registry.h"
 
 /* It returns once the version that it replaces has ended its requests and is gone. */
-imux_status changes_apply(struct catalog *catalog, const struct change *change, json_t **answer,
+imux_status changes_apply(struct registry *registry, const struct change *change, json_t **answer,
                           imux_error *error);

@@ -2,18 +2,19 @@
 
 #include "shared/util/error.h"
 
-bool entry_find(json_t *entries, const char *name, struct entry *entry)
+bool journal_entry_find(json_t *entries, const char *name, struct journal_entry *entry)
 {
     json_t *stored = json_object_get(entries, name);
-    *entry = (struct entry){.is_configured = json_is_true(json_array_get(stored, 0)),
-                            .changes = json_array_get(stored, 1),
-                            .version = json_integer_value(json_array_get(stored, 2)),
-                            .stamp = json_integer_value(json_array_get(stored, 3)),
-                            .since = json_integer_value(json_array_get(stored, 4))};
+    *entry = (struct journal_entry){.is_configured = json_is_true(json_array_get(stored, 0)),
+                                    .changes = json_array_get(stored, 1),
+                                    .version = json_integer_value(json_array_get(stored, 2)),
+                                    .stamp = json_integer_value(json_array_get(stored, 3)),
+                                    .since = json_integer_value(json_array_get(stored, 4))};
     return stored != NULL;
 }
 
-imux_status entry_store(json_t *entries, const char *name, const struct entry *entry, imux_error *error)
+imux_status journal_entry_store(json_t *entries, const char *name, const struct journal_entry *entry,
+                                imux_error *error)
 {
     json_t *stored = json_pack("[bOIII]", entry->is_configured, entry->changes, entry->version, entry->stamp,
                                entry->since);

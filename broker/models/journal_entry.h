@@ -5,7 +5,7 @@
 
 #include "shared/abi/public_types.h"
 
-struct entry {
+struct journal_entry {
     bool is_configured; /* the config has a model of this name, which `changes` overrides */
     json_t *changes;    /* borrowed */
     json_int_t version;
@@ -14,6 +14,7 @@ struct entry {
 };
 
 /* False if there is none. */
-bool entry_find(json_t *entries, const char *name, struct entry *entry);
+bool journal_entry_find(json_t *entries, const char *name, struct journal_entry *entry);
 
-imux_status entry_store(json_t *entries, const char *name, const struct entry *entry, imux_error *error);
+imux_status journal_entry_store(json_t *entries, const char *name, const struct journal_entry *entry,
+                                imux_error *error);

@@ -7,12 +7,12 @@
 #include "broker/models/changes.h"
 #include "shared/util/error.h"
 
-void loader_init(struct loader *loader, const struct config *config, struct estate *estate,
+void loader_init(struct loader *loader, const struct config *config, struct restart_state *restart_state,
                  struct engine *engine)
 {
     *loader = (struct loader){.config = config, .engine = engine};
-    loader->catalog = (struct catalog){config, estate, engine, .device = &loader->device};
-    list_init(&loader->catalog.versions);
+    loader->registry = (struct registry){config, restart_state, engine, .device = &loader->device};
+    list_init(&loader->registry.versions);
 }
 
 static imux_status open_classes(struct loader *loader, imux_error *error)
@@ -36,12 +36,12 @@ imux_status loader_load(struct loader *loader, imux_error *error)
     struct engine *engine = loader->engine;
     const struct config *config = loader->config;
     TRY(device_open(&loader->device, config, error));
-    TRY(catalog_open(&loader->catalog, error));
+    TRY(registry_open(&loader->registry, error));
     TRY(open_classes(loader, error));
     TRY(workers_start(engine, config_workers_for(config, engine->core.scheduler.service_count), error));
-    TRY(janitor_start(&loader->janitor, engine, &loader->device, config->pinned_bytes, error));
+    TRY(reclaimer_start(&loader->reclaimer, engine, &loader->device, config->pinned_bytes, error));
     engine_lock(engine);
-    catalog_begin_isolation(&loader->catalog);
+    registry_begin_isolation(&loader->registry);
     engine->core.classes = loader->classes;
     engine->core.class_count = loader->class_count;
     engine_advance(engine, BROKER_OPERATIONAL);
@@ -62,7 +62,7 @@ static bool make_next_change(struct loader *loader)
     imux_status status = core_require_operational(&engine->core, &error);
     engine_unlock(engine);
     if (status == IMUX_OK)
-        changes_apply(&loader->catalog, change, &answer, &error);
+        changes_apply(&loader->registry, change, &answer, &error);
     change_finish(change, answer, &error);
     engine_lock(engine);
     return true;
@@ -100,7 +100,7 @@ bool loader_unload(struct loader *loader)
         is_complete &= class->leased == 0;
         class_close(class);
     }
-    catalog_close(&loader->catalog);
+    registry_close(&loader->registry);
     free(loader->classes);
     if (is_complete)
         device_close(&loader->device);

@@ -8,13 +8,13 @@ struct loader {
     const struct config *config;
     struct engine *engine;
     struct device device;
-    struct catalog catalog;
+    struct registry registry;
     struct client_class *classes;
     size_t class_count;
-    struct janitor janitor;
+    struct reclaimer reclaimer;
 };
 
-void loader_init(struct loader *loader, const struct config *config, struct estate *estate,
+void loader_init(struct loader *loader, const struct config *config, struct restart_state *restart_state,
                  struct engine *engine);
 
 /* Makes the broker Operational, unless it is told to stop first. */

@@ -3,13 +3,13 @@
 #include "shared/util/error.h"
 #include "shared/util/text.h"
 
-static void announce(const struct model *model, const char *explained)
+static void announce(const struct loaded_model *model, const char *explained)
 {
     const char *why_cpu = model->placement.why_cpu;
     char batching[100] = "";
     if (model->batching.max_rows > 1)
         text_append(batching, sizeof batching, ", in batches of up to %u rows", model->batching.max_rows);
-    else if (model->config->max_batch == 1 && batching_check_signature(&model->signature, NULL) == IMUX_OK)
+    else if (model->config->max_batch == 1 && batch_rules_check_signature(&model->signature, NULL) == IMUX_OK)
         text_append(batching, sizeof batching, "; with many clients, --max-batch may make it faster");
     log_line("model '%s' runs on %s through %s%s", model->config->name,
              model->signature.memory == IMUX_DEVICE ? model->device->name : "the CPU", model->backend->name,
@@ -18,16 +18,16 @@ static void announce(const struct model *model, const char *explained)
         log_line("model '%s' is not on the GPU: %s", model->config->name, why_cpu);
 }
 
-void announcement_of(const struct version *version)
+void model_log_version(const struct model_version *version)
 {
     announce(&version->model, "");
 }
 
 /* Models often share one reason for being on the CPU, such as a runtime that has no CUDA provider. */
-void announcement_of_all(const struct list *versions)
+void model_log_versions(const struct list *versions)
 {
     const char *explained = "";
-    list_for_each(struct version, version, versions, link) {
+    list_for_each(struct model_version, version, versions, link) {
         announce(&version->model, explained);
         if (version->model.placement.why_cpu)
             explained = version->model.placement.why_cpu;

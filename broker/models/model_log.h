@@ -3,7 +3,7 @@
 
 #include "broker/models/version.h"
 
-void announcement_of(const struct version *version);
+void model_log_version(const struct model_version *version);
 
 /* A catalog's `versions`. */
-void announcement_of_all(const struct list *versions);
+void model_log_versions(const struct list *versions);

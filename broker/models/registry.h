@@ -9,9 +9,9 @@
 #include "broker/models/version.h"
 #include "broker/server.h"
 
-struct catalog {
+struct registry {
     const struct config *config;
-    struct estate *estate;
+    struct restart_state *restart_state;
     struct engine *engine;
     const struct device *device;
     json_t *entries;
@@ -21,26 +21,28 @@ struct catalog {
 
 /*
  * Serves the config's models, or after a restart the journal's, unless it is told to stop first. The caller
- * has set the first four fields and initialized the list. Call catalog_close whatever it returns.
+ * has set the first four fields and initialized the list. Call registry_close whatever it returns.
  */
-imux_status catalog_open(struct catalog *catalog, imux_error *error);
+imux_status registry_open(struct registry *registry, imux_error *error);
 
 /* The broker starts to serve. With the lock held. */
-void catalog_begin_isolation(struct catalog *catalog);
+void registry_begin_isolation(struct registry *registry);
 
 /* No request is left. */
-void catalog_close(struct catalog *catalog);
+void registry_close(struct registry *registry);
 
 /* These are for changes.c. */
 
-imux_status catalog_create_version(const struct catalog *catalog, const char *name, const struct entry *entry,
-                                   struct version **version, imux_error *error);
-imux_status catalog_load_version(struct catalog *catalog, struct version *version, imux_error *error);
-void catalog_drop_version(struct catalog *catalog, struct version *version);
+imux_status registry_create_version(const struct registry *registry, const char *name,
+                                    const struct journal_entry *entry, struct model_version **version,
+                                    imux_error *error);
+imux_status registry_load_version(struct registry *registry, struct model_version *version,
+                                  imux_error *error);
+void registry_drop_version(struct registry *registry, struct model_version *version);
 
 /* A service that is not yet the scheduler's; the caller frees it until then. */
-imux_status catalog_create_service(const char *name, struct service **service, imux_error *error);
+imux_status registry_create_service(const char *name, struct service **service, imux_error *error);
 
 /* Sends the service's new requests to this version. With the lock held. */
-void catalog_switch(const struct catalog *catalog, struct service *service, struct version *version,
-                    const struct entry *entry);
+void registry_switch(const struct registry *registry, struct service *service, struct model_version *version,
+                     const struct journal_entry *entry);

@@ -10,9 +10,9 @@
 #include "shared/util/error.h"
 
 imux_status version_create(const struct config *config, const struct model_config *base,
-                           const json_t *changes, struct version **created, imux_error *error)
+                           const json_t *changes, struct model_version **created, imux_error *error)
 {
-    struct version *version = calloc(1, sizeof *version);
+    struct model_version *version = calloc(1, sizeof *version);
     char *text = json_text(changes, JSON_COMPACT); /* which is YAML too */
     imux_status status = version && text ? config_derive_model(&version->settings, config, base, text, error)
                                          : error_set(error, IMUX_OUT_OF_MEMORY, "no memory for a model");
@@ -36,43 +36,45 @@ static uint64_t stamp_file(uint64_t hash, const char *path)
     return hash_add(hash, facts, sizeof facts);
 }
 
-int64_t version_stamp(const struct version *version)
+int64_t version_stamp(const struct model_version *version)
 {
     const struct model_config *config = version_config(version);
     return (int64_t)stamp_file(stamp_file(0, config->path), config->plugin);
 }
 
-static struct activity *begin(struct engine *engine, enum activity_kind kind, const struct version *version)
+static struct thread_status *begin(struct engine *engine, enum thread_task kind,
+                                   const struct model_version *version)
 {
-    struct activity *activity = &engine->core.page->activities[ACTIVITY_OF_LOADER];
-    activity->requests = 0;
-    activity_begin(activity, kind, version_config(version)->name, version_config(version)->load_time,
-                   clock_now());
-    return activity;
+    struct thread_status *thread = &engine->core.page->threads[THREAD_LOADER];
+    thread->requests = 0;
+    thread_status_begin(thread, kind, version_config(version)->name, version_config(version)->load_time,
+                        clock_now());
+    return thread;
 }
 
-imux_status version_load(struct version *version, struct engine *engine, const struct device *device,
+imux_status version_load(struct model_version *version, struct engine *engine, const struct device *device,
                          const char *socket, imux_error *error)
 {
-    struct activity *activity = begin(engine, ACTIVITY_LOADING, version);
-    imux_status status = model_open(&version->model, version_config(version), device, &engine->latch, error);
+    struct thread_status *thread = begin(engine, TASK_LOADING, version);
+    imux_status status =
+        loaded_model_open(&version->model, version_config(version), device, &engine->latch, error);
     if (status == IMUX_OK)
         status = weights_open(&version->model, socket, error);
     if (status != IMUX_OK && error->fatal)
         fatal_latch_set(&engine->latch, error);
     else
-        activity_end(activity);
+        thread_status_end(thread);
     return status;
 }
 
 /* After a fatal error the process is about to end, and may make no more CUDA calls. */
-void version_destroy(struct version *version, struct engine *engine)
+void version_destroy(struct model_version *version, struct engine *engine)
 {
     if (fatal_latch_check(&engine->latch, NULL) != IMUX_OK)
         return;
-    struct activity *activity = begin(engine, ACTIVITY_UNLOADING, version);
-    model_close(&version->model);
-    activity_end(activity);
+    struct thread_status *thread = begin(engine, TASK_UNLOADING, version);
+    loaded_model_close(&version->model);
+    thread_status_end(thread);
     config_destroy(&version->settings);
     free(version);
 }

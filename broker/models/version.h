@@ -5,28 +5,28 @@
 
 #include "broker/engine/engine.h"
 
-struct version {
+struct model_version {
     struct list link;       /* in the catalog's `versions` */
     struct config settings; /* of its one model */
-    struct model model;
-    struct model_queue queue;
+    struct loaded_model model;
+    struct version_queue queue;
 };
 
 /* `changes` has a config file's keys, and overrides `base`, or the defaults if that is NULL. */
 imux_status version_create(const struct config *config, const struct model_config *base,
-                           const json_t *changes, struct version **created, imux_error *error);
+                           const json_t *changes, struct model_version **created, imux_error *error);
 
-static inline const struct model_config *version_config(const struct version *version)
+static inline const struct model_config *version_config(const struct model_version *version)
 {
     return &version->settings.models[0];
 }
 
 /* A number that changes when the model's files do. */
-int64_t version_stamp(const struct version *version);
+int64_t version_stamp(const struct model_version *version);
 
 /* Loads it, warms it up and restores its weights, which are saved beside `socket`. */
-imux_status version_load(struct version *version, struct engine *engine, const struct device *device,
+imux_status version_load(struct model_version *version, struct engine *engine, const struct device *device,
                          const char *socket, imux_error *error);
 
 /* No request refers to it. */
-void version_destroy(struct version *version, struct engine *engine);
+void version_destroy(struct model_version *version, struct engine *engine);

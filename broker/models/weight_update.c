@@ -9,7 +9,7 @@
 #include "shared/util/error.h"
 
 static imux_status find_queue(struct engine *engine, const struct client *asker, const char *name,
-                              struct model_queue **queue, imux_error *error)
+                              struct version_queue **queue, imux_error *error)
 {
     engine_lock(engine);
     imux_status status = core_require_operational(&engine->core, error);
@@ -20,7 +20,7 @@ static imux_status find_queue(struct engine *engine, const struct client *asker,
 }
 
 /* It gives up if the broker is told to stop, which a run that never ends must not prevent. */
-static imux_status pause_until_idle(struct engine *engine, struct model_queue *queue, imux_error *error)
+static imux_status pause_until_idle(struct engine *engine, struct version_queue *queue, imux_error *error)
 {
     imux_status status;
     engine_lock(engine);
@@ -31,26 +31,26 @@ static imux_status pause_until_idle(struct engine *engine, struct model_queue *q
     return status;
 }
 
-static imux_status commit_in_sight(struct engine *engine, const struct client *asker,
-                                   const struct model *model, const struct weights_file *update,
-                                   imux_error *error)
+static imux_status commit_traced(struct engine *engine, const struct client *asker,
+                                 const struct loaded_model *model, const struct weights_file *update,
+                                 imux_error *error)
 {
-    struct activity *activity = &engine->core.page->activities[ACTIVITY_OF_LOADER];
-    running_note_requests(activity, asker, 1, 0);
-    activity_begin(activity, ACTIVITY_UPDATING, model->config->name, model->config->load_time, clock_now());
+    struct thread_status *thread = &engine->core.page->threads[THREAD_LOADER];
+    running_note_requests(thread, asker, 1, 0);
+    thread_status_begin(thread, TASK_UPDATING, model->config->name, model->config->load_time, clock_now());
     imux_status status = weights_commit(model->weights, update, error);
     if (status == IMUX_OK || !error->fatal)
-        activity_end(activity);
+        thread_status_end(thread);
     return status;
 }
 
 static imux_status commit_between_batches(struct engine *engine, const struct client *asker,
-                                          struct model_queue *queue, const struct weights_file *update,
+                                          struct version_queue *queue, const struct weights_file *update,
                                           imux_error *error)
 {
     imux_status status = pause_until_idle(engine, queue, error);
     if (status == IMUX_OK)
-        status = commit_in_sight(engine, asker, queue->model, update, error);
+        status = commit_traced(engine, asker, queue->model, update, error);
     /* Before the queue moves, since such a failure may have left the weights half replaced. */
     if (status != IMUX_OK && error->fatal)
         fatal_latch_set(&engine->latch, error);
@@ -60,14 +60,15 @@ static imux_status commit_between_batches(struct engine *engine, const struct cl
     return status;
 }
 
-static imux_status update_model(struct engine *engine, const struct client *asker, struct model_queue *queue,
-                                const struct weights_file *update, uint64_t *version, imux_error *error)
+static imux_status update_model(struct engine *engine, const struct client *asker,
+                                struct version_queue *queue, const struct weights_file *update,
+                                uint64_t *version, imux_error *error)
 {
     struct weights *weights = queue->model->weights;
     if (!weights)
         return error_set(error, IMUX_UNSUPPORTED, "back end %s has no weights that can be updated",
                          queue->model->backend->name);
-    TRY(probation_check_request(&queue->probation, asker->sender, 0, clock_now(), error));
+    TRY(quarantine_check_request(&queue->quarantine, asker->sender, 0, clock_now(), error));
     imux_status status = weights_draft(weights, update, error);
     if (status == IMUX_OK)
         status = commit_between_batches(engine, asker, queue, update, error);
@@ -81,7 +82,7 @@ imux_status updating_carry_out(struct engine *engine, const struct client *asker
 {
     static const int needed_seals = F_SEAL_WRITE | F_SEAL_SHRINK;
     struct weights_file update;
-    struct model_queue *queue;
+    struct version_queue *queue;
     int seals = fcntl(file, F_GET_SEALS);
     if (seals < 0 || (seals & needed_seals) != needed_seals)
         return error_set(error, IMUX_PROTOCOL_ERROR,

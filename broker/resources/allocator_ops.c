@@ -105,4 +105,4 @@ static imux_status release(void *context, enum resource_kind kind, size_t size, 
     return IMUX_OK;
 }
 
-const struct resource_seam system_seam = {.acquire = acquire, .release = release};
+const struct allocator_ops system_allocator_ops = {.acquire = acquire, .release = release};

@@ -13,7 +13,7 @@ enum resource_kind {
     RESOURCE_EVENT
 };
 
-struct resource_seam {
+struct allocator_ops {
     /* `size` is 0 for streams and events. A handle that a failing call leaves behind is released. */
     imux_status (*acquire)(void *context, enum resource_kind kind, size_t size, void **handle,
                            imux_error *error);
@@ -26,7 +26,7 @@ struct resource_seam {
  * Pageable memory is page-aligned, zeroed, and costs nothing until touched. The other kinds need the GPU's
  * context to be current. Streams are non-blocking, and events untimed.
  */
-extern const struct resource_seam system_seam;
+extern const struct allocator_ops system_allocator_ops;
 
 const char *resource_kind_name(enum resource_kind kind);
 

@@ -23,7 +23,7 @@ imux_status device_arena_open(struct device_arena *arena, size_t size, bool as_v
                               imux_error *error)
 {
     *arena = (struct device_arena){.manager = NULL};
-    TRY(manager_create(&system_seam, latch, &arena->manager, error));
+    TRY(manager_create(&system_allocator_ops, latch, &arena->manager, error));
     imux_status status = prepare(arena, size, as_vmm, error);
     if (status != IMUX_OK)
         device_arena_close(arena);

@@ -6,13 +6,13 @@
 #include "broker/resources/manager_internal.h"
 #include "shared/util/error.h"
 
-imux_status manager_create(const struct resource_seam *seam, struct fatal_latch *latch,
+imux_status manager_create(const struct allocator_ops *ops, struct fatal_latch *latch,
                            struct resource_manager **manager, imux_error *error)
 {
     *manager = malloc(sizeof **manager);
     if (!*manager)
         return error_from_errno(error, "cannot create a resource manager");
-    **manager = (struct resource_manager){.seam = *seam, .latch = latch};
+    **manager = (struct resource_manager){.ops = *ops, .latch = latch};
     return IMUX_OK;
 }
 

@@ -72,7 +72,7 @@ struct resource_manager;
 typedef imux_status (*borrow_resolver)(void *context, const struct borrow_request *request,
                                        struct borrowed *borrowed, imux_error *error);
 
-imux_status manager_create(const struct resource_seam *seam, struct fatal_latch *latch,
+imux_status manager_create(const struct allocator_ops *ops, struct fatal_latch *latch,
                            struct resource_manager **manager, imux_error *error);
 
 /* Closes and tears down if that has not happened, then frees the manager. Accepts NULL. */

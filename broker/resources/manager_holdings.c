@@ -19,8 +19,8 @@ static imux_status acquire(struct resource_manager *manager, struct owner *owner
                            imux_error *error)
 {
     TRY(fatal_latch_check(manager->latch, error));
-    imux_status status = manager->seam.acquire(manager->seam.context, resource->request.kind,
-                                               resource->request.size, &resource->handle, error);
+    imux_status status = manager->ops.acquire(manager->ops.context, resource->request.kind,
+                                              resource->request.size, &resource->handle, error);
     if (status == IMUX_OK && resource->handle)
         return IMUX_OK;
     if (status == IMUX_OK)
@@ -56,8 +56,8 @@ static imux_status release(struct resource_manager *manager, const struct owner 
     if (!resource->handle)
         return IMUX_OK;
     TRY(fatal_latch_check(manager->latch, error));
-    if (manager->seam.release(manager->seam.context, resource->request.kind, resource->request.size,
-                              resource->handle, error) != IMUX_OK) {
+    if (manager->ops.release(manager->ops.context, resource->request.kind, resource->request.size,
+                             resource->handle, error) != IMUX_OK) {
         blame(owner, resource, "release", error);
         return manager_fail_fatally(manager, error);
     }

@@ -6,7 +6,7 @@
 enum holdings { HOLDINGS_UNPREPARED, HOLDINGS_HELD, HOLDINGS_ROLLED_BACK, HOLDINGS_TORN_DOWN };
 
 struct resource_manager {
-    struct resource_seam seam;
+    struct allocator_ops ops;
     struct fatal_latch *latch;
     enum lifecycle state; /* never Failed, which only the latch can say */
     enum holdings holdings;

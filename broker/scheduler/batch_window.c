@@ -5,38 +5,39 @@
 
 #define LONGEST_WAIT (2 * MILLISECOND)
 
-size_t gathering_awaited(struct gathering *gathering, int64_t now)
+size_t batch_window_awaited(struct batch_window *batch_window, int64_t now)
 {
-    if (gathering->awaited > 0 && now > gathering->until) {
-        gathering->awaited = 0;
-        gathering->round++;
+    if (batch_window->awaited > 0 && now > batch_window->until) {
+        batch_window->awaited = 0;
+        batch_window->round++;
     }
-    return gathering->awaited;
+    return batch_window->awaited;
 }
 
 /* Waiting can save at most the time of a run, so it lasts no longer. */
-void gathering_note_departure(struct gathering *gathering, struct regular *client, int64_t now,
-                              int64_t run_time)
+void batch_window_note_departure(struct batch_window *batch_window, struct client_history *client,
+                                 int64_t now, int64_t run_time)
 {
     if (client->left)
         return;
-    gathering_awaited(gathering, now);
-    client->left = gathering;
-    client->round = gathering->round;
+    batch_window_awaited(batch_window, now);
+    client->left = batch_window;
+    client->round = batch_window->round;
     client->due_back = now + MIN(run_time, LONGEST_WAIT);
-    if (client->comes_straight_back) {
-        gathering->awaited++;
-        gathering->until = MAX(gathering->until, client->due_back);
+    if (client->is_closed_loop) {
+        batch_window->awaited++;
+        batch_window->until = MAX(batch_window->until, client->due_back);
     }
 }
 
-void gathering_note_arrival(const struct gathering *gathering, struct regular *client, int64_t now)
+void batch_window_note_arrival(const struct batch_window *batch_window, struct client_history *client,
+                               int64_t now)
 {
-    struct gathering *left = client->left;
+    struct batch_window *left = client->left;
     if (!left)
         return;
-    if (client->comes_straight_back && client->round == left->round)
+    if (client->is_closed_loop && client->round == left->round)
         left->awaited--;
-    client->comes_straight_back = left == gathering && now <= client->due_back;
+    client->is_closed_loop = left == batch_window && now <= client->due_back;
     client->left = NULL;
 }

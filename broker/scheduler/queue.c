@@ -6,48 +6,48 @@
 /* How far a waiting account may fall behind. Differences must be able to add up to a lead. */
 #define MOST_CREDIT (2.0 * LEAD_TO_OVERTAKE)
 
-enum { NARROW_AFTER_DEMAND = 4 /* runs */ };
+enum { SINGLE_THREAD_RUNS = 4 /* runs */ };
 
-static size_t demand(const struct model_queue *queue)
+static size_t demand(const struct version_queue *queue)
 {
-    return queue->queued + queue->running + queue->gathering.awaited;
+    return queue->queued + queue->running + queue->batch_window.awaited;
 }
 
-static bool queue_is_narrow(const struct model_queue *queue)
+static bool runs_single_threaded(const struct version_queue *queue)
 {
     return queue->model->can_narrow &&
-           (demand(queue) >= queue->model->instance_count || queue->narrow_runs_left > 0);
+           (demand(queue) >= queue->model->instance_count || queue->single_thread_runs_left > 0);
 }
 
-bool queue_choose_narrow(struct model_queue *queue)
+bool queue_choose_single_thread(struct version_queue *queue)
 {
-    bool is_narrow = queue_is_narrow(queue);
+    bool is_narrow = runs_single_threaded(queue);
     if (demand(queue) >= queue->model->instance_count)
-        queue->narrow_runs_left = NARROW_AFTER_DEMAND;
-    else if (queue->narrow_runs_left > 0)
-        queue->narrow_runs_left--;
+        queue->single_thread_runs_left = SINGLE_THREAD_RUNS;
+    else if (queue->single_thread_runs_left > 0)
+        queue->single_thread_runs_left--;
     return is_narrow;
 }
 
-static bool fills_the_machine(const struct model_queue *queue)
+static bool fills_the_machine(const struct version_queue *queue)
 {
-    return queue->model->is_parallel && !queue_is_narrow(queue);
+    return queue->model->is_parallel && !runs_single_threaded(queue);
 }
 
-size_t queue_fair_share(const struct model_queue *queue)
+size_t queue_fair_share(const struct version_queue *queue)
 {
     size_t at_once = fills_the_machine(queue) ? 1 : queue->model->instance_count;
     return (demand(queue) + at_once - 1) / at_once;
 }
 
-static bool is_worth_holding(struct model_queue *queue, int64_t now)
+static bool is_worth_holding(struct version_queue *queue, int64_t now)
 {
     if (queue->unbatchable > 0 || queue->waiting_rows >= queue->model->batching.max_rows)
         return false;
     /* Two half-empty batches would only share the cores, or the GPU, that one has to itself. */
     if (fills_the_machine(queue) && queue->running > 0 && now <= queue->busy_until)
         return true;
-    return gathering_awaited(&queue->gathering, now) > 0 && queue->queued < queue_fair_share(queue);
+    return batch_window_awaited(&queue->batch_window, now) > 0 && queue->queued < queue_fair_share(queue);
 }
 
 static void set_listed(struct list *head, struct list *link, bool listed)
@@ -58,10 +58,10 @@ static void set_listed(struct list *head, struct list *link, bool listed)
         list_remove(link);
 }
 
-void queue_update(struct scheduler *scheduler, struct model_queue *queue, int64_t added_time)
+void queue_update(struct scheduler *scheduler, struct version_queue *queue, int64_t added_time)
 {
     bool can_start =
-        !queue->is_paused && !list_is_empty(&queue->leaders) && !list_is_empty(&queue->idle_instances);
+        !queue->is_paused && !list_is_empty(&queue->heads) && !list_is_empty(&queue->idle_instances);
     bool is_held = can_start && is_worth_holding(queue, scheduler->now);
     scheduler->backlog -= list_is_linked(&queue->ready_link) ? queue->waiting_time : 0;
     queue->waiting_time += added_time;
@@ -70,7 +70,7 @@ void queue_update(struct scheduler *scheduler, struct model_queue *queue, int64_
     set_listed(&scheduler->held, &queue->held_link, is_held);
 }
 
-void scheduler_pause(struct scheduler *scheduler, struct model_queue *queue, bool is_paused)
+void scheduler_pause(struct scheduler *scheduler, struct version_queue *queue, bool is_paused)
 {
     queue->is_paused = is_paused;
     queue_update(scheduler, queue, 0);
@@ -79,73 +79,73 @@ void scheduler_pause(struct scheduler *scheduler, struct model_queue *queue, boo
 void scheduler_advance(struct scheduler *scheduler, int64_t now)
 {
     scheduler->now = MAX(scheduler->now, now);
-    list_for_each(struct model_queue, queue, &scheduler->held, held_link)
+    list_for_each(struct version_queue, queue, &scheduler->held, held_link)
         queue_update(scheduler, queue, 0);
 }
 
 static bool goes_before(const struct job *a, const struct job *b, double lead)
 {
     return a->account->priority != b->account->priority ? a->account->priority > b->account->priority
-                                                        : a->turn + lead < b->turn;
+                                                        : a->vtime + lead < b->vtime;
 }
 
 /* How far the turn has moved on, through other models' jobs, while this level of a queue had no instance. */
-static double lag_of(const struct scheduler *scheduler, const struct model_queue *queue, uint32_t priority)
+static double lag_of(const struct scheduler *scheduler, const struct version_queue *queue, uint32_t priority)
 {
-    const struct job *front = list_first(&queue->leaders, struct job, queue_link);
+    const struct job *front = list_first(&queue->heads, struct job, queue_link);
     const struct level *level = &scheduler->levels[priority];
-    bool is_left_behind = level->pacemaker != queue && list_is_empty(&queue->idle_instances) && front &&
+    bool is_left_behind = level->vtime_source != queue && list_is_empty(&queue->idle_instances) && front &&
                           front->account->priority == priority;
-    return is_left_behind ? MAX(level->turn - front->turn, 0) : 0;
+    return is_left_behind ? MAX(level->vtime - front->vtime, 0) : 0;
 }
 
 static void postpone(struct job *job, uint32_t priority, double lag)
 {
     if (job->account->priority != priority)
         return;
-    job->turn += lag;
-    job->account->charged = MAX(job->account->charged, job->turn);
+    job->vtime += lag;
+    job->account->vruntime = MAX(job->account->vruntime, job->vtime);
 }
 
 void queue_catch_up(const struct scheduler *scheduler, const struct batch *ending)
 {
-    const struct model_queue *queue = batch_job(ending, 0)->queue;
-    const struct job *front = list_first(&queue->leaders, struct job, queue_link);
+    const struct version_queue *queue = batch_job(ending, 0)->queue;
+    const struct job *front = list_first(&queue->heads, struct job, queue_link);
     uint32_t priority = front ? front->account->priority : 0;
     double lag = lag_of(scheduler, queue, priority);
     if (lag == 0)
         return;
-    list_for_each(struct job, leader, &queue->leaders, queue_link)
-        postpone(leader, priority, lag);
+    list_for_each(struct job, head, &queue->heads, queue_link)
+        postpone(head, priority, lag);
     for (size_t i = 0; i < ending->count; i++)
         postpone(batch_job(ending, i), priority, lag);
 }
 
 /* Puts a leader in its queue by what its account has been charged. That is usually at the back. */
-static void line_up(const struct scheduler *scheduler, struct job *leader, double most_credit)
+static void line_up(const struct scheduler *scheduler, struct job *head, double most_credit)
 {
-    struct account *account = leader->account;
-    struct list *head = &leader->queue->leaders;
-    struct list *ahead = head->previous;
+    struct account *account = head->account;
+    struct list *end = &head->queue->heads;
+    struct list *ahead = end->previous;
     double lead = (double)LEAD_TO_OVERTAKE / account->weight;
     double present =
-        scheduler->levels[account->priority].turn - lag_of(scheduler, leader->queue, account->priority);
-    leader->turn = account->charged = MAX(account->charged, present - most_credit);
-    while (ahead != head && goes_before(leader, CONTAINER_OF(ahead, struct job, queue_link), lead))
+        scheduler->levels[account->priority].vtime - lag_of(scheduler, head->queue, account->priority);
+    head->vtime = account->vruntime = MAX(account->vruntime, present - most_credit);
+    while (ahead != end && goes_before(head, CONTAINER_OF(ahead, struct job, queue_link), lead))
         ahead = ahead->previous;
-    list_prepend(ahead, &leader->queue_link);
+    list_prepend(ahead, &head->queue_link);
 }
 
-static struct job *find_leader(const struct account *account, const struct model_queue *queue)
+static struct job *find_head(const struct account *account, const struct version_queue *queue)
 {
-    list_for_each(struct job, leader, &account->leaders, account_link)
-        if (leader->queue == queue)
-            return leader;
+    list_for_each(struct job, head, &account->heads, account_link)
+        if (head->queue == queue)
+            return head;
     return NULL;
 }
 
 /* The last run's time, scaled up for a larger input and never down for a smaller one. */
-static int64_t estimate(const struct model_queue *queue, size_t input_bytes)
+static int64_t estimate(const struct version_queue *queue, size_t input_bytes)
 {
     double time = (double)queue->last_run_time;
     if (input_bytes > queue->last_input_bytes)
@@ -155,24 +155,24 @@ static int64_t estimate(const struct model_queue *queue, size_t input_bytes)
 
 static void measure(struct job *job)
 {
-    const struct model *model = job->queue->model;
+    const struct loaded_model *model = job->queue->model;
     job->input_bytes = 0;
     for (size_t i = 0; i < model->signature.input_count; i++)
         job->input_bytes += job->work.inputs[i].name ? job->work.inputs[i].size : 0;
     job->estimate = estimate(job->queue, job->input_bytes);
-    job->fit = batching_fit(&model->batching, &model->signature, &job->work);
+    job->fit = batch_rules_fit(&model->batching, &model->signature, &job->work);
 }
 
 void scheduler_add(struct scheduler *scheduler, struct job *job)
 {
-    struct job *leader = find_leader(job->account, job->queue);
+    struct job *head = find_head(job->account, job->queue);
     measure(job);
-    gathering_note_arrival(&job->queue->gathering, &job->account->regular, scheduler->now);
-    if (leader) {
-        list_append(&leader->ring, &job->ring);
+    batch_window_note_arrival(&job->queue->batch_window, &job->account->history, scheduler->now);
+    if (head) {
+        list_append(&head->ring, &job->ring);
     } else {
         list_init(&job->ring);
-        list_append(&job->account->leaders, &job->account_link);
+        list_append(&job->account->heads, &job->account_link);
         line_up(scheduler, job, 0);
     }
     job->queue->queued++;
@@ -181,20 +181,20 @@ void scheduler_add(struct scheduler *scheduler, struct job *job)
     queue_update(scheduler, job->queue, job->estimate);
 }
 
-void scheduler_put_behind(struct job *job, struct job *elder)
+void scheduler_put_behind(struct job *job, struct job *older)
 {
     list_remove(&job->ring);
-    list_prepend(&elder->ring, &job->ring);
+    list_prepend(&older->ring, &job->ring);
 }
 
 void scheduler_remove(struct scheduler *scheduler, struct job *job)
 {
-    struct job *heir = job_next_in_ring(job);
+    struct job *successor = job_next_in_ring(job);
     if (list_is_linked(&job->queue_link)) {
-        if (heir != job) {
-            heir->turn = job->turn;
-            list_append(&job->queue_link, &heir->queue_link);
-            list_append(&job->account_link, &heir->account_link);
+        if (successor != job) {
+            successor->vtime = job->vtime;
+            list_append(&job->queue_link, &successor->queue_link);
+            list_append(&job->account_link, &successor->account_link);
         }
         list_remove(&job->queue_link);
         list_remove(&job->account_link);
@@ -209,21 +209,21 @@ void scheduler_remove(struct scheduler *scheduler, struct job *job)
 struct job *scheduler_next(const struct scheduler *scheduler)
 {
     struct job *best = NULL;
-    list_for_each(struct model_queue, queue, &scheduler->ready, ready_link) {
-        struct job *leader = CONTAINER_OF(queue->leaders.next, struct job, queue_link);
-        if (!best || goes_before(leader, best, 0))
-            best = leader;
+    list_for_each(struct version_queue, queue, &scheduler->ready, ready_link) {
+        struct job *head = CONTAINER_OF(queue->heads.next, struct job, queue_link);
+        if (!best || goes_before(head, best, 0))
+            best = head;
     }
     return best;
 }
 
-void queue_charge(const struct scheduler *scheduler, struct account *account, const struct model_queue *queue,
-                  int64_t time)
+void queue_charge(const struct scheduler *scheduler, struct account *account,
+                  const struct version_queue *queue, int64_t time)
 {
-    struct job *leader = find_leader(account, queue);
-    account->charged += (double)time / account->weight;
-    if (leader) {
-        list_remove(&leader->queue_link);
-        line_up(scheduler, leader, MOST_CREDIT);
+    struct job *head = find_head(account, queue);
+    account->vruntime += (double)time / account->weight;
+    if (head) {
+        list_remove(&head->queue_link);
+        line_up(scheduler, head, MOST_CREDIT);
     }
 }

@@ -8,19 +8,19 @@
 #define LONGEST_ESTIMATE (10 * MILLISECOND)
 
 /* Call after each change to a queue, with the change to its waiting time. */
-void queue_update(struct scheduler *scheduler, struct model_queue *queue, int64_t added_time);
+void queue_update(struct scheduler *scheduler, struct version_queue *queue, int64_t added_time);
 
 /* For a batch that starts: whether there are, or just were, jobs enough for one run on each core, which
  * spares the runtime's threads their hand-offs.
  */
-bool queue_choose_narrow(struct model_queue *queue);
+bool queue_choose_single_thread(struct version_queue *queue);
 
 /* The jobs that one batch should take, so that a back end on one core leaves work for the others. */
-size_t queue_fair_share(const struct model_queue *queue);
+size_t queue_fair_share(const struct version_queue *queue);
 
 /* Moves the account's job for this queue, if it still has one, to the turn that it has earned. */
-void queue_charge(const struct scheduler *scheduler, struct account *account, const struct model_queue *queue,
-                  int64_t time);
+void queue_charge(const struct scheduler *scheduler, struct account *account,
+                  const struct version_queue *queue, int64_t time);
 
 /*
  * A queue that lacks instances falls behind the others. This moves its accounts up to the present together,

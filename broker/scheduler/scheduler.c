@@ -19,12 +19,12 @@ void scheduler_init(struct scheduler *scheduler)
     list_init(&scheduler->held);
 }
 
-void model_queue_init(struct model_queue *queue, const struct model *model, struct service *service,
-                      uint64_t version)
+void version_queue_init(struct version_queue *queue, const struct loaded_model *model,
+                        struct service *service, uint64_t version)
 {
-    *queue = (struct model_queue){
+    *queue = (struct version_queue){
         .model = model, .service = service, .version = version, .last_run_time = LONGEST_ESTIMATE};
-    list_init(&queue->leaders);
+    list_init(&queue->heads);
     list_init(&queue->idle_instances);
     for (uint32_t i = 0; i < model->instance_count; i++)
         list_append(&queue->idle_instances, &model->instances[i]->idle_link);
@@ -66,28 +66,28 @@ imux_status scheduler_find_service(const struct scheduler *scheduler, const char
 
 imux_status service_check(const struct service *service, int64_t now, imux_error *error)
 {
-    return service->queue ? probation_check_model(&service->queue->probation, now, error)
-                          : error_copy(error, &service->outage);
+    return service->queue ? quarantine_check_model(&service->queue->quarantine, now, error)
+                          : error_copy(error, &service->load_error);
 }
 
-imux_status scheduler_find(const struct scheduler *scheduler, const char *name, struct model_queue **queue,
+imux_status scheduler_find(const struct scheduler *scheduler, const char *name, struct version_queue **queue,
                            imux_error *error)
 {
     struct service *service;
     TRY(scheduler_find_service(scheduler, name, &service, error));
     *queue = service->queue;
-    return *queue ? IMUX_OK : error_known_failure(error_copy(error, &service->outage));
+    return *queue ? IMUX_OK : error_known_failure(error_copy(error, &service->load_error));
 }
 
 void account_init(struct account *account, uint32_t weight, uint32_t priority)
 {
     *account = (struct account){.weight = weight, .priority = priority};
-    list_init(&account->leaders);
+    list_init(&account->heads);
 }
 
 void scheduler_finish(struct scheduler *scheduler, struct batch *batch, size_t successes, int64_t run_time)
 {
-    struct model_queue *queue = batch_job(batch, 0)->queue;
+    struct version_queue *queue = batch_job(batch, 0)->queue;
     size_t input_bytes = 0;
     queue_catch_up(scheduler, batch);
     for (size_t i = 0; i < batch->count; i++) {
@@ -97,8 +97,9 @@ void scheduler_finish(struct scheduler *scheduler, struct batch *batch, size_t s
         queue_charge(scheduler, job->account, queue, share - job->estimate);
         input_bytes += job->input_bytes;
         job->batch = NULL;
-        if (job->fit.rows && list_is_empty(&job->account->leaders))
-            gathering_note_departure(&queue->gathering, &job->account->regular, scheduler->now, run_time);
+        if (job->fit.rows && list_is_empty(&job->account->heads))
+            batch_window_note_departure(&queue->batch_window, &job->account->history, scheduler->now,
+                                        run_time);
     }
     list_prepend(&queue->idle_instances, &batch->instance->idle_link);
     queue->running -= batch->count;

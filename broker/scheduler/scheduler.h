@@ -20,21 +20,21 @@ enum { MAX_BATCH_JOBS = 1024 };
 
 struct account {
     uint32_t weight, priority;
-    double charged;
-    struct list leaders; /* its oldest waiting job for each model */
-    struct regular regular;
+    double vruntime;
+    struct list heads; /* its oldest waiting job for each model */
+    struct client_history history;
 };
 
 struct job {
     struct account *account;
-    struct model_queue *queue;
+    struct version_queue *queue;
     struct work work;
     struct batch *batch; /* set while it runs */
 
     /* The scheduler's own. An account's jobs for one model form a ring, which the oldest leads. */
     struct list ring;
     struct list queue_link, account_link; /* a leader's */
-    double turn;                          /* a leader's place; a running job's account's next one */
+    double vtime;                         /* a leader's place; a running job's account's next one */
     struct batch_fit fit;
     size_t input_bytes;
     int64_t estimate;
@@ -42,7 +42,7 @@ struct job {
 
 struct batch {
     struct instance *instance;
-    const struct activity *activity; /* of the thread that runs it */
+    const struct thread_status *thread; /* of the thread that runs it */
     int64_t started, estimate;
     size_t count, rows;
     struct work *members[MAX_BATCH_JOBS]; /* each within a job */
@@ -55,23 +55,23 @@ static inline struct job *batch_job(const struct batch *batch, size_t index)
 
 /* A name that is served, through all of its versions. */
 struct service {
-    struct model_queue *queue; /* the current version's; NULL if that could not be loaded after a restart */
-    imux_error outage;         /* then, why */
+    struct version_queue *queue; /* the current version's; NULL if that could not be loaded after a restart */
+    imux_error load_error;       /* then, why */
     uint64_t batches;
     uint64_t rows; /* of all its batches; a job that cannot share one counts as 1 */
     int64_t total_run_time;
-    struct tally tally;
+    struct request_stats stats;
     char name[IMUX_MAX_NAME + 1];
 };
 
 /* One version of a model. Once it is replaced, it still runs the jobs that it has. */
-struct model_queue {
-    const struct model *model;
+struct version_queue {
+    const struct loaded_model *model;
     struct service *service;
     uint64_t version;
-    struct probation probation;
+    struct quarantine quarantine;
     size_t references;          /* requests that have not ended */
-    struct list leaders;        /* by priority, then by turn */
+    struct list heads;          /* by priority, then by turn */
     struct list idle_instances; /* the one used last comes first, since its memory is warm */
     struct list ready_link;     /* linked while one of its jobs should start */
     int64_t waiting_time;       /* the sum of the waiting jobs' estimates */
@@ -79,8 +79,8 @@ struct model_queue {
     size_t last_input_bytes;
     size_t waiting_rows, unbatchable; /* of the waiting jobs */
     bool is_paused;
-    uint32_t narrow_runs_left; /* the demand dips whenever a client is between two requests */
-    struct gathering gathering;
+    uint32_t single_thread_runs_left; /* the demand dips whenever a client is between two requests */
+    struct batch_window batch_window;
     int64_t busy_until;    /* when its latest batch is well overdue */
     struct list held_link; /* linked while it could start a batch, but a fuller one is coming */
     uint64_t queued, running;
@@ -88,8 +88,8 @@ struct model_queue {
 
 /* One priority. */
 struct level {
-    double turn; /* the furthest of the jobs that have started: where an account that was idle joins in */
-    const struct model_queue *pacemaker; /* that job's */
+    double vtime; /* the furthest of the jobs that have started: where an account that was idle joins in */
+    const struct version_queue *vtime_source; /* that job's */
 };
 
 struct scheduler {
@@ -105,8 +105,8 @@ void account_init(struct account *account, uint32_t weight, uint32_t priority);
 
 void scheduler_init(struct scheduler *scheduler);
 
-void model_queue_init(struct model_queue *queue, const struct model *model, struct service *service,
-                      uint64_t version);
+void version_queue_init(struct version_queue *queue, const struct loaded_model *model,
+                        struct service *service, uint64_t version);
 
 /* The caller owns the service. There is room for it, and no other has its name. */
 void scheduler_add_service(struct scheduler *scheduler, struct service *service);
@@ -119,11 +119,11 @@ imux_status scheduler_find_service(const struct scheduler *scheduler, const char
 imux_status service_check(const struct service *service, int64_t now, imux_error *error);
 
 /* The current version. */
-imux_status scheduler_find(const struct scheduler *scheduler, const char *name, struct model_queue **queue,
+imux_status scheduler_find(const struct scheduler *scheduler, const char *name, struct version_queue **queue,
                            imux_error *error);
 
 /* A paused queue takes jobs, and starts none. */
-void scheduler_pause(struct scheduler *scheduler, struct model_queue *queue, bool is_paused);
+void scheduler_pause(struct scheduler *scheduler, struct version_queue *queue, bool is_paused);
 
 /* Tells it the time, which never goes backwards. */
 void scheduler_advance(struct scheduler *scheduler, int64_t now);
@@ -138,7 +138,7 @@ static inline bool job_is_waiting(const struct job *job)
 
 /* Moves the job that was added last to just behind another of the same account and queue. Both are waiting.
  */
-void scheduler_put_behind(struct job *job, struct job *elder);
+void scheduler_put_behind(struct job *job, struct job *older);
 
 /* Takes back a job that is waiting. The account's next job for that model inherits its turn. */
 void scheduler_remove(struct scheduler *scheduler, struct job *job);

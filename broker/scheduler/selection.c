@@ -17,7 +17,7 @@ static void select_job(struct scheduler *scheduler, struct selection *selection,
     struct batch *batch = selection->batch;
     scheduler_remove(scheduler, job);
     queue_charge(scheduler, job->account, job->queue, job->estimate);
-    job->turn = job->account->charged;
+    job->vtime = job->account->vruntime;
     job->batch = batch;
     job->queue->running++;
     batch->members[batch->count++] = &job->work;
@@ -28,21 +28,21 @@ static void select_job(struct scheduler *scheduler, struct selection *selection,
 
 static bool fits(const struct selection *selection, const struct job *job)
 {
-    const struct model *model = job->queue->model;
+    const struct loaded_model *model = job->queue->model;
     return job->fit.rows && job->fit.key == selection->first->fit.key &&
            selection->batch->rows + job->fit.rows <= selection->most_rows &&
            job->input_bytes <= selection->room &&
-           batching_can_merge(&model->batching, &model->signature, &selection->first->work, &job->work);
+           batch_rules_can_merge(&model->batching, &model->signature, &selection->first->work, &job->work);
 }
 
 /* Searches on from the leader after `*passed`, which it moves past the accounts with nothing that fits. */
-static struct job *find_mate(struct selection *selection, struct list **passed)
+static struct job *find_next_member(struct selection *selection, struct list **passed)
 {
-    for (const struct list *end = &selection->first->queue->leaders; (*passed)->next != end;
+    for (const struct list *end = &selection->first->queue->heads; (*passed)->next != end;
          *passed = (*passed)->next) {
-        struct job *leader = CONTAINER_OF((*passed)->next, struct job, queue_link);
-        struct job *job = leader;
-        for (int depth = 0; depth == 0 || (depth < LOOKS_PER_ACCOUNT && job != leader);
+        struct job *head = CONTAINER_OF((*passed)->next, struct job, queue_link);
+        struct job *job = head;
+        for (int depth = 0; depth == 0 || (depth < LOOKS_PER_ACCOUNT && job != head);
              depth++, job = job_next_in_ring(job)) {
             if (fits(selection, job))
                 return job;
@@ -55,12 +55,12 @@ static struct job *find_mate(struct selection *selection, struct list **passed)
 
 void scheduler_start(struct scheduler *scheduler, struct job *job, struct batch *batch)
 {
-    struct model_queue *queue = job->queue;
+    struct version_queue *queue = job->queue;
     struct level *level = &scheduler->levels[job->account->priority];
-    if (job->turn >= level->turn)
-        *level = (struct level){job->turn, queue};
+    if (job->vtime >= level->vtime)
+        *level = (struct level){job->vtime, queue};
     batch->instance = CONTAINER_OF(queue->idle_instances.next, struct instance, idle_link);
-    batch->instance->batch.is_narrow = queue_choose_narrow(queue);
+    batch->instance->batch.is_narrow = queue_choose_single_thread(queue);
     batch->count = batch->rows = 0;
     batch->estimate = 0;
     batch->started = scheduler->now;
@@ -72,11 +72,11 @@ void scheduler_start(struct scheduler *scheduler, struct job *job, struct batch 
                                   .most_rows = queue->model->batching.max_rows,
                                   .room = batch->instance->staging.capacity / 4,
                                   .looks = LOOKS_PER_BATCH};
-    struct list *passed = &queue->leaders;
+    struct list *passed = &queue->heads;
     do
         select_job(scheduler, &selection, job);
     while (batch->count < selection.most_jobs && batch->rows < selection.most_rows &&
-           (job = find_mate(&selection, &passed)));
+           (job = find_next_member(&selection, &passed)));
     queue->busy_until = scheduler->now + 2 * batch->estimate;
     queue_update(scheduler, queue, 0);
 }

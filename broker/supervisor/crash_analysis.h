@@ -4,14 +4,14 @@
 #include "broker/core/quarantine.h"
 #include "broker/supervisor/watchdog.h"
 
-struct death {
+struct exit_info {
     int wait_status;
-    enum finding finding;  /* why the supervisor killed it, if it did */
+    enum verdict verdict;  /* why the supervisor killed it, if it did */
     uint64_t oom_kills[2]; /* the machine's: the last two counts, since a large process takes time to die */
 };
 
-uint64_t autopsy_count_oom_kills(void);
+uint64_t crash_analysis_count_oom_kills(void);
 
 /* Adds to the ledger, and describes the death in one line. */
-void autopsy_perform(const struct death *death, const struct status_page *page, struct ledger *ledger,
-                     struct crash_report *report);
+void crash_analysis_run(const struct exit_info *exit_info, const struct status_page *page,
+                        struct crash_history *crash_history, struct crash_report *report);

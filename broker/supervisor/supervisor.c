@@ -20,10 +20,10 @@
 
 struct supervisor {
     const struct config *config;
-    struct estate *estate;
+    struct restart_state *restart_state;
     struct status_page *page;
     pid_t broker;
-    struct death death;
+    struct exit_info exit_info;
     struct stop_signals stop_signals;
     int64_t pause; /* before the next restart */
 };
@@ -39,8 +39,8 @@ static sigset_t awaited_signals(void)
 static bool await_signal(struct supervisor *supervisor, int64_t time)
 {
     sigset_t signals = awaited_signals();
-    struct timespec patience = clock_timespec(time);
-    int signal = sigtimedwait(&signals, NULL, &patience);
+    struct timespec timeout = clock_timespec(time);
+    int signal = sigtimedwait(&signals, NULL, &timeout);
     return signal > 0 && signal != SIGCHLD &&
            stop_signals_add(&supervisor->stop_signals, signal, clock_now());
 }
@@ -54,13 +54,13 @@ static void pass_on_stop(const struct supervisor *supervisor)
 }
 
 /* Also reaps the orphans that come to a container's first process. */
-static bool has_died(struct supervisor *supervisor, bool *is_stopped)
+static bool has_exited(struct supervisor *supervisor, bool *is_stopped)
 {
     int status;
     for (pid_t child; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
         if (child != supervisor->broker)
             continue;
-        supervisor->death.wait_status = status;
+        supervisor->exit_info.wait_status = status;
         *is_stopped = WIFSTOPPED(status);
         if (WIFEXITED(status) || WIFSIGNALED(status))
             return true;
@@ -81,28 +81,28 @@ static bool is_held_by_debugger(pid_t broker)
     return end_of_name && end_of_name[2] == 't';
 }
 
-static void examine(struct supervisor *supervisor, struct vigil *vigil)
+static void examine(struct supervisor *supervisor, struct watchdog *watchdog)
 {
-    enum finding finding = vigil_look(vigil, supervisor->page, clock_now());
-    if (finding == FOUND_DOUBT) {
-        supervisor->death.oom_kills[0] = supervisor->death.oom_kills[1];
-        supervisor->death.oom_kills[1] = autopsy_count_oom_kills();
+    enum verdict verdict = watchdog_check(watchdog, supervisor->page, clock_now());
+    if (verdict == VERDICT_PING) {
+        supervisor->exit_info.oom_kills[0] = supervisor->exit_info.oom_kills[1];
+        supervisor->exit_info.oom_kills[1] = crash_analysis_count_oom_kills();
     }
-    if (finding > FOUND_DOUBT)
-        supervisor->death.finding = finding;
-    if (finding != FOUND_NOTHING)
-        kill(supervisor->broker, finding == FOUND_DOUBT ? CONTROL_NUDGE : SIGKILL);
+    if (verdict > VERDICT_PING)
+        supervisor->exit_info.verdict = verdict;
+    if (verdict != VERDICT_HEALTHY)
+        kill(supervisor->broker, verdict == VERDICT_PING ? PING_SIGNAL : SIGKILL);
 }
 
-static void await_death(struct supervisor *supervisor)
+static void await_exit(struct supervisor *supervisor)
 {
-    struct vigil vigil = {.hang_time = supervisor->config->hang_time,
-                          .drain_time = supervisor->config->drain_time};
-    for (bool is_stopped = false; !has_died(supervisor, &is_stopped);) {
-        vigil.is_told_to_stop = supervisor->stop_signals.count > 0;
+    struct watchdog watchdog = {.hang_time = supervisor->config->hang_time,
+                                .drain_time = supervisor->config->drain_time};
+    for (bool is_stopped = false; !has_exited(supervisor, &is_stopped);) {
+        watchdog.is_told_to_stop = supervisor->stop_signals.count > 0;
         if (!is_stopped && !is_held_by_debugger(supervisor->broker))
-            examine(supervisor, &vigil);
-        if (await_signal(supervisor, VIGIL_PERIOD))
+            examine(supervisor, &watchdog);
+        if (await_signal(supervisor, WATCHDOG_PERIOD))
             pass_on_stop(supervisor);
     }
 }
@@ -116,20 +116,20 @@ static void become_broker(struct supervisor *supervisor)
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     sigprocmask(SIG_UNBLOCK, &children, NULL);
-    endpoint_disown(&supervisor->estate->endpoint);
+    endpoint_disown(&supervisor->restart_state->endpoint);
     supervisor->page->pid = getpid();
 }
 
 static imux_status start_broker(struct supervisor *supervisor, imux_error *error)
 {
-    struct endpoint *endpoint = &supervisor->estate->endpoint;
+    struct endpoint *endpoint = &supervisor->restart_state->endpoint;
     if (endpoint->listener < 0 && endpoint_listen(endpoint, error) != IMUX_OK) {
         endpoint_hand_over(endpoint);
         return error->status;
     }
     status_page_reset(supervisor->page);
-    uint64_t oom_kills = autopsy_count_oom_kills();
-    supervisor->death = (struct death){.oom_kills = {oom_kills, oom_kills}};
+    uint64_t oom_kills = crash_analysis_count_oom_kills();
+    supervisor->exit_info = (struct exit_info){.oom_kills = {oom_kills, oom_kills}};
     if ((supervisor->broker = fork()) < 0)
         return error_from_errno(error, "cannot start the broker's process");
     if (supervisor->broker == 0)
@@ -142,7 +142,7 @@ static imux_status start_broker(struct supervisor *supervisor, imux_error *error
 /* An exit in these cases is the broker's own, and it has logged the reason. */
 static imux_status conclude(const struct supervisor *supervisor, const char *crash, imux_error *error)
 {
-    int status = supervisor->death.wait_status;
+    int status = supervisor->exit_info.wait_status;
     if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SUCCESS && supervisor->page->is_told_to_stop)
         return IMUX_OK;
     bool is_explained =
@@ -176,10 +176,11 @@ static bool back_off(struct supervisor *supervisor)
     return true;
 }
 
-imux_status supervisor_run(const struct config *config, struct estate *estate, bool *is_broker,
+imux_status supervisor_run(const struct config *config, struct restart_state *restart_state, bool *is_broker,
                            imux_error *error)
 {
-    struct supervisor supervisor = {.config = config, .estate = estate, .page = estate->endpoint.page};
+    struct supervisor supervisor = {
+        .config = config, .restart_state = restart_state, .page = restart_state->endpoint.page};
     sigset_t signals = awaited_signals();
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals, NULL);
@@ -195,8 +196,8 @@ imux_status supervisor_run(const struct config *config, struct estate *estate, b
         }
         if ((*is_broker = supervisor.broker == 0))
             return IMUX_OK;
-        await_death(&supervisor);
-        autopsy_perform(&supervisor.death, supervisor.page, &estate->ledger, &crash);
+        await_exit(&supervisor);
+        crash_analysis_run(&supervisor.exit_info, supervisor.page, &restart_state->crash_history, &crash);
         /* What never worked will not work by being tried again. */
         if (supervisor.stop_signals.count > 0 || supervisor.page->is_told_to_stop ||
             !supervisor.page->has_served)

@@ -10,5 +10,5 @@
  * Returns in each broker, with `*is_broker` set, and at last in the supervisor: with IMUX_OK after an orderly
  * stop. A failure has an empty message if the broker has logged it.
  */
-imux_status supervisor_run(const struct config *config, struct estate *estate, bool *is_broker,
+imux_status supervisor_run(const struct config *config, struct restart_state *restart_state, bool *is_broker,
                            imux_error *error);

@@ -7,19 +7,19 @@
 #include "shared/protocol/status_page.h"
 #include "shared/util/clock.h"
 
-#define VIGIL_PERIOD (200 * MILLISECOND)
+#define WATCHDOG_PERIOD (200 * MILLISECOND)
 
-enum finding {
-    FOUND_NOTHING,
-    FOUND_DOUBT,     /* nudge the broker: it interrupts overdue runs, and adds to its heartbeat */
-    FOUND_HUNG_RUN,  /* its activity is marked as the culprit */
-    FOUND_HUNG_LOAD, /* likewise */
-    FOUND_NO_HEARTBEAT,
-    FOUND_OVERSTAY /* it should have exited, but is held up, as by a load */
+enum verdict {
+    VERDICT_HEALTHY,
+    VERDICT_PING,      /* nudge the broker: it interrupts overdue runs, and adds to its heartbeat */
+    VERDICT_HUNG_RUN,  /* its activity is marked as the culprit */
+    VERDICT_HUNG_LOAD, /* likewise */
+    VERDICT_NO_HEARTBEAT,
+    VERDICT_EXIT_OVERDUE /* it should have exited, but is held up, as by a load */
 };
 
 /* Starts zeroed but for the two settings, anew for each broker. */
-struct vigil {
+struct watchdog {
     int64_t hang_time; /* the broker's own; 0 for no limit */
     int64_t drain_time;
     bool is_told_to_stop; /* by the supervisor, which a hung broker does not show on its page */
@@ -27,10 +27,10 @@ struct vigil {
     int64_t stopping, failing; /* for how long */
     uint64_t heartbeat;
     int64_t silence;
-    struct sighting {
+    struct run_timer {
         int64_t since, time;
-    } runs[STATUS_PAGE_ACTIVITIES];
+    } runs[STATUS_PAGE_THREADS];
 };
 
-/* Call it about every VIGIL_PERIOD. */
-enum finding vigil_look(struct vigil *vigil, struct status_page *page, int64_t now);
+/* Call it about every WATCHDOG_PERIOD. */
+enum verdict watchdog_check(struct watchdog *watchdog, struct status_page *page, int64_t now);

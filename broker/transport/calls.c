@@ -80,7 +80,7 @@ static void put_lease(struct wire_writer *writer, const void *lease)
 
 static imux_status describe(struct call *call, const struct core *core, const char *name, imux_error *error)
 {
-    struct model_queue *queue;
+    struct version_queue *queue;
     TRY(access_check_model(&core->scheduler, &call->client->identity, name, error));
     TRY(scheduler_find(&core->scheduler, name, &queue, error));
     return write_reply(call, put_signature, &queue->model->signature);
@@ -92,7 +92,7 @@ static imux_status inspect(struct call *call, const struct core *core, const cha
     struct wire_model_info info = {.window = call->client->sequencer.capacity};
     TRY(access_check_model(&core->scheduler, &call->client->identity, name, error));
     TRY(scheduler_find_service(&core->scheduler, name, &service, error));
-    const struct model_queue *queue = service->queue;
+    const struct version_queue *queue = service->queue;
     if (queue) {
         info.version = queue->version;
         info.max_batch = queue->model->batching.max_rows;

@@ -28,7 +28,7 @@ static bool disconnect(struct control *control, struct peer *peer, bool is_gone)
     static const imux_error reason = {IMUX_BROKER_LOST, false, "the broker closed the connection"};
     engine_lock(control->engine);
     peer_end(peer, &control->engine->core, &reason);
-    nng_pipe pipe = roster_disconnect(&control->peers, peer);
+    nng_pipe pipe = peer_table_disconnect(&control->peers, peer);
     if (peer->client && (is_gone || peer->closed_device))
         peer->client->may_map_lease = false;
     bool may_map = peer->client && peer->client->may_map_lease;
@@ -56,7 +56,7 @@ static int64_t close_strays(struct control *control, int64_t now)
     for (;;) {
         int64_t next;
         engine_lock(control->engine);
-        nng_pipe pipe = roster_take_overdue(&control->peers, now, &next);
+        nng_pipe pipe = peer_table_take_overdue(&control->peers, now, &next);
         engine_unlock(control->engine);
         if (nng_pipe_id(pipe) <= 0)
             return next;
@@ -83,7 +83,7 @@ static bool read_peer(struct control *control, struct peer *peer)
 {
     union {
         struct wire_hello hello;
-        struct wire_errand errand;
+        struct wire_control_request errand;
         char byte;
     } packet;
     struct packet_files files;
@@ -137,7 +137,7 @@ static void take_on(struct control *control, struct peer *peer)
 {
     struct peer *surplus;
     engine_lock(control->engine);
-    roster_add(&control->peers, peer);
+    peer_table_add(&control->peers, peer);
     engine_unlock(control->engine);
     control->next_sweep = MIN(control->next_sweep, peer->deadline);
     if (!control_add_source(control, peer->socket, &peer->socket_source) || !read_peer(control, peer))

@@ -28,7 +28,7 @@ sigset_t control_stop_signals(void)
 static sigset_t handled_signals(void)
 {
     sigset_t signals = control_stop_signals();
-    sigaddset(&signals, CONTROL_NUDGE);
+    sigaddset(&signals, PING_SIGNAL);
     return signals;
 }
 
@@ -45,7 +45,7 @@ bool control_add_source(const struct control *control, int descriptor, const enu
     return epoll_ctl(control->epoll, EPOLL_CTL_ADD, descriptor, &event) == 0;
 }
 
-static void answer_nudge(struct engine *engine)
+static void answer_ping(struct engine *engine)
 {
     engine_lock(engine);
     core_abort_overdue(&engine->core, clock_now());
@@ -72,8 +72,8 @@ static void handle_signal(struct control *control)
     struct signalfd_siginfo received;
     if (read(control->signals, &received, sizeof received) != sizeof received)
         return;
-    if (received.ssi_signo == CONTROL_NUDGE)
-        answer_nudge(control->engine);
+    if (received.ssi_signo == PING_SIGNAL)
+        answer_ping(control->engine);
     else if (stop_signals_add(&control->stop_signals, (int)received.ssi_signo, clock_now()))
         start_stopping(control);
 }

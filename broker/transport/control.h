@@ -12,7 +12,7 @@ struct control {
     const struct endpoint *endpoint;
     const struct config *config;
     struct overflow_ids overflow;
-    struct roster peers;
+    struct peer_table peers;
     int64_t next_sweep; /* for handshakes that are overdue, and to accept again */
     bool is_accepting, has_paused_before;
     int epoll, signals, stop;
@@ -22,7 +22,7 @@ struct control {
 };
 
 /* The supervisor's request to interrupt overdue runs, and to show a sign of life. */
-#define CONTROL_NUDGE SIGUSR1
+#define PING_SIGNAL SIGUSR1
 
 sigset_t control_stop_signals(void);
 

@@ -8,14 +8,14 @@
 static struct {
     const char *path;
     struct engine *engine;
-    struct roster *roster;
+    struct peer_table *peer_table;
 } post;
 
-void doorman_post(const char *path, struct engine *engine, struct roster *roster)
+void doorman_post(const char *path, struct engine *engine, struct peer_table *peer_table)
 {
     post.path = path;
     post.engine = engine;
-    post.roster = roster;
+    post.peer_table = peer_table;
 }
 
 /* A plugin may have listeners of its own. */
@@ -39,7 +39,7 @@ static bool is_invited(int socket)
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &process, &(socklen_t){sizeof process}) != 0)
         return false;
     engine_lock(post.engine);
-    bool is_allowed = roster_allow_dial(post.roster, &process);
+    bool is_allowed = peer_table_allow_dial(post.peer_table, &process);
     engine_unlock(post.engine);
     return is_allowed;
 }

@@ -7,4 +7,4 @@
 #include "broker/transport/peer_table.h"
 
 /* Call it before nng listens at `path`. A process has one doorman, and the arguments outlast nng. */
-void doorman_post(const char *path, struct engine *engine, struct roster *roster);
+void doorman_post(const char *path, struct engine *engine, struct peer_table *peer_table);

@@ -23,7 +23,7 @@ static bool bind_pipe(const struct nng_lane *lane, nng_pipe pipe, struct call *c
     uint64_t token;
     wire_get(&call->arguments, &token, sizeof token);
     return call->type == WIRE_BIND && wire_finished(&call->arguments) &&
-           roster_bind(lane->peers, pipe, token);
+           peer_table_bind(lane->peers, pipe, token);
 }
 
 /* Takes the message. */
@@ -99,7 +99,7 @@ static void on_receive(void *argument)
     struct wire_header header;
     wire_get(&reader, &header, sizeof header);
     engine_lock(lane->engine);
-    struct peer *peer = roster_find(lane->peers, nng_msg_get_pipe(message));
+    struct peer *peer = peer_table_find(lane->peers, nng_msg_get_pipe(message));
     if (peer && peer->client && (header.type < WIRE_BIND || header.type > WIRE_ADMIN))
         handle_record(lane, peer->client, message);
     else
@@ -124,7 +124,7 @@ static void on_pipe_added(nng_pipe pipe, nng_pipe_ev event, void *argument)
     int64_t deadline = clock_now() + lane->admin->config->handshake_time;
     bool is_known = read_process(pipe, &process);
     engine_lock(lane->engine);
-    bool is_kept = is_known && roster_add_pipe(lane->peers, &process, pipe, deadline);
+    bool is_kept = is_known && peer_table_add_pipe(lane->peers, &process, pipe, deadline);
     engine_unlock(lane->engine);
     if (!is_kept)
         nng_pipe_close(pipe);
@@ -137,7 +137,7 @@ static void on_pipe_removed(nng_pipe pipe, nng_pipe_ev event, void *argument)
     struct nng_lane *lane = argument;
     (void)event;
     engine_lock(lane->engine);
-    struct peer *peer = roster_remove_pipe(lane->peers, pipe);
+    struct peer *peer = peer_table_remove_pipe(lane->peers, pipe);
     if (peer)
         peer_end(peer, &lane->engine->core, &reason);
     engine_unlock(lane->engine);
@@ -163,7 +163,7 @@ static imux_status open_socket(struct nng_lane *lane, imux_error *error)
 }
 
 imux_status nng_lane_start(struct nng_lane *lane, const struct endpoint *endpoint, struct engine *engine,
-                           struct roster *peers, const struct admin *admin, imux_error *error)
+                           struct peer_table *peers, const struct admin *admin, imux_error *error)
 {
     const struct socket_paths *paths = &endpoint->paths;
     *lane = (struct nng_lane){.engine = engine, .peers = peers, .admin = admin};

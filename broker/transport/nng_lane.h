@@ -7,7 +7,7 @@
 
 struct nng_lane {
     struct engine *engine;
-    struct roster *peers;
+    struct peer_table *peers;
     const struct admin *admin;
     nng_socket socket;
     nng_aio *receive;
@@ -16,7 +16,7 @@ struct nng_lane {
 
 /* Call nng_lane_stop whatever it returns. `peers` is the control thread's. */
 imux_status nng_lane_start(struct nng_lane *lane, const struct endpoint *endpoint, struct engine *engine,
-                           struct roster *peers, const struct admin *admin, imux_error *error);
+                           struct peer_table *peers, const struct admin *admin, imux_error *error);
 
 /* Returns once no callback runs any more. */
 void nng_lane_stop(struct nng_lane *lane);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-struct stray {
+struct unbound_pipe {
     struct list link;
     nng_pipe pipe;
     struct ucred process;
@@ -11,140 +11,143 @@ struct stray {
 
 static const nng_pipe no_pipe = NNG_PIPE_INITIALIZER;
 
-void roster_init(struct roster *roster)
+void peer_table_init(struct peer_table *peer_table)
 {
-    list_init(&roster->all);
-    list_init(&roster->arriving);
-    list_init(&roster->strays);
+    list_init(&peer_table->all);
+    list_init(&peer_table->arriving);
+    list_init(&peer_table->unbound_pipes);
     for (size_t i = 0; i < PIPE_BUCKETS; i++)
-        list_init(&roster->by_pipe[i]);
+        list_init(&peer_table->by_pipe[i]);
 }
 
-void roster_add(struct roster *roster, struct peer *peer)
+void peer_table_add(struct peer_table *peer_table, struct peer *peer)
 {
-    list_append(&roster->all, &peer->link);
-    list_append(&roster->arriving, &peer->arriving_link);
+    list_append(&peer_table->all, &peer->link);
+    list_append(&peer_table->arriving, &peer->arriving_link);
 }
 
-static struct peer *find_welcomed(struct roster *roster, const struct ucred *process, uint32_t least_dials)
+static struct peer *find_welcomed(struct peer_table *peer_table, const struct ucred *process,
+                                  uint32_t least_dials)
 {
-    list_for_each(struct peer, peer, &roster->arriving, arriving_link)
+    list_for_each(struct peer, peer, &peer_table->arriving, arriving_link)
         if (peer->stage == PEER_WELCOMED && peer->dials_left >= least_dials &&
             is_same_process(&peer->credentials, process))
             return peer;
     return NULL;
 }
 
-static void give_up_on_strays(struct roster *roster, const struct ucred *process)
+static void give_up_on_strays(struct peer_table *peer_table, const struct ucred *process)
 {
-    list_for_each(struct stray, stray, &roster->strays, link)
-        if (is_same_process(&stray->process, process))
-            stray->deadline = 0;
+    list_for_each(struct unbound_pipe, unbound_pipe, &peer_table->unbound_pipes, link)
+        if (is_same_process(&unbound_pipe->process, process))
+            unbound_pipe->deadline = 0;
 }
 
 /* Its own dial may have been counted against another handshake of its process, which then gets this one's. */
-static void stop_arriving(struct roster *roster, struct peer *peer)
+static void stop_arriving(struct peer_table *peer_table, struct peer *peer)
 {
     list_remove(&peer->arriving_link);
     if (peer->stage != PEER_WELCOMED)
         return;
-    struct peer *sibling = find_welcomed(roster, &peer->credentials, 0);
+    struct peer *sibling = find_welcomed(peer_table, &peer->credentials, 0);
     if (sibling)
         sibling->dials_left += peer->dials_left;
     else
-        give_up_on_strays(roster, &peer->credentials);
+        give_up_on_strays(peer_table, &peer->credentials);
 }
 
-nng_pipe roster_disconnect(struct roster *roster, struct peer *peer)
+nng_pipe peer_table_disconnect(struct peer_table *peer_table, struct peer *peer)
 {
     nng_pipe pipe = peer->stage == PEER_OPEN ? peer->pipe : no_pipe;
     if (list_is_linked(&peer->arriving_link))
-        stop_arriving(roster, peer);
+        stop_arriving(peer_table, peer);
     if (peer->stage == PEER_OPEN)
         list_remove(&peer->pipe_link);
     peer->stage = PEER_LINGERING;
     return pipe;
 }
 
-bool roster_allow_dial(struct roster *roster, const struct ucred *process)
+bool peer_table_allow_dial(struct peer_table *peer_table, const struct ucred *process)
 {
-    struct peer *peer = find_welcomed(roster, process, 1);
+    struct peer *peer = find_welcomed(peer_table, process, 1);
     if (peer)
         peer->dials_left--;
     return peer;
 }
 
-bool roster_add_pipe(struct roster *roster, const struct ucred *process, nng_pipe pipe, int64_t deadline)
+bool peer_table_add_pipe(struct peer_table *peer_table, const struct ucred *process, nng_pipe pipe,
+                         int64_t deadline)
 {
-    struct stray *stray = find_welcomed(roster, process, 0) ? malloc(sizeof *stray) : NULL;
-    if (!stray)
+    struct unbound_pipe *unbound_pipe =
+        find_welcomed(peer_table, process, 0) ? malloc(sizeof *unbound_pipe) : NULL;
+    if (!unbound_pipe)
         return false;
-    *stray = (struct stray){.pipe = pipe, .process = *process, .deadline = deadline};
-    list_append(&roster->strays, &stray->link);
+    *unbound_pipe = (struct unbound_pipe){.pipe = pipe, .process = *process, .deadline = deadline};
+    list_append(&peer_table->unbound_pipes, &unbound_pipe->link);
     return true;
 }
 
-static struct stray *find_stray(struct roster *roster, nng_pipe pipe)
+static struct unbound_pipe *find_stray(struct peer_table *peer_table, nng_pipe pipe)
 {
-    list_for_each(struct stray, stray, &roster->strays, link)
-        if (stray->pipe.id == pipe.id)
-            return stray;
+    list_for_each(struct unbound_pipe, unbound_pipe, &peer_table->unbound_pipes, link)
+        if (unbound_pipe->pipe.id == pipe.id)
+            return unbound_pipe;
     return NULL;
 }
 
-static nng_pipe forget_stray(struct stray *stray)
+static nng_pipe forget_stray(struct unbound_pipe *unbound_pipe)
 {
-    nng_pipe pipe = stray->pipe;
-    list_remove(&stray->link);
-    free(stray);
+    nng_pipe pipe = unbound_pipe->pipe;
+    list_remove(&unbound_pipe->link);
+    free(unbound_pipe);
     return pipe;
 }
 
-nng_pipe roster_take_overdue(struct roster *roster, int64_t now, int64_t *next)
+nng_pipe peer_table_take_overdue(struct peer_table *peer_table, int64_t now, int64_t *next)
 {
     *next = NEVER;
-    list_for_each(struct stray, stray, &roster->strays, link) {
-        if (stray->deadline <= now)
-            return forget_stray(stray);
-        *next = MIN(*next, stray->deadline);
+    list_for_each(struct unbound_pipe, unbound_pipe, &peer_table->unbound_pipes, link) {
+        if (unbound_pipe->deadline <= now)
+            return forget_stray(unbound_pipe);
+        *next = MIN(*next, unbound_pipe->deadline);
     }
     return no_pipe;
 }
 
-static struct peer *find_by_token(struct roster *roster, uint64_t token)
+static struct peer *find_by_token(struct peer_table *peer_table, uint64_t token)
 {
-    list_for_each(struct peer, peer, &roster->arriving, arriving_link)
+    list_for_each(struct peer, peer, &peer_table->arriving, arriving_link)
         if (peer->stage == PEER_WELCOMED && peer->token == token)
             return peer;
     return NULL;
 }
 
-bool roster_bind(struct roster *roster, nng_pipe pipe, uint64_t token)
+bool peer_table_bind(struct peer_table *peer_table, nng_pipe pipe, uint64_t token)
 {
-    struct stray *stray = find_stray(roster, pipe);
-    struct peer *peer = find_by_token(roster, token);
-    if (!stray || !peer || !is_same_process(&peer->credentials, &stray->process))
+    struct unbound_pipe *unbound_pipe = find_stray(peer_table, pipe);
+    struct peer *peer = find_by_token(peer_table, token);
+    if (!unbound_pipe || !peer || !is_same_process(&peer->credentials, &unbound_pipe->process))
         return false;
-    peer->pipe = forget_stray(stray);
-    list_append(&roster->by_pipe[pipe.id % PIPE_BUCKETS], &peer->pipe_link);
-    stop_arriving(roster, peer);
+    peer->pipe = forget_stray(unbound_pipe);
+    list_append(&peer_table->by_pipe[pipe.id % PIPE_BUCKETS], &peer->pipe_link);
+    stop_arriving(peer_table, peer);
     peer->stage = PEER_OPEN;
     return true;
 }
 
-struct peer *roster_find(struct roster *roster, nng_pipe pipe)
+struct peer *peer_table_find(struct peer_table *peer_table, nng_pipe pipe)
 {
-    list_for_each(struct peer, peer, &roster->by_pipe[pipe.id % PIPE_BUCKETS], pipe_link)
+    list_for_each(struct peer, peer, &peer_table->by_pipe[pipe.id % PIPE_BUCKETS], pipe_link)
         if (peer->pipe.id == pipe.id)
             return peer;
     return NULL;
 }
 
-struct peer *roster_remove_pipe(struct roster *roster, nng_pipe pipe)
+struct peer *peer_table_remove_pipe(struct peer_table *peer_table, nng_pipe pipe)
 {
-    struct peer *peer = roster_find(roster, pipe);
-    struct stray *stray = peer ? NULL : find_stray(roster, pipe);
-    if (stray)
-        forget_stray(stray);
+    struct peer *peer = peer_table_find(peer_table, pipe);
+    struct unbound_pipe *unbound_pipe = peer ? NULL : find_stray(peer_table, pipe);
+    if (unbound_pipe)
+        forget_stray(unbound_pipe);
     return peer;
 }

@@ -11,27 +11,28 @@
 /* nng numbers its pipes consecutively, so they spread evenly. */
 enum { PIPE_BUCKETS = 4096 };
 
-struct roster {
+struct peer_table {
     struct list all;
     struct list arriving; /* those that have yet to use their tokens, the oldest first */
-    struct list strays;
+    struct list unbound_pipes;
     struct list by_pipe[PIPE_BUCKETS];
 };
 
-void roster_init(struct roster *roster);
-void roster_add(struct roster *roster, struct peer *peer);
+void peer_table_init(struct peer_table *peer_table);
+void peer_table_add(struct peer_table *peer_table, struct peer *peer);
 
 /* The peer stays in `all` alone. Returns its pipe, if any, for the caller to close outside the lock. */
-nng_pipe roster_disconnect(struct roster *roster, struct peer *peer);
+nng_pipe peer_table_disconnect(struct peer_table *peer_table, struct peer *peer);
 
 /* Likewise returns the pipe of a stray that is overdue, if any. Otherwise `*next` is when one will be. */
-nng_pipe roster_take_overdue(struct roster *roster, int64_t now, int64_t *next);
+nng_pipe peer_table_take_overdue(struct peer_table *peer_table, int64_t now, int64_t *next);
 
 /* The three steps of a connection to the nng socket. False means that it must be closed. */
-bool roster_allow_dial(struct roster *roster, const struct ucred *process);
-bool roster_add_pipe(struct roster *roster, const struct ucred *process, nng_pipe pipe, int64_t deadline);
-bool roster_bind(struct roster *roster, nng_pipe pipe, uint64_t token);
+bool peer_table_allow_dial(struct peer_table *peer_table, const struct ucred *process);
+bool peer_table_add_pipe(struct peer_table *peer_table, const struct ucred *process, nng_pipe pipe,
+                         int64_t deadline);
+bool peer_table_bind(struct peer_table *peer_table, nng_pipe pipe, uint64_t token);
 
 /* These return the peer that has bound the pipe, or NULL. */
-struct peer *roster_find(struct roster *roster, nng_pipe pipe);
-struct peer *roster_remove_pipe(struct roster *roster, nng_pipe pipe);
+struct peer *peer_table_find(struct peer_table *peer_table, nng_pipe pipe);
+struct peer *peer_table_remove_pipe(struct peer_table *peer_table, nng_pipe pipe);

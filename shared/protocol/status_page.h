@@ -17,7 +17,7 @@ enum broker_state {
     BROKER_RESTARTING /* the supervisor's, between two brokers */
 };
 
-enum activity_kind { ACTIVITY_RUNNING, ACTIVITY_LOADING, ACTIVITY_UNLOADING, ACTIVITY_UPDATING };
+enum thread_task { TASK_RUNNING, TASK_LOADING, TASK_UNLOADING, TASK_UPDATING };
 
 /* Who asked for something. Either is 0 if unknown. */
 struct sender {
@@ -26,12 +26,12 @@ struct sender {
 };
 
 /* What one thread is doing with a model. */
-struct activity {
+struct thread_status {
     _Alignas(2 * CACHE_LINE) _Atomic int64_t since; /* 0 while it does nothing; then the rest is stale */
     uint32_t kind;
-    _Atomic bool is_culprit; /* it crashed or hung */
-    uint32_t requests;       /* an update is one, and a load none */
-    int32_t pid;             /* like the next two, of the first request */
+    _Atomic bool has_faulted; /* it crashed or hung */
+    uint32_t requests;        /* an update is one, and a load none */
+    int32_t pid;              /* like the next two, of the first request */
     struct sender sender;
     uint64_t fingerprint;
     int64_t hang_time; /* 0 for no limit */
@@ -39,7 +39,7 @@ struct activity {
 };
 
 /* The guest is the nng thread that stands in for a worker. */
-enum { ACTIVITY_OF_LOADER, ACTIVITY_OF_GUEST, ACTIVITY_OF_WORKERS, STATUS_PAGE_ACTIVITIES = 258 };
+enum { THREAD_LOADER, THREAD_INLINE, THREAD_FIRST_WORKER, STATUS_PAGE_THREADS = 258 };
 
 struct crash_report {
     int64_t time;
@@ -63,7 +63,7 @@ struct status_page {
     _Atomic uint64_t clients;
     _Atomic uint64_t by_ring, by_nng; /* requests admitted */
     _Atomic uint64_t succeeded, failed;
-    struct activity activities[STATUS_PAGE_ACTIVITIES];
+    struct thread_status threads[STATUS_PAGE_THREADS];
 };
 
 /* Writers hold the broker's lock, so a count needs no atomic addition. */
@@ -76,7 +76,7 @@ static inline void status_page_add(_Atomic uint64_t *counter, int64_t amount)
 const char *broker_state_name(enum broker_state state);
 
 /* "running", "loading", "unloading" or "updating". */
-const char *activity_kind_name(enum activity_kind kind);
+const char *thread_task_name(enum thread_task kind);
 
 /* Forgets the last broker, for the next. */
 void status_page_reset(struct status_page *page);

@@ -49,24 +49,24 @@ struct wire_welcome {
 /* Besides these single bytes, the broker sends an imux_error when it refuses or ends a connection. */
 enum { WIRE_WAKE = 'w', WIRE_DEVICE_CLOSED = 'd' };
 
-enum wire_errand_action {
+enum wire_control_action {
     WIRE_LEND_FILE,
     WIRE_LEND_DEVICE,
     WIRE_RECLAIM,
     WIRE_LEASE_AS_DESCRIPTOR,
     WIRE_UPDATE_WEIGHTS,
-    WIRE_ERRAND_ACTIONS
+    WIRE_CONTROL_ACTIONS
 };
 
 /* It comes with a socket for the answer, which a reclaim may leave out, and then with any file to lend. */
-struct wire_errand {
+struct wire_control_request {
     uint32_t action;
     uint32_t id;   /* to reclaim */
     uint64_t size; /* of a file */
     uint8_t ipc_handle[64];
 };
 
-struct wire_answer {
+struct wire_control_reply {
     imux_error error;
     uint32_t id; /* a loan's, from 1 to WIRE_MAX_LOANS */
     uint32_t reserved;
@@ -74,11 +74,12 @@ struct wire_answer {
 };
 
 /* The start of a host arena. Each word has one writer, two excepted, and a pair of cache lines. */
-struct wire_board {
-    _Alignas(RING_SPACING) _Atomic uint32_t watching; /* the broker is reading `submissions` */
-    _Atomic uint32_t crowded; /* it is answering many clients so fast that they had better not sleep */
-    _Alignas(RING_SPACING) _Atomic uint32_t sleeping; /* the client wants WIRE_WAKE; the broker clears it */
-    _Atomic uint32_t napping;                         /* the same, for a wake-up of this word as a futex */
+struct wire_shm_header {
+    _Alignas(RING_SPACING) _Atomic uint32_t polling; /* the broker is reading `submissions` */
+    _Atomic uint32_t contended; /* it is answering many clients so fast that they had better not sleep */
+    _Alignas(RING_SPACING) _Atomic uint32_t
+        socket_waiting;             /* the client wants WIRE_WAKE; the broker clears it */
+    _Atomic uint32_t futex_waiting; /* the same, for a wake-up of this word as a futex */
     /* When the library last had no room, on the monotonic clock. Only reports read them. */
     _Atomic int64_t window_was_full, arena_was_full;
     struct ring submissions;
@@ -87,7 +88,7 @@ struct wire_board {
 
 /* After the board comes a body for each slot of the window: a 32-bit size, and that slot's completion. */
 enum { WIRE_BODIES_OFFSET = 128 * 1024 };
-_Static_assert(sizeof(struct wire_board) <= WIRE_BODIES_OFFSET, "the board overlaps the bodies");
+_Static_assert(sizeof(struct wire_shm_header) <= WIRE_BODIES_OFFSET, "the board overlaps the bodies");
 
 static inline size_t wire_body_offset(size_t slot)
 {
@@ -144,7 +145,7 @@ struct wire_submit {
 };
 
 /* The end of every completion. Times are in nanoseconds. */
-struct wire_receipt {
+struct wire_completion_stats {
     uint64_t model_version, weights_version;
     uint64_t queued, copying, running;
     uint64_t fills_cores; /* nonzero if a client that spins would slow such a run down */

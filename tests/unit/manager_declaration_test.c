@@ -265,7 +265,7 @@ END_TEST
 static void use_the_system_seam(void)
 {
     manager_destroy(manager);
-    assert_ok(manager_create(&system_seam, &latch, &manager, &error));
+    assert_ok(manager_create(&system_allocator_ops, &latch, &manager, &error));
 }
 
 START_TEST(a_large_arena_stays_untouched_and_is_unmapped_by_teardown)

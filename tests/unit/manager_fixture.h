@@ -85,7 +85,7 @@ static imux_status fake_release(void *context, enum resource_kind kind, size_t s
     return IMUX_OK;
 }
 
-static const struct resource_seam fake_seam = {fake_acquire, fake_release, &fake};
+static const struct allocator_ops fake_seam = {fake_acquire, fake_release, &fake};
 
 static int held_count(void)
 {

@@ -8,7 +8,7 @@ enum { A, B, MODELS, INSTANCES = 2, CLIENTS = 4, JOBS = 4096 };
 
 static struct model_config configs[MODELS] = {{.name = "a"}, {.name = "b"}};
 static struct instance instances[MODELS][INSTANCES], *instance_table[MODELS][INSTANCES];
-static struct model models[MODELS];
+static struct loaded_model models[MODELS];
 static struct scheduler scheduler;
 static int64_t now;
 
@@ -25,7 +25,7 @@ static struct task {
 } tasks[JOBS], *next_task;
 
 static struct service services[MODELS];
-static struct model_queue queues[MODELS];
+static struct version_queue queues[MODELS];
 
 static void serve(uint32_t max_rows, uint32_t instance_count, bool is_parallel)
 {
@@ -35,17 +35,17 @@ static void serve(uint32_t max_rows, uint32_t instance_count, bool is_parallel)
             instances[m][i] = (struct instance){.staging.capacity = 4000};
             instance_table[m][i] = &instances[m][i];
         }
-        models[m] = (struct model){.config = &configs[m],
-                                   .signature = {.inputs = &x, .input_count = 1},
-                                   .batching.max_rows = max_rows,
-                                   .is_parallel = is_parallel,
-                                   .instances = instance_table[m],
-                                   .instance_count = instance_count};
+        models[m] = (struct loaded_model){.config = &configs[m],
+                                          .signature = {.inputs = &x, .input_count = 1},
+                                          .batching.max_rows = max_rows,
+                                          .is_parallel = is_parallel,
+                                          .instances = instance_table[m],
+                                          .instance_count = instance_count};
     }
     scheduler_init(&scheduler);
     for (int m = 0; m < MODELS; m++) {
         services[m] = (struct service){.queue = &queues[m]};
-        model_queue_init(&queues[m], &models[m], &services[m], 1);
+        version_queue_init(&queues[m], &models[m], &services[m], 1);
     }
     for (int c = 0; c < CLIENTS; c++) {
         clients[c] = (struct client){.cost = MILLISECOND};

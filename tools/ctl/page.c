@@ -20,7 +20,7 @@ static double seconds_since(int64_t time)
     return (double)(clock_now() - time) / SECOND;
 }
 
-static void add_activity(json_t *list, const struct activity *activity)
+static void add_activity(json_t *list, const struct thread_status *activity)
 {
     int64_t since = activity->since;
     if (!since)
@@ -29,9 +29,9 @@ static void add_activity(json_t *list, const struct activity *activity)
     size_t place = 0;
     while (place < json_array_size(list) && report_real(json_array_get(list, place), "seconds") > seconds)
         place++;
-    json_t *client = activity->kind == ACTIVITY_RUNNING ? json_integer(activity->pid) : json_null();
+    json_t *client = activity->kind == TASK_RUNNING ? json_integer(activity->pid) : json_null();
     json_array_insert_new(list, place,
-                          json_pack("{ss so sf so}", "kind", activity_kind_name(activity->kind), "model",
+                          json_pack("{ss so sf so}", "kind", thread_task_name(activity->kind), "model",
                                     output_text("%.*s", IMUX_MAX_NAME, activity->model), "seconds", seconds,
                                     "client_pid", client));
 }
@@ -39,8 +39,8 @@ static void add_activity(json_t *list, const struct activity *activity)
 static json_t *read_activities(const struct status_page *page)
 {
     json_t *list = json_array();
-    for (size_t i = 0; page->state != BROKER_RESTARTING && i < COUNT_OF(page->activities); i++)
-        add_activity(list, &page->activities[i]);
+    for (size_t i = 0; page->state != BROKER_RESTARTING && i < COUNT_OF(page->threads); i++)
+        add_activity(list, &page->threads[i]);
     return list;
 }
 

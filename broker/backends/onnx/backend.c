@@ -41,7 +41,7 @@ static void destroy_instance(void *state)
     free(instance);
 }
 
-static imux_status equip(struct onnx_instance *instance, void *stream, imux_error *error)
+static imux_status set_up(struct onnx_instance *instance, void *stream, imux_error *error)
 {
     const struct onnx_model *model = instance->model;
     struct onnx_gpu_session *gpu = &instance->gpu;
@@ -60,7 +60,7 @@ static imux_status create_instance(void *model, const imux_instance_config *conf
     if (!instance)
         return error_from_errno(error, "cannot allocate an instance");
     instance->model = model;
-    imux_status status = equip(instance, config->stream, error);
+    imux_status status = set_up(instance, config->stream, error);
     if (status == IMUX_OK)
         *created = instance;
     else
@@ -130,7 +130,8 @@ static imux_status bind_outputs(struct onnx_instance *instance, const imux_batch
 static imux_status invoke(struct onnx_instance *instance, const imux_batch *batch, struct onnx_call *call,
                           imux_error *error)
 {
-    OrtSession *session = batch->is_narrow ? instance->model->narrow_session : instance->model->session;
+    OrtSession *session =
+        batch->is_narrow ? instance->model->single_thread_session : instance->model->session;
     imux_status status =
         instance->gpu.session
             ? onnx_gpu_run(&instance->gpu, instance->options, call, error)
@@ -158,7 +159,7 @@ static imux_status run(void *state, const imux_batch *batch, imux_error *error)
         TRY_ORT(ort->RunOptionsUnsetTerminate(instance->options));
     }
     TRY(bind_inputs(instance, batch, &call, error));
-    TRY(bind_outputs(instance, batch, !model->shapes_lie, &call, error));
+    TRY(bind_outputs(instance, batch, !model->shapes_unreliable, &call, error));
     imux_status status = invoke(instance, batch, &call, error);
     if (status != IMUX_EXECUTION_FAILED || !call.any_in_place || instance->interrupted)
         return status;
@@ -166,7 +167,7 @@ static imux_status run(void *state, const imux_batch *batch, imux_error *error)
     batch->discard_outputs(batch);
     TRY(bind_outputs(instance, batch, false, &call, error));
     TRY(invoke(instance, batch, &call, error));
-    model->shapes_lie = true;
+    model->shapes_unreliable = true;
     return IMUX_OK;
 }
 
@@ -185,7 +186,7 @@ static int thread_count(void *loaded)
 
 static bool can_narrow(void *loaded)
 {
-    return ((const struct onnx_model *)loaded)->narrow_session != NULL;
+    return ((const struct onnx_model *)loaded)->single_thread_session != NULL;
 }
 
 const imux_backend onnx_backend = {

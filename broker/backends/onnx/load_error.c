@@ -73,7 +73,7 @@ static void explain(const char *message, const char *path, imux_error *error)
     error_add_context(error, "ONNX Runtime %s cannot load it", ort_version);
 }
 
-imux_status onnx_refusal_check(OrtStatus *result, const char *path, imux_error *error)
+imux_status onnx_load_error_check(OrtStatus *result, const char *path, imux_error *error)
 {
     if (!result)
         return IMUX_OK;

@@ -8,7 +8,7 @@
 #include "shared/util/util.h"
 
 /* The memory that loading a model may take, for it to be loaded twice. */
-#define LARGEST_TWIN (384 * MIB)
+#define LARGEST_LOADED_TWICE (384 * MIB)
 
 static imux_status refuse_host_only(const char *name, imux_error *error)
 {
@@ -56,10 +56,10 @@ static imux_status open_sessions(struct onnx_model *model, imux_error *error)
     TRY(onnx_session_open(&model->target, &model->options, NULL, &model->session, error));
     uint32_t threads = (uint32_t)onnx_session_threads(&model->target, &model->options);
     if (model->options.threads || threads == 1 || model->options.config->cpu_instances < threads ||
-        pages_resident_bytes() > before + LARGEST_TWIN)
+        pages_resident_bytes() > before + LARGEST_LOADED_TWICE)
         return IMUX_OK;
     narrow.threads = 1;
-    return onnx_session_open(&model->target, &narrow, NULL, &model->narrow_session, error);
+    return onnx_session_open(&model->target, &narrow, NULL, &model->single_thread_session, error);
 }
 
 static imux_status load_on_cpu(struct onnx_model *model, imux_error *error)
@@ -120,7 +120,7 @@ void onnx_model_unload(void *loaded)
     struct onnx_model *model = loaded;
     onnx_signature_destroy(&model->signature);
     ort->ReleaseMemoryInfo(model->memory);
-    ort->ReleaseSession(model->narrow_session);
+    ort->ReleaseSession(model->single_thread_session);
     ort->ReleaseSession(model->session);
     free(model);
 }

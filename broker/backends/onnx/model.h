@@ -9,13 +9,13 @@
 struct onnx_model {
     struct onnx_options options;
     struct onnx_target target;
-    OrtSession *session;        /* on the CPU, where all instances share it */
-    OrtSession *narrow_session; /* its twin with one thread, or NULL */
-    OrtMemoryInfo *memory;      /* of the tensors that it is given */
+    OrtSession *session;               /* on the CPU, where all instances share it */
+    OrtSession *single_thread_session; /* its twin with one thread, or NULL */
+    OrtMemoryInfo *memory;             /* of the tensors that it is given */
     struct onnx_signature signature;
     imux_placement placement;
     imux_error why_cpu;
-    atomic_bool shapes_lie; /* it has produced another shape than it declares */
+    atomic_bool shapes_unreliable; /* it has produced another shape than it declares */
 };
 
 imux_status onnx_model_load(const imux_model_config *config, void **loaded, imux_error *error);

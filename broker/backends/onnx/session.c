@@ -52,7 +52,7 @@ imux_status onnx_session_open(const struct onnx_target *target, const struct onn
     imux_status status = configure(settings, target, options, error);
     if (status == IMUX_OK && target->provider == PROVIDER_CPU)
         status =
-            onnx_refusal_check(ort->CreateSession(ort_environment, path, settings, session), path, error);
+            onnx_load_error_check(ort->CreateSession(ort_environment, path, settings, session), path, error);
     else if (status == IMUX_OK)
         status = create_on_gpu(settings, target, options, stream, session, error);
     ort->ReleaseSessionOptions(settings);

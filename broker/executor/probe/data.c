@@ -44,7 +44,7 @@ static imux_status take_given(struct probe_data *data, const struct probe_input 
     return IMUX_OK;
 }
 
-imux_status probe_data_init(struct probe_data *data, const struct model *model, imux_error *error)
+imux_status probe_data_init(struct probe_data *data, const struct loaded_model *model, imux_error *error)
 {
     *data = (struct probe_data){.model = model};
     for (size_t i = 0; i < model->signature.input_count; i++)
@@ -75,7 +75,7 @@ static bool has_shape(const struct probe_data *data, size_t input)
 }
 
 /* Dimensions of one name must agree, so all go by the first with a given shape, or else by the first. */
-static void find_leader(const struct probe_data *data, size_t *input, uint32_t *dimension)
+static void find_head(const struct probe_data *data, size_t *input, uint32_t *dimension)
 {
     const imux_signature *signature = &data->model->signature;
     const char *symbol = symbol_of(&signature->inputs[*input], *dimension);
@@ -98,7 +98,7 @@ static int64_t choose_length(const struct probe_data *data, size_t input, uint32
     bool is_padded = data->model->batching.pad_rules[input].dimension == dimension;
     bool is_long = size == PROBE_LONG || (size == PROBE_LONG_WHERE_PADDED && is_padded);
     if (!has_shape(data, input))
-        find_leader(data, &input, &dimension);
+        find_head(data, &input, &dimension);
     const struct probe_input *given = has_shape(data, input) ? data->given[input] : NULL;
     int64_t length = given ? given->shape.lengths[dimension] : data->length;
     if (is_long && given && given->max_shape.is_given)
@@ -160,13 +160,13 @@ static void clear_row_ends(imux_tensor *mask)
             element_set(mask->dtype, mask->data, i, 0);
 }
 
-imux_status probe_data_draw(const struct probe_data *data, struct probe_draw draw, struct trial *trial,
-                            imux_error *error)
+imux_status probe_data_draw(const struct probe_data *data, struct probe_draw draw,
+                            struct synthetic_request *request, imux_error *error)
 {
     const imux_signature *signature = &data->model->signature;
-    probe_data_free(trial);
+    probe_data_free(request);
     for (size_t i = 0; i < signature->input_count; i++) {
-        imux_tensor *input = &trial->inputs[i];
+        imux_tensor *input = &request->inputs[i];
         if (signature->inputs[i].optional)
             continue;
         TRY(choose_shape(data, i, draw, input, error));
@@ -180,10 +180,10 @@ imux_status probe_data_draw(const struct probe_data *data, struct probe_draw dra
     return IMUX_OK;
 }
 
-void probe_data_free(struct trial *trial)
+void probe_data_free(struct synthetic_request *request)
 {
-    for (size_t i = 0; i < trial->model->signature.input_count; i++) {
-        free(trial->inputs[i].data);
-        trial->inputs[i] = (imux_tensor){.name = NULL};
+    for (size_t i = 0; i < request->model->signature.input_count; i++) {
+        free(request->inputs[i].data);
+        request->inputs[i] = (imux_tensor){.name = NULL};
     }
 }

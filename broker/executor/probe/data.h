@@ -9,7 +9,7 @@ struct value_range {
 
 /* What the probe has found that the model accepts. */
 struct probe_data {
-    const struct model *model;
+    const struct loaded_model *model;
     const struct probe_input *given[IMUX_MAX_TENSORS]; /* for each input, or NULL */
     struct value_range ranges[IMUX_MAX_TENSORS];
     int64_t length; /* of the dynamic dimensions that the config does not give */
@@ -27,7 +27,7 @@ struct probe_draw {
 };
 
 /* Checks the config against the signature. Integers and booleans start as all ones, which is safest. */
-imux_status probe_data_init(struct probe_data *data, const struct model *model, imux_error *error);
+imux_status probe_data_init(struct probe_data *data, const struct loaded_model *model, imux_error *error);
 
 /* Whether the config leaves this input's values to the probe. */
 bool probe_data_is_open(const struct probe_data *data, size_t input);
@@ -36,7 +36,7 @@ bool probe_data_is_open(const struct probe_data *data, size_t input);
 bool probe_data_is_mask(const imux_tensor_spec *spec);
 
 /* Replaces the trial's required inputs. */
-imux_status probe_data_draw(const struct probe_data *data, struct probe_draw draw, struct trial *trial,
-                            imux_error *error);
+imux_status probe_data_draw(const struct probe_data *data, struct probe_draw draw,
+                            struct synthetic_request *request, imux_error *error);
 
-void probe_data_free(struct trial *trial);
+void probe_data_free(struct synthetic_request *request);

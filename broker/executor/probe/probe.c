@@ -17,12 +17,12 @@
 enum { ROUNDS = 12 };
 
 struct probe {
-    struct model *model;
+    struct loaded_model *model;
     struct instance *instance;
     struct probe_data data;
-    struct trial alone;   /* the subject's outputs when it runs by itself */
-    struct trial subject; /* the same inputs again */
-    struct trial mate;
+    struct synthetic_request alone;   /* the subject's outputs when it runs by itself */
+    struct synthetic_request subject; /* the same inputs again */
+    struct synthetic_request peer_row;
     const char *sampled; /* the first output that was seen to vary by itself */
 };
 
@@ -74,7 +74,7 @@ struct encounter {
 
 static imux_status repeat_alone(struct probe *probe, struct encounter *encounter, imux_error *error)
 {
-    TRY(trial_run(probe->instance, &probe->subject, NULL, error));
+    TRY(synthetic_request_run(probe->instance, &probe->subject, NULL, error));
     for (size_t i = 0; i < probe->model->signature.output_count; i++) {
         double change;
         TRY(measure(probe, i, "from run to run", &change, error));
@@ -87,9 +87,9 @@ static imux_status repeat_alone(struct probe *probe, struct encounter *encounter
 
 static imux_status run_batched(struct probe *probe, struct encounter *encounter, imux_error *error)
 {
-    struct trial *pair[] = {&probe->subject, &probe->mate};
-    imux_status status =
-        trial_run(probe->instance, pair[!encounter->subject_first], pair[encounter->subject_first], error);
+    struct synthetic_request *pair[] = {&probe->subject, &probe->peer_row};
+    imux_status status = synthetic_request_run(probe->instance, pair[!encounter->subject_first],
+                                               pair[encounter->subject_first], error);
     if (status != IMUX_OK && !encounter->may_fail)
         return status;
     for (size_t i = 0; i < probe->model->signature.output_count; i++) {
@@ -119,16 +119,16 @@ static imux_status blame(const char *output, double change, const char *circumst
                      circumstance);
 }
 
-static imux_status try_with_mate(struct probe *probe, struct probe_draw mate, bool subject_first,
-                                 const char *circumstance, imux_error *error)
+static imux_status try_with_peer_row(struct probe *probe, struct probe_draw peer_row, bool subject_first,
+                                     const char *circumstance, imux_error *error)
 {
     const imux_signature *signature = &probe->model->signature;
     struct encounter encounter = {.subject_first = subject_first,
-                                  .may_fail = mate.scale != 1 || mate.cuts_masks,
+                                  .may_fail = peer_row.scale != 1 || peer_row.cuts_masks,
                                   .circumstance = circumstance};
     for (size_t i = 0; i < signature->output_count; i++)
         encounter.least_batched[i] = INFINITY;
-    TRY(probe_data_draw(&probe->data, mate, &probe->mate, error));
+    TRY(probe_data_draw(&probe->data, peer_row, &probe->peer_row, error));
     size_t suspect = 0;
     for (int round = 0; round < ROUNDS; round++) {
         TRY(repeat_alone(probe, &encounter, error));
@@ -143,27 +143,28 @@ static imux_status run_alone(struct probe *probe, struct probe_draw draw, imux_e
 {
     TRY(probe_data_draw(&probe->data, draw, &probe->alone, error));
     probe->subject.work.inputs = probe->alone.inputs;
-    return trial_run(probe->instance, &probe->alone, NULL, error);
+    return synthetic_request_run(probe->instance, &probe->alone, NULL, error);
 }
 
 static imux_status probe_rows(struct probe *probe, int64_t rows, enum probe_size size, imux_error *error)
 {
     static const char beside[] = "with the other rows of its batch";
     TRY(run_alone(probe, (struct probe_draw){.rows = rows, .size = size, .scale = 1}, error));
-    TRY(try_with_mate(probe, (struct probe_draw){.rows = 3, .size = size, .scale = 1, .seed = 3}, true,
-                      beside, error));
-    TRY(try_with_mate(probe,
-                      (struct probe_draw){.rows = 1, .size = size, .scale = 1, .seed = 5, .cuts_masks = true},
-                      true, beside, error));
-    TRY(try_with_mate(probe, (struct probe_draw){.rows = 2, .size = size, .scale = 100, .seed = 7}, false,
-                      beside, error));
-    return try_with_mate(probe, (struct probe_draw){.rows = 1, .size = size, .scale = INFINITY, .seed = 11},
-                         rows == 1, beside, error);
+    TRY(try_with_peer_row(probe, (struct probe_draw){.rows = 3, .size = size, .scale = 1, .seed = 3}, true,
+                          beside, error));
+    TRY(try_with_peer_row(
+        probe, (struct probe_draw){.rows = 1, .size = size, .scale = 1, .seed = 5, .cuts_masks = true}, true,
+        beside, error));
+    TRY(try_with_peer_row(probe, (struct probe_draw){.rows = 2, .size = size, .scale = 100, .seed = 7}, false,
+                          beside, error));
+    return try_with_peer_row(probe,
+                             (struct probe_draw){.rows = 1, .size = size, .scale = INFINITY, .seed = 11},
+                             rows == 1, beside, error);
 }
 
 static imux_status probe_batching(struct probe *probe, imux_error *error)
 {
-    TRY(batching_check_signature(&probe->model->signature, error));
+    TRY(batch_rules_check_signature(&probe->model->signature, error));
     TRY(probe_search(&probe->data, &probe->alone, error));
     TRY(probe_rows(probe, 1, PROBE_SHORT, error));
     return probe_rows(probe, 2, PROBE_LONG, error);
@@ -174,17 +175,17 @@ static imux_status probe_padding(struct probe *probe, imux_error *error)
     static const char padded[] = "when its inputs are padded";
     struct probe_draw longer = {.rows = 2, .size = PROBE_LONG_WHERE_PADDED, .scale = 1, .seed = 3};
     TRY(run_alone(probe, (struct probe_draw){.rows = 1, .size = PROBE_SHORT, .scale = 1}, error));
-    TRY(probe_data_draw(&probe->data, longer, &probe->mate, error));
-    TRY(trial_run(probe->instance, &probe->mate, NULL, error));
-    TRY(probe_trimming(&probe->model->batching, &probe->alone, &probe->mate, error));
+    TRY(probe_data_draw(&probe->data, longer, &probe->peer_row, error));
+    TRY(synthetic_request_run(probe->instance, &probe->peer_row, NULL, error));
+    TRY(probe_trimming(&probe->model->batching, &probe->alone, &probe->peer_row, error));
     probe->model->batching.pads = true;
-    TRY(try_with_mate(probe, longer, true, padded, error));
-    return try_with_mate(probe, longer, false, padded, error);
+    TRY(try_with_peer_row(probe, longer, true, padded, error));
+    return try_with_peer_row(probe, longer, false, padded, error);
 }
 
 static imux_status conclude(const struct probe *probe, imux_error *error)
 {
-    const struct model *model = probe->model;
+    const struct loaded_model *model = probe->model;
     if (fatal_latch_check(model->latch, error) != IMUX_OK) {
         log_line("model '%s' failed on made-up inputs; give valid ones under 'probe' in the config",
                  model->config->name);
@@ -201,7 +202,7 @@ static imux_status conclude(const struct probe *probe, imux_error *error)
 
 static void experiment(struct probe *probe)
 {
-    struct batching *batching = &probe->model->batching;
+    struct batch_rules *batching = &probe->model->batching;
     bool wants_padding = batching->pads;
     imux_error refusal;
     batching->pads = false;
@@ -216,16 +217,16 @@ static void experiment(struct probe *probe)
     }
 }
 
-imux_status probe_model(struct model *model, imux_error *error)
+imux_status probe_model(struct loaded_model *model, imux_error *error)
 {
     struct probe *probe = calloc(1, sizeof *probe);
     if (!probe)
         return error_from_errno(error, "cannot allocate the probe");
     probe->model = model;
     probe->instance = model->instances[0];
-    struct trial *trials[] = {&probe->alone, &probe->subject, &probe->mate};
-    for (size_t i = 0; i < COUNT_OF(trials); i++)
-        trial_init(trials[i], model);
+    struct synthetic_request *requests[] = {&probe->alone, &probe->subject, &probe->peer_row};
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        synthetic_request_init(requests[i], model);
     imux_status status = probe_data_init(&probe->data, model, error);
     if (status == IMUX_OK && model->batching.max_rows > 1) {
         experiment(probe);
@@ -233,9 +234,9 @@ imux_status probe_model(struct model *model, imux_error *error)
     } else if (status == IMUX_OK && model->batching.pads) {
         log_line("model '%s' has 'pad', which does nothing without a max_batch above 1", model->config->name);
     }
-    for (size_t i = 0; i < COUNT_OF(trials); i++) {
-        probe_data_free(trials[i]);
-        trial_free_outputs(trials[i]);
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        probe_data_free(requests[i]);
+        synthetic_request_free_outputs(requests[i]);
     }
     free(probe);
     return status;

@@ -10,4 +10,4 @@
  * Turns off the batching, or just the padding, that fails, and logs why. It fails itself only for a mistake
  * in the config or a fatal error.
  */
-imux_status probe_model(struct model *model, imux_error *error);
+imux_status probe_model(struct loaded_model *model, imux_error *error);

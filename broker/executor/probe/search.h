@@ -3,5 +3,5 @@
 
 #include "broker/executor/probe/data.h"
 
-/* Runs `trial` on the model's first instance, and leaves what works in `data`. */
-imux_status probe_search(struct probe_data *data, struct trial *trial, imux_error *error);
+/* Runs `request` on the model's first instance, and leaves what works in `data`. */
+imux_status probe_search(struct probe_data *data, struct synthetic_request *request, imux_error *error);

@@ -40,8 +40,8 @@ static imux_status find_trim_rule(const struct growths *growths, const imux_tens
     return IMUX_OK;
 }
 
-imux_status probe_trimming(struct batching *batching, const struct trial *brief, const struct trial *lengthy,
-                           imux_error *error)
+imux_status probe_trimming(struct batch_rules *batching, const struct synthetic_request *brief,
+                           const struct synthetic_request *lengthy, imux_error *error)
 {
     const imux_signature *signature = &brief->model->signature;
     struct growths growths = {.count = signature->input_count};
@@ -57,7 +57,7 @@ imux_status probe_trimming(struct batching *batching, const struct trial *brief,
                              "the probe needs a max_shape for input '%s' that is longer than its shape",
                              brief->inputs[i].name);
         rule->shortest = growth->from;
-        rule->twin = (uint32_t)find_input(&growths, *growth);
+        rule->same_length_as = (uint32_t)find_input(&growths, *growth);
     }
     for (size_t i = 0; i < signature->output_count; i++)
         TRY(find_trim_rule(&growths, &brief->outputs[i], &lengthy->outputs[i], &batching->trim_rules[i],

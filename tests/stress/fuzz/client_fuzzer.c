@@ -182,7 +182,8 @@ static struct wire_writer *start_success(uint8_t action, const uint32_t *numbers
 
 static void put_receipt(struct wire_writer *writer)
 {
-    wire_put(writer, &(struct wire_receipt){.model_version = 1}, sizeof(struct wire_receipt));
+    wire_put(writer, &(struct wire_completion_stats){.model_version = 1},
+             sizeof(struct wire_completion_stats));
 }
 
 static void save_completion_seed(size_t submission_size)
@@ -241,7 +242,7 @@ static void save_packet_seeds(void)
     save_completion_seed(0);
     wire_put(seed_step(CONNECT), &refusal, sizeof refusal);
     seed_save();
-    wire_put(seed_step(LEND), &(struct wire_answer){.id = 1}, sizeof(struct wire_answer));
+    wire_put(seed_step(LEND), &(struct wire_control_reply){.id = 1}, sizeof(struct wire_control_reply));
     seed_save();
     seed_step(SUBMIT);
     wire_put(seed_step(SEND_PACKET), &refusal, sizeof refusal);

@@ -41,8 +41,8 @@ static int make_file(const struct wire_reader *contents)
 static void ask_errand(struct wire_reader *step)
 {
     int ends[2];
-    struct wire_errand errand;
-    struct wire_answer answer;
+    struct wire_control_request errand;
+    struct wire_control_reply answer;
     wire_get(step, &errand, sizeof errand);
     expect(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
     errands_submit(&engine, suspect, &errand,
@@ -56,7 +56,7 @@ static void ask_errand(struct wire_reader *step)
     close(ends[1]);
 }
 
-static struct wire_writer *start_errand(struct wire_errand errand)
+static struct wire_writer *start_errand(struct wire_control_request errand)
 {
     struct wire_writer *writer = seed_step(ASK_ERRAND);
     wire_put(writer, &errand, sizeof errand);
@@ -65,15 +65,16 @@ static struct wire_writer *start_errand(struct wire_errand errand)
 
 static void save_loan_seed(void)
 {
-    wire_put(start_errand((struct wire_errand){.action = WIRE_LEND_FILE, .size = 16}), (char[16]){0}, 16);
+    wire_put(start_errand((struct wire_control_request){.action = WIRE_LEND_FILE, .size = 16}), (char[16]){0},
+             16);
     struct wire_writer *writer = seed_step(SEND_OVER_NNG);
     session_put_submission(writer, 0, (struct wire_submit){.input_count = 1}, "i");
     wire_put_tensor(writer, &(imux_tensor){"x", IMUX_INT32, .size = 8, .rank = 1, .shape = {2}},
                     (struct wire_place){.offset = 8, .buffer = 1});
     seed_step(START_JOB);
-    start_errand((struct wire_errand){.action = WIRE_RECLAIM, .id = 1});
+    start_errand((struct wire_control_request){.action = WIRE_RECLAIM, .id = 1});
     seed_step(FINISH_JOB);
-    start_errand((struct wire_errand){.action = WIRE_RECLAIM, .id = 1});
+    start_errand((struct wire_control_request){.action = WIRE_RECLAIM, .id = 1});
     seed_save();
 }
 
@@ -85,7 +86,7 @@ static void save_weights_seed(void)
     expect(weights_file_write(file, (struct weights_header){.count = 1, .model = "w"}, &weight, NULL) ==
            IMUX_OK);
     ssize_t size = pread(file, bytes, sizeof bytes, 0);
-    wire_put(start_errand((struct wire_errand){.action = WIRE_UPDATE_WEIGHTS}), bytes, (size_t)size);
+    wire_put(start_errand((struct wire_control_request){.action = WIRE_UPDATE_WEIGHTS}), bytes, (size_t)size);
     seed_save();
     close(file);
 }

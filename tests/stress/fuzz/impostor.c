@@ -138,8 +138,8 @@ static void answer_calls(int nng)
 
 static void answer_errands(void)
 {
-    static const struct wire_answer honest = {.id = 1};
-    struct wire_errand errand;
+    static const struct wire_control_reply honest = {.id = 1};
+    struct wire_control_request errand;
     struct packet_files files;
     while (client.control >= 0 && packet_receive(client.control, &errand, sizeof errand, &files) > 0) {
         struct wire_reader said = choose(SAY_ANSWER, &honest, sizeof honest);
@@ -176,7 +176,8 @@ void impostor_complete(uint16_t slot, const struct wire_reader *body)
     write_arena(&size, sizeof size, offset);
     write_arena(body->next, body->left, offset + sizeof size);
     write_arena(&entry, sizeof entry,
-                offsetof(struct wire_board, completions) + completions++ % IMPOSTOR_WINDOW * sizeof entry);
+                offsetof(struct wire_shm_header, completions) +
+                    completions++ % IMPOSTOR_WINDOW * sizeof entry);
 }
 
 void impostor_send_packet(const struct wire_reader *packet)

@@ -13,7 +13,7 @@ static void drop_answer(const struct change *change, json_t *answer, const imux_
 /* It stops short of loading, which would run whatever file the input names. */
 static void read_settings(struct change *change)
 {
-    struct version *version;
+    struct model_version *version;
     imux_error error;
     const struct model_config *base = change->kind == CHANGE_RELOAD ? config.models : NULL;
     imux_status status =

@@ -8,7 +8,7 @@ static struct ring_producer producer;
 static void push_unseen(struct wire_reader *step)
 {
     static char record[WIRE_MAX_RECORD];
-    producer.ring = &suspect->board->submissions;
+    producer.ring = &suspect->shm->submissions;
     ring_push(&producer, record, session_number(step, suspect->next_record, record));
 }
 
@@ -23,18 +23,18 @@ static void overwrite_ring(struct wire_reader *step)
     uint8_t offset;
     wire_get(step, &offset, sizeof offset);
     for (size_t i = 0; i < step->left; i++)
-        suspect->board->submissions.bytes[(suspect->ring.tail + offset + i) % RING_CAPACITY] = step->next[i];
+        suspect->shm->submissions.bytes[(suspect->ring.tail + offset + i) % RING_CAPACITY] = step->next[i];
     session_look_at_rings();
 }
 
 static void overwrite_words(struct wire_reader *step)
 {
-    struct wire_board *board = suspect->board;
+    struct wire_shm_header *shm = suspect->shm;
     uint64_t words[2];
     wire_get(step, words, sizeof words);
-    board->submissions.head = suspect->ring.tail + words[0];
-    board->submissions.tail = board->completions[0] = words[1];
-    board->watching = board->sleeping = board->crowded = (uint32_t)words[1];
+    shm->submissions.head = suspect->ring.tail + words[0];
+    shm->submissions.tail = shm->completions[0] = words[1];
+    shm->polling = shm->socket_waiting = shm->contended = (uint32_t)words[1];
     session_look_at_rings();
 }
 
@@ -45,7 +45,7 @@ static void start_near_the_end(struct wire_reader *step)
     wire_get(step, &lines, sizeof lines);
     if (suspect->watch)
         return;
-    struct ring *ring = &suspect->board->submissions;
+    struct ring *ring = &suspect->shm->submissions;
     uint64_t position = -(uint64_t)lines * CACHE_LINE;
     ring->head = ring->tail = suspect->ring.tail = producer.head = producer.known_tail = position;
 }

@@ -38,19 +38,19 @@ static int64_t now;
 void session_load(void)
 {
     static struct loader loader;
-    static struct estate estate = {.endpoint.page = &page};
+    static struct restart_state restart_state = {.endpoint.page = &page};
     imux_error error;
     bool done;
     write_file("config.yaml", config_text, strlen(config_text));
     expect(config_load(&config, 3, (char *[]){"", "--config", "config.yaml", NULL}, &done, &error) ==
            IMUX_OK);
-    expect(journal_create(&estate.journal, &error) == IMUX_OK);
-    loader_init(&loader, &config, &estate, &engine);
+    expect(journal_create(&restart_state.journal, &error) == IMUX_OK);
+    loader_init(&loader, &config, &restart_state, &engine);
     expect(engine_init(&engine, &config, &page, &error) == IMUX_OK);
     expect(loader_load(&loader, &error) == IMUX_OK);
     /* The script decides what happens when. */
     workers_stop(&engine);
-    janitor_stop(&loader.janitor);
+    reclaimer_stop(&loader.reclaimer);
     now = clock_now();
 }
 
@@ -69,7 +69,7 @@ void finish_job(struct wire_reader *step)
         return;
     struct batch *batch = &batches[finished++ % MAX_RUNNING];
     size_t successes = 0;
-    running_carry_out(&engine, page.activities, batch);
+    execute_batch(&engine, page.threads, batch);
     for (size_t i = 0; i < batch->count; i++)
         successes += request_of(batch->members[i])->has_succeeded;
     scheduler_finish(&core->scheduler, batch, successes, MICROSECOND);
@@ -97,7 +97,7 @@ void pass_time(struct wire_reader *step)
 
 void session_look_at_rings(void)
 {
-    suspect->is_brisk = true;
+    suspect->is_hot = true;
     admission_watch(core, suspect, now);
     admission_drain(core, now);
 }
@@ -174,7 +174,7 @@ static void expect_bystander_served(uint32_t slot)
     struct wire_reader reader = {.broken = false};
     imux_tensor y;
     struct wire_place place;
-    expect(bystander->board->completions[slot] == wire_completion_entry(slot, slot));
+    expect(bystander->shm->completions[slot] == wire_completion_entry(slot, slot));
     reader.next = wire_find_completion(bystander->arena.base, slot, &reader.left);
     expect(wire_get_outcome(&reader, NULL) == IMUX_OK && wire_get_u32(&reader) == 1);
     wire_get_tensor(&reader, &y, &place);
@@ -237,7 +237,7 @@ void session_play(const uint8_t *data, size_t size, step_action *const *actions,
         end_client(suspect);
     finish_all_jobs();
     uint64_t admitted = page.by_ring + page.by_nng - admitted_before;
-    bool is_evicted = bystander->farewell.status == IMUX_EVICTED;
+    bool is_evicted = bystander->close_reason.status == IMUX_EVICTED;
     expect(!bystander->has_ended || is_evicted);
     expect(suspect->has_ended || is_evicted || suspect->completions + bystander->completions == admitted);
     for (uint32_t slot = 0; !is_evicted && slot < bystander->next_record; slot++)

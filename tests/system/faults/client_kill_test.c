@@ -60,7 +60,7 @@ static void write_half_a_record_in_the_ring(void)
     struct raw_client client = raw_connect();
     by_nng(&client, submission(&client, 0, 0, (struct orders){.value = 1}));
     expect_completion(&client, 0, 1);
-    memset(client.board->submissions.bytes, 0xff, 40);
+    memset(client.shm->submissions.bytes, 0xff, 40);
 }
 
 static void hold_an_input(void)

@@ -162,7 +162,7 @@ END_TEST
 static void sleep_through_every_wake_up(struct raw_client *client)
 {
     for (uint64_t i = 0; i < UNREAD / 4; i++) {
-        client->board->sleeping = 1;
+        client->shm->socket_waiting = 1;
         by_nng(client, submission(client, i, 0, (struct orders){.value = (int64_t)i}));
         expect_completion(client, 0, (int64_t)i);
     }

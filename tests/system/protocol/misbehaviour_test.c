@@ -53,7 +53,7 @@ static void scribble_during_a_run(void *seed)
     scribble(client.arena + client.welcome.arena.output.offset, 8 * KIB, seed);
     for (size_t slot = 0; slot < 8; slot++)
         scribble(client.arena + wire_body_offset(slot), 256, seed);
-    scribble(client.board, sizeof *client.board, seed);
+    scribble(client.shm, sizeof *client.shm, seed);
     gate_open(gate);
     prod(&client);
     require(poll(&(struct pollfd){client.control, POLLRDHUP, 0}, 1, PATIENCE_MS) == 1);

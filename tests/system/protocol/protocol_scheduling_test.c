@@ -59,10 +59,11 @@ START_TEST(a_link_to_nonsense_fails_alone)
 }
 END_TEST
 
-static struct wire_answer ask_about_loan(const struct raw_client *client, struct wire_errand loan, int file)
+static struct wire_control_reply ask_about_loan(const struct raw_client *client,
+                                                struct wire_control_request loan, int file)
 {
     int pair[2];
-    struct wire_answer answer;
+    struct wire_control_reply answer;
     require(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) == 0);
     require(packet_send(client->control, &loan, sizeof loan, (struct packet_files){{pair[1], file}, false}));
     close(pair[1]);
@@ -73,7 +74,7 @@ static struct wire_answer ask_about_loan(const struct raw_client *client, struct
 
 static imux_status reclaim(const struct raw_client *client, uint32_t id)
 {
-    return ask_about_loan(client, (struct wire_errand){WIRE_RECLAIM, .id = id}, -1).error.status;
+    return ask_about_loan(client, (struct wire_control_request){WIRE_RECLAIM, .id = id}, -1).error.status;
 }
 
 static int file_with(struct orders orders)
@@ -83,7 +84,7 @@ static int file_with(struct orders orders)
     return file;
 }
 
-static const struct wire_errand loan_of_orders = {WIRE_LEND_FILE, .size = sizeof(struct orders)};
+static const struct wire_control_request loan_of_orders = {WIRE_LEND_FILE, .size = sizeof(struct orders)};
 
 static void name_loans(struct raw_client *client)
 {
@@ -120,7 +121,7 @@ static void lend_badly(struct raw_client *client)
 {
     ck_assert_int_eq(ask_about_loan(client, loan_of_orders, -1).error.status, IMUX_INVALID_ARGUMENT);
     ck_assert_int_eq(
-        ask_about_loan(client, (struct wire_errand){.action = WIRE_LEND_DEVICE}, -1).error.status,
+        ask_about_loan(client, (struct wire_control_request){.action = WIRE_LEND_DEVICE}, -1).error.status,
         IMUX_UNSUPPORTED);
     /* Its answer cannot be sent. */
     int file = file_with((struct orders){0});

@@ -41,7 +41,7 @@ static void finish_out_of_order(struct raw_client *client)
     by_nng(client, submission(client, 0, 5, (struct orders){.value = 10, .gate = 1}));
     by_nng(client, submission(client, 1, 2, (struct orders){.value = 11}));
     eventually(report_number("status.requests.succeeded") == 1);
-    ck_assert_uint_eq(client->board->completions[0], 0);
+    ck_assert_uint_eq(client->shm->completions[0], 0);
     gate_open(1);
     expect_completion(client, 5, 10);
     expect_completion(client, 2, 11);
@@ -141,7 +141,7 @@ static void release_twice(struct raw_client *client)
 
 static void corrupt_the_ring(struct raw_client *client)
 {
-    client->board->submissions.head = 2 * RING_CAPACITY;
+    client->shm->submissions.head = 2 * RING_CAPACITY;
     by_nng(client, submission(client, 0, 0, (struct orders){0}));
 }
 
@@ -177,13 +177,14 @@ static void cut_a_cancellation_short(struct raw_client *client)
 
 static void send_an_unknown_errand(struct raw_client *client)
 {
-    require(packet_send(client->control, &(struct wire_errand){.action = WIRE_ERRAND_ACTIONS},
-                        sizeof(struct wire_errand), NO_FILES));
+    require(packet_send(client->control, &(struct wire_control_request){.action = WIRE_CONTROL_ACTIONS},
+                        sizeof(struct wire_control_request), NO_FILES));
 }
 
 static void cut_an_errand_short(struct raw_client *client)
 {
-    require(packet_send(client->control, &(struct wire_errand){0}, sizeof(struct wire_errand) - 1, NO_FILES));
+    require(packet_send(client->control, &(struct wire_control_request){0},
+                        sizeof(struct wire_control_request) - 1, NO_FILES));
 }
 
 static const struct {
@@ -239,11 +240,11 @@ END_TEST
 static void nap(struct raw_client *client)
 {
     int64_t start = clock_now();
-    client->board->napping = 1;
+    client->shm->futex_waiting = 1;
     by_nng(client, submission(client, 0, 0, (struct orders){.value = 7, .delay_us = 20000}));
-    futex_wait(&client->board->napping, 1, PATIENCE_MS * MILLISECOND);
+    futex_wait(&client->shm->futex_waiting, 1, PATIENCE_MS * MILLISECOND);
     ck_assert_msg(clock_now() - start < PATIENCE_MS * MILLISECOND, "the nap was not ended");
-    ck_assert(!client->board->napping);
+    ck_assert(!client->shm->futex_waiting);
     expect_completion(client, 0, 7);
 }
 
