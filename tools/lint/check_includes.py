@@ -20,6 +20,9 @@ STACKS = [
     ["tools/", "client/infermux.h", *_SHARED],
 ]
 
+# These have no folders for layers, so their modules must depend one way.
+FLAT = ("client/", "tools/gateway/")
+
 Includes = Mapping[str, list[str]]
 
 
@@ -42,8 +45,9 @@ def upward_includes(includes: Includes) -> Iterator[str]:
 def cycles(includes: Includes) -> Iterator[str]:
     needs: dict[str, set[str]] = {}
     for path, headers in includes.items():
-        module = path[:-2]
-        needs.setdefault(module, set()).update({header[:-2] for header in headers} - {module})
+        if path.startswith(FLAT):
+            module = path[:-2]
+            needs.setdefault(module, set()).update({header[:-2] for header in headers} - {module})
     try:
         graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:
