@@ -60,7 +60,7 @@ imux_status buffer_allocate(struct connection *connection, imux_tensor *tensor, 
         return IMUX_OK;
     uint32_t id = ranges_allocate(&arena->inputs, tensor->size, &offset);
     /* The user has let go of what only a stream holds, so it must not count against them. */
-    while (!id && tensor->memory == IMUX_DEVICE && stream_holds_outwait(connection))
+    while (!id && tensor->memory == IMUX_DEVICE && stream_holds_wait_oldest(connection))
         id = ranges_allocate(&arena->inputs, tensor->size, &offset);
     if (!id) {
         connection_note_time(&connection->shm->arena_was_full);
@@ -156,7 +156,7 @@ static imux_status allocate_input(imux_client *client, imux_tensor *tensor, imux
     if (buffer_allocate(client->connection, tensor, NULL) == IMUX_OK)
         return IMUX_OK;
     /* Requests that have ended unnoticed may be all that holds the room. */
-    waiting_look(client);
+    waiting_poll(client);
     return buffer_allocate(client->connection, tensor, error);
 }
 
@@ -181,7 +181,7 @@ imux_status imux_check_buffer(imux_buffer *buffer, imux_error *error)
     imux_client *client = buffer->connection->client;
     pthread_mutex_lock(&client->lock);
     if (buffer->connection->is_current && client_is_connected(client))
-        waiting_look(client);
+        waiting_poll(client);
     imux_status status = check_state(buffer, error);
     client_leave(client);
     return status;
@@ -203,12 +203,13 @@ void imux_release(imux_buffer *buffer)
     if (!buffer)
         return;
     if (!buffer->connection)
-        client_misused("imux_release: the buffer has been released already");
+        client_abort_on_misuse("imux_release: the buffer has been released already");
     imux_client *client = buffer->connection->client;
     pthread_mutex_lock(&client->lock);
     if (buffer->users_references-- == 0)
-        client_misused("imux_release: the buffer is a result's or a request's; only imux_alloc, imux_lend_* "
-                       "and imux_retain give a reference to release");
+        client_abort_on_misuse(
+            "imux_release: the buffer is a result's or a request's; only imux_alloc, imux_lend_* "
+            "and imux_retain give a reference to release");
     buffer_release(buffer);
     client_leave(client);
 }
@@ -228,7 +229,7 @@ imux_status buffer_copy(imux_client *client, const imux_tensor *to, const imux_t
     bool needs_broker = to->memory != IMUX_HOST || from->memory != IMUX_HOST;
     if (from->size == 0)
         return IMUX_OK;
-    TRY((needs_broker ? client_enter : client_enter_as_it_is)(client, client->connect_timeout_ms, error));
+    TRY((needs_broker ? client_enter : client_enter_offline)(client, client->connect_timeout_ms, error));
     struct connection *connection = connection_pin(client);
     imux_status status = prepare_copy(client, to, from, error);
     if (status == IMUX_OK && needs_broker && connection != client->connection)

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/errand.h"
+#include "client/control_request.h"
 #include "client/waiting.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
 
-static imux_status take_turn(imux_client *client, int64_t deadline, imux_error *error)
+static imux_status lock_calls(imux_client *client, int64_t deadline, imux_error *error)
 {
     struct timespec until = clock_timespec(deadline);
     while (client->is_calling)
@@ -18,7 +18,7 @@ static imux_status take_turn(imux_client *client, int64_t deadline, imux_error *
     return IMUX_OK;
 }
 
-static void end_turn(imux_client *client)
+static void unlock_calls(imux_client *client)
 {
     client->is_calling = false;
     pthread_cond_broadcast(&client->call_ended);
@@ -30,7 +30,8 @@ static imux_status exchange(struct connection *connection, enum wire_type type, 
     imux_client *client = connection->client;
     if (connection->end.status != IMUX_OK)
         return error_copy(error, &connection->end);
-    imux_status status = channel_ask(&connection->channel, type, name, name ? strlen(name) + 1 : 0, error);
+    imux_status status =
+        channel_send_call(&connection->channel, type, name, name ? strlen(name) + 1 : 0, error);
     if (status == IMUX_OK) {
         pthread_mutex_unlock(&client->lock);
         status = channel_receive(&connection->channel, deadline, reply, error);
@@ -51,12 +52,12 @@ imux_status call_broker(imux_client *client, enum wire_type type, const char *na
     for (;;) {
         int64_t stop = client_attempt_deadline(client, deadline);
         imux_error failure;
-        imux_status status = take_turn(client, stop, &failure);
+        imux_status status = lock_calls(client, stop, &failure);
         if (status == IMUX_OK) {
             struct connection *connection = connection_pin(client);
             status = exchange(connection, type, name, stop, reply, &failure);
             connection_unpin(connection);
-            end_turn(client);
+            unlock_calls(client);
         }
         /* Asking twice does no harm. */
         if (status == IMUX_BROKER_LOST && clock_now() < deadline) {
@@ -98,12 +99,12 @@ static imux_status map_lease(struct connection *connection, const struct wire_le
     if (!lease->is_vmm &&
         (map_unlocked(connection, lease, -1, base, &by_ipc) != IMUX_CUDA_ERROR || by_ipc.fatal))
         return by_ipc.status == IMUX_OK ? IMUX_OK : error_copy(error, &by_ipc);
-    struct errand errand = {.asked.action = WIRE_LEASE_AS_DESCRIPTOR, .file = -1};
-    imux_status status = errand_run(connection, &errand, deadline, error);
+    struct control_request request = {.message.action = WIRE_LEASE_AS_DESCRIPTOR, .file = -1};
+    imux_status status = control_request_run(connection, &request, deadline, error);
     if (status == IMUX_OK)
-        status = map_unlocked(connection, lease, errand.answer_file, base, error);
-    if (errand.answer_file >= 0)
-        close(errand.answer_file);
+        status = map_unlocked(connection, lease, request.reply_file, base, error);
+    if (request.reply_file >= 0)
+        close(request.reply_file);
     if (status != IMUX_OK && !lease->is_vmm)
         error_add_context(error, "%s; and then", by_ipc.message);
     return status;
@@ -135,20 +136,20 @@ static imux_status open_device(struct connection *connection, int64_t deadline, 
     return IMUX_OK;
 }
 
-static bool device_is_settled(const struct connection *connection)
+static bool device_open_was_tried(const struct connection *connection)
 {
     return connection->arenas[IMUX_DEVICE].base || connection->device_error.status != IMUX_OK;
 }
 
-static imux_status settle_device(struct connection *connection, int64_t deadline, imux_error *error)
+static imux_status open_device_once(struct connection *connection, int64_t deadline, imux_error *error)
 {
     imux_client *client = connection->client;
-    if (!device_is_settled(connection)) {
+    if (!device_open_was_tried(connection)) {
         imux_error failure = {IMUX_OK};
-        TRY(take_turn(client, deadline, error));
+        TRY(lock_calls(client, deadline, error));
         imux_status status =
-            device_is_settled(connection) ? IMUX_OK : open_device(connection, deadline, &failure);
-        end_turn(client);
+            device_open_was_tried(connection) ? IMUX_OK : open_device(connection, deadline, &failure);
+        unlock_calls(client);
         if (status == IMUX_UNSUPPORTED || status == IMUX_CUDA_ERROR)
             connection->device_error = failure;
         else if (status != IMUX_OK)
@@ -160,7 +161,7 @@ static imux_status settle_device(struct connection *connection, int64_t deadline
 imux_status call_for_device(imux_client *client, int64_t deadline, imux_error *error)
 {
     struct connection *connection = connection_pin(client);
-    imux_status status = settle_device(connection, deadline, error);
+    imux_status status = open_device_once(connection, deadline, error);
     if (status == IMUX_OK && connection != client->connection)
         status = error_copy(error, &connection->end);
     connection_unpin(connection);

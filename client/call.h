@@ -1,4 +1,4 @@
-/* Calls that get a reply. They take turns, and let go of the lock while they wait. */
+/* Calls that get a reply. They run one at a time, and let go of the lock while they wait. */
 #pragma once
 
 #include "client/connection.h"

@@ -55,9 +55,9 @@ static imux_status receive_welcome(int socket, struct wire_welcome *welcome, int
     return IMUX_OK;
 }
 
-static imux_status shake_hands(struct channel *channel, const struct socket_paths *paths,
-                               const struct wire_hello *hello, int64_t deadline, struct wire_welcome *welcome,
-                               int *arena_file, imux_error *error)
+static imux_status handshake(struct channel *channel, const struct socket_paths *paths,
+                             const struct wire_hello *hello, int64_t deadline, struct wire_welcome *welcome,
+                             int *arena_file, imux_error *error)
 {
     struct reply reply;
     TRY(socket_paths_check_folder(paths, error));
@@ -65,12 +65,12 @@ static imux_status shake_hands(struct channel *channel, const struct socket_path
     /* A failure to send shows as a hang-up below. */
     send(channel->control, hello, sizeof *hello, MSG_NOSIGNAL);
     TRY(socket_wait(channel->control, POLLIN, deadline, error));
-    imux_status verdict = receive_welcome(channel->control, welcome, arena_file, error);
-    channel->was_put_off = verdict == IMUX_UNAVAILABLE;
-    TRY(verdict);
+    imux_status outcome = receive_welcome(channel->control, welcome, arena_file, error);
+    channel->got_retry = outcome == IMUX_UNAVAILABLE;
+    TRY(outcome);
     TRY(connect_socket(&channel->nng, SOCK_STREAM, &paths->nng, error));
     TRY(framing_greet(channel->nng, deadline, error));
-    TRY(channel_ask(channel, WIRE_BIND, &welcome->token, sizeof welcome->token, error));
+    TRY(channel_send_call(channel, WIRE_BIND, &welcome->token, sizeof welcome->token, error));
     TRY(channel_receive(channel, deadline, &reply, error));
     TRY(reply_outcome(&reply, error));
     free(reply.bytes);
@@ -83,7 +83,7 @@ imux_status channel_open(struct channel *channel, const struct socket_paths *pat
 {
     *channel = (struct channel){.control = -1, .nng = -1};
     *arena_file = -1;
-    imux_status status = shake_hands(channel, paths, hello, deadline, welcome, arena_file, error);
+    imux_status status = handshake(channel, paths, hello, deadline, welcome, arena_file, error);
     if (status == IMUX_OK)
         return IMUX_OK;
     if (*arena_file >= 0)
@@ -101,8 +101,8 @@ imux_status channel_send(const struct channel *channel, const void *record, size
     return framing_send(channel->nng, 0, record, size, error);
 }
 
-imux_status channel_ask(struct channel *channel, enum wire_type type, const void *argument, size_t size,
-                        imux_error *error)
+imux_status channel_send_call(struct channel *channel, enum wire_type type, const void *argument, size_t size,
+                              imux_error *error)
 {
     size_t limit = type == WIRE_ADMIN ? WIRE_MAX_COMMAND : IMUX_MAX_NAME;
     if (size > limit + 1)
@@ -136,16 +136,16 @@ imux_status reply_outcome(struct reply *reply, imux_error *error)
     return status;
 }
 
-imux_status channel_listen(const struct channel *channel, bool to_the_end, imux_error *error)
+imux_status channel_read_wakeups(const struct channel *channel, bool drains, imux_error *error)
 {
     for (;;) {
-        imux_error farewell;
-        ssize_t size = recv(channel->control, &farewell, sizeof farewell, 0);
-        if ((size < 0 && errno == EAGAIN) || (size == 1 && !to_the_end))
+        imux_error close_reason;
+        ssize_t size = recv(channel->control, &close_reason, sizeof close_reason, 0);
+        if ((size < 0 && errno == EAGAIN) || (size == 1 && !drains))
             return IMUX_OK;
-        if (size == sizeof farewell)
-            return error_set(error, farewell.status == IMUX_EVICTED ? IMUX_EVICTED : IMUX_BROKER_LOST, "%.*s",
-                             IMUX_MAX_MESSAGE, farewell.message);
+        if (size == sizeof close_reason)
+            return error_set(error, close_reason.status == IMUX_EVICTED ? IMUX_EVICTED : IMUX_BROKER_LOST,
+                             "%.*s", IMUX_MAX_MESSAGE, close_reason.message);
         if (size <= 0)
             return error_set(error, IMUX_BROKER_LOST, "the broker has died or hung up");
     }

@@ -7,7 +7,7 @@
 struct channel {
     int control, nng;
     uint32_t last_call;
-    bool was_put_off; /* the broker answered the hello with IMUX_UNAVAILABLE */
+    bool got_retry; /* the broker answered the hello with IMUX_UNAVAILABLE */
 };
 
 /* An answer of the broker's. Its reader stands after the outcome. */
@@ -28,20 +28,20 @@ imux_status channel_open(struct channel *channel, const struct socket_paths *pat
 imux_status channel_send(const struct channel *channel, const void *record, size_t size, imux_error *error);
 
 /* Sends a call. It refuses an argument that is too long for a name, or for an admin's command. */
-imux_status channel_ask(struct channel *channel, enum wire_type type, const void *argument, size_t size,
-                        imux_error *error);
+imux_status channel_send_call(struct channel *channel, enum wire_type type, const void *argument, size_t size,
+                              imux_error *error);
 
 /* Waits for the reply to the last call. Its failure, unless IMUX_TIMEOUT, means that the channel is broken.
  */
 imux_status channel_receive(const struct channel *channel, int64_t deadline, struct reply *reply,
                             imux_error *error);
 
-/* Returns the broker's verdict on the call, and frees the reply unless that is IMUX_OK. */
+/* Returns the status that the broker gave the call, and frees the reply unless that is IMUX_OK. */
 imux_status reply_outcome(struct reply *reply, imux_error *error);
 
 /* Discards one wake-up, or all, without waiting. IMUX_BROKER_LOST or IMUX_EVICTED, with the broker's reason,
  * once it has hung up. */
-imux_status channel_listen(const struct channel *channel, bool to_the_end, imux_error *error);
+imux_status channel_read_wakeups(const struct channel *channel, bool drains, imux_error *error);
 
 /* Hangs up, which wakes the threads that wait on it, and keeps the descriptors. */
 void channel_shut(const struct channel *channel);

@@ -6,7 +6,7 @@
 
 #include "client/buffer.h"
 #include "client/forks.h"
-#include "client/ticket.h"
+#include "client/pending_request.h"
 #include "client/waiting.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
@@ -24,7 +24,7 @@ int64_t client_attempt_deadline(const imux_client *client, int64_t deadline)
     return client->interrupted ? MIN(clock_now() + SECOND, deadline) : deadline;
 }
 
-void client_misused(const char *message)
+void client_abort_on_misuse(const char *message)
 {
     log_line("%s", message);
     abort();
@@ -47,7 +47,7 @@ void client_leave(imux_client *client)
     if (!is_unused)
         return;
     forks_remove(client);
-    ticket_free_spares(client);
+    pending_request_free_spares(client);
     buffer_free_spares(client);
     pthread_cond_destroy(&client->call_ended);
     pthread_mutex_destroy(&client->lock);
@@ -70,23 +70,23 @@ static imux_status write_hello(struct wire_hello *hello, const imux_options *opt
 static imux_status create(const imux_options *options, int timeout_ms, imux_client **created,
                           imux_error *error)
 {
-    imux_client draft = {.references = 1,
-                         .event_loop = -1,
-                         .event = -1,
-                         .polled = -1,
-                         .connect_timeout_ms = timeout_ms,
-                         .interrupted = options->interrupted,
-                         .user = options->user};
-    TRY(socket_paths_init(&draft.paths, options->socket, error));
-    TRY(write_hello(&draft.hello, options, error));
+    imux_client initial = {.references = 1,
+                           .event_loop = -1,
+                           .event = -1,
+                           .polled = -1,
+                           .connect_timeout_ms = timeout_ms,
+                           .interrupted = options->interrupted,
+                           .user = options->user};
+    TRY(socket_paths_init(&initial.paths, options->socket, error));
+    TRY(write_hello(&initial.hello, options, error));
     imux_client *client = *created = malloc(sizeof *client);
     if (!client)
         return error_from_errno(error, "cannot allocate a client");
-    *client = draft;
+    *client = initial;
     pthread_mutex_init(&client->lock, NULL);
     list_init(&client->connections);
     list_init(&client->ready);
-    list_init(&client->spare_tickets);
+    list_init(&client->spare_requests);
     list_init(&client->spare_buffers);
     forks_add(client);
     return IMUX_OK;

@@ -1,6 +1,6 @@
 /*
  * What a user's imux_client is inside. One lock guards it and all that hangs from it: its connections, their
- * buffers, and its tickets. Unless a function says otherwise, it is called with that lock held.
+ * buffers, and its pending requests. Unless a function says otherwise, it is called with that lock held.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #include "shared/util/list.h"
 
 /* Memory that grows when it must and is kept, so that steady use allocates nothing. */
-struct block {
+struct dynamic_array {
     void *bytes;
     size_t capacity;
 };
@@ -22,18 +22,19 @@ struct imux_client {
     pthread_mutex_t lock;
     struct connection *connection; /* the newest; once it has ended, another may replace it at any unlock */
     struct list connections;       /* that one, and older ones that something still points into */
-    int64_t last_heard;            /* when the connection was last known to be alive */
+    int64_t last_seen_alive;       /* when the connection was last known to be alive */
     bool is_connecting;
-    bool was_put_off;  /* the last attempt found a broker, which said to try again */
-    uint32_t placing;  /* threads that hold room in an arena for a request that they have not sent yet */
-    uint64_t endings;  /* of requests */
-    size_t references; /* the user, each connection, and each result that the user holds */
+    bool got_retry; /* the last attempt found a broker, which said to try again */
+    uint32_t
+        staging_threads; /* threads that hold room in an arena for a request that they have not sent yet */
+    uint64_t endings;    /* of requests */
+    size_t references;   /* the user, each connection, and each result that the user holds */
 
-    struct list ready; /* finished tickets of imux_submit, in the order of delivery */
+    struct list ready; /* finished pending requests of imux_submit, in the order of delivery */
     uint32_t uncollected;
-    struct list spare_tickets, spare_buffers;
-    struct block tickets; /* a pointer to each that was ever made, by its index */
-    uint32_t ticket_count;
+    struct list spare_requests, spare_buffers;
+    struct dynamic_array requests; /* a pointer to each that was ever made, by its index */
+    uint32_t request_count;
 
     struct list waiters; /* threads that sleep while another one, the leader, waits on the broker */
     bool has_leader;
@@ -66,7 +67,7 @@ imux_status client_connect_again(imux_client *client, int timeout_ms, imux_error
 imux_status client_enter(imux_client *client, int timeout_ms, imux_error *error);
 
 /* Likewise, for a call that needs no broker: it reconnects only in a forked child. */
-imux_status client_enter_as_it_is(imux_client *client, int timeout_ms, imux_error *error);
+imux_status client_enter_offline(imux_client *client, int timeout_ms, imux_error *error);
 
 /* Makes a connection that has just been opened the current one. */
 void client_adopt(imux_client *client, struct connection *connection);
@@ -87,7 +88,7 @@ int64_t client_attempt_deadline(const imux_client *client, int64_t deadline);
 int64_t client_handshake_deadline(int timeout_ms);
 
 /* Aborts, as free does after a double free: going on would corrupt other tensors. */
-_Noreturn void client_misused(const char *message);
+_Noreturn void client_abort_on_misuse(const char *message);
 
 /* A missing argument; needs no lock. */
 #define REQUIRE(pointer)                                                                                     \

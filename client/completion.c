@@ -3,18 +3,18 @@
 #include "client/buffer.h"
 #include "shared/util/error.h"
 
-static void end_ticket(struct connection *connection, struct ticket *ticket)
+static void end_request(struct connection *connection, struct pending_request *pending)
 {
-    list_remove(&ticket->link);
-    connection->slots[ticket->slot] = (struct slot){.next_free = connection->free_slot};
-    connection->free_slot = ticket->slot;
-    ticket->has_ended = true;
+    list_remove(&pending->link);
+    connection->slots[pending->slot] = (struct slot){.next_free = connection->free_slot};
+    connection->free_slot = pending->slot;
+    pending->has_ended = true;
     connection->client->endings++;
-    ticket_release_inputs(ticket);
-    if (ticket->kind == TICKET_SUBMITTED)
-        list_append(&connection->client->ready, &ticket->link);
-    if (ticket->kind == TICKET_ABANDONED)
-        ticket_recycle(ticket);
+    pending_request_release_inputs(pending);
+    if (pending->kind == PENDING_SUBMITTED)
+        list_append(&connection->client->ready, &pending->link);
+    if (pending->kind == PENDING_ABANDONED)
+        pending_request_recycle(pending);
 }
 
 static imux_status malformed(imux_error *error)
@@ -22,65 +22,65 @@ static imux_status malformed(imux_error *error)
     return error_set(error, IMUX_PROTOCOL_ERROR, "the broker sent a malformed completion");
 }
 
-static imux_status copy_body(const struct connection *connection, struct ticket *ticket,
+static imux_status copy_body(const struct connection *connection, struct pending_request *pending,
                              struct wire_reader *reader, imux_error *error)
 {
     size_t size;
-    const char *completion = wire_find_completion(connection->arenas[IMUX_HOST].base, ticket->slot, &size);
+    const char *completion = wire_find_completion(connection->arenas[IMUX_HOST].base, pending->slot, &size);
     if (size == 0)
         return malformed(error);
-    TRY(block_reserve(&ticket->body, size, error));
-    *reader = (struct wire_reader){memcpy(ticket->body.bytes, completion, size), size, false};
+    TRY(dynamic_array_reserve(&pending->body, size, error));
+    *reader = (struct wire_reader){memcpy(pending->body.bytes, completion, size), size, false};
     return IMUX_OK;
 }
 
-static imux_status read_outputs(struct connection *connection, struct ticket *ticket,
+static imux_status read_outputs(struct connection *connection, struct pending_request *pending,
                                 struct wire_reader *reader, imux_error *error)
 {
     uint32_t count = wire_get_u32(reader);
     if (count > IMUX_MAX_TENSORS)
         return malformed(error);
-    TRY(block_reserve(&ticket->outputs, count * sizeof(imux_tensor), error));
-    imux_tensor *outputs = ticket->outputs.bytes;
-    ticket->result.outputs = outputs;
+    TRY(dynamic_array_reserve(&pending->outputs, count * sizeof(imux_tensor), error));
+    imux_tensor *outputs = pending->outputs.bytes;
+    pending->result.outputs = outputs;
     for (size_t i = 0; i < count; i++) {
         struct wire_place place;
         wire_get_tensor(reader, &outputs[i], &place);
         TRY(buffer_adopt(connection, &outputs[i], place, error));
-        ticket->result.output_count++;
+        pending->result.output_count++;
     }
     return IMUX_OK;
 }
 
-static void read_receipt(struct ticket *ticket, struct wire_reader *reader)
+static void read_stats(struct pending_request *pending, struct wire_reader *reader)
 {
-    imux_result *result = &ticket->result;
-    struct wire_completion_stats receipt;
-    wire_get(reader, &receipt, sizeof receipt);
-    result->model_version = receipt.model_version;
-    result->weights_version = receipt.weights_version;
-    result->queued_ns = receipt.queued;
-    result->copy_ns = receipt.copying;
-    result->run_ns = receipt.running;
-    atomic_store_explicit(&ticket->client->cores_are_needed, receipt.fills_cores != 0, memory_order_relaxed);
+    imux_result *result = &pending->result;
+    struct wire_completion_stats stats;
+    wire_get(reader, &stats, sizeof stats);
+    result->model_version = stats.model_version;
+    result->weights_version = stats.weights_version;
+    result->queued_ns = stats.queued;
+    result->copy_ns = stats.copying;
+    result->run_ns = stats.running;
+    atomic_store_explicit(&pending->client->cores_are_needed, stats.fills_cores != 0, memory_order_relaxed);
 }
 
 static imux_status take_one(struct connection *connection, uint32_t slot, imux_error *error)
 {
-    struct ticket *ticket = slot < connection->window ? connection->slots[slot].ticket : NULL;
+    struct pending_request *pending = slot < connection->window ? connection->slots[slot].pending : NULL;
     struct wire_reader reader;
-    if (!ticket)
+    if (!pending)
         return malformed(error);
     prefetch_to_read(connection->arenas[IMUX_HOST].base + wire_body_offset(slot) + CACHE_LINE);
-    TRY(copy_body(connection, ticket, &reader, error));
+    TRY(copy_body(connection, pending, &reader, error));
     /* A request that the library refused went out empty, only to keep its place; its own error stands. */
-    imux_error *outcome = ticket->result.error.status == IMUX_OK ? &ticket->result.error : NULL;
+    imux_error *outcome = pending->result.error.status == IMUX_OK ? &pending->result.error : NULL;
     if (wire_get_outcome(&reader, outcome) == IMUX_OK)
-        TRY(outcome ? read_outputs(connection, ticket, &reader, error) : malformed(error));
-    read_receipt(ticket, &reader);
+        TRY(outcome ? read_outputs(connection, pending, &reader, error) : malformed(error));
+    read_stats(pending, &reader);
     if (!wire_finished(&reader))
         return malformed(error);
-    end_ticket(connection, ticket);
+    end_request(connection, pending);
     return IMUX_OK;
 }
 
@@ -108,11 +108,11 @@ void completions_fail_all(struct connection *connection, const imux_error *reaso
                 reason->message);
     connection->is_lost = true;
     channel_end(&connection->channel);
-    list_for_each(struct ticket, ticket, &connection->in_flight, link) {
-        ticket_release_outputs(ticket);
-        if (ticket->result.error.status == IMUX_OK)
-            ticket->result.error = connection->end;
-        end_ticket(connection, ticket);
+    list_for_each(struct pending_request, pending, &connection->in_flight, link) {
+        pending_request_release_outputs(pending);
+        if (pending->result.error.status == IMUX_OK)
+            pending->result.error = connection->end;
+        end_request(connection, pending);
     }
 }
 
@@ -120,13 +120,13 @@ void completions_abandon(imux_client *client)
 {
     struct connection *connection = client->connection;
     connection->end.status = IMUX_BROKER_LOST;
-    list_for_each(struct ticket, ticket, &connection->in_flight, link) {
-        ticket->kind = TICKET_ABANDONED;
-        end_ticket(connection, ticket);
+    list_for_each(struct pending_request, pending, &connection->in_flight, link) {
+        pending->kind = PENDING_ABANDONED;
+        end_request(connection, pending);
     }
-    list_for_each(struct ticket, ticket, &client->ready, link) {
-        list_remove(&ticket->link);
-        ticket_recycle(ticket);
+    list_for_each(struct pending_request, pending, &client->ready, link) {
+        list_remove(&pending->link);
+        pending_request_recycle(pending);
     }
     client->uncollected = 0;
 }

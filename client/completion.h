@@ -1,7 +1,7 @@
-/* Ends tickets: by the broker's completions, or all at once when the connection is over. */
+/* Ends requests: by the broker's completions, or all at once when the connection is over. */
 #pragma once
 
-#include "client/ticket.h"
+#include "client/pending_request.h"
 
 /* Takes what is in the completion ring. A malformed completion ends the connection. */
 void completions_take(struct connection *connection);

@@ -58,7 +58,7 @@ static void pause_unlocked(imux_client *client, int64_t time)
     pthread_mutex_lock(&client->lock);
 }
 
-/* Threads take turns, since each attempt takes one of the broker's slots. */
+/* Threads try one at a time, since each attempt takes one of the broker's slots. */
 static imux_status attempt(imux_client *client, int64_t deadline, imux_error *error)
 {
     if (client->is_connecting)
@@ -78,8 +78,8 @@ imux_status client_connect_again(imux_client *client, int timeout_ms, imux_error
         return error_copy(error, &client->connection->end);
     /* A caller that will wait for any result waits for a broker that is starting, but not for an absent one.
      */
-    bool is_patient = timeout_ms < 0;
-    timeout_ms = is_patient ? client->connect_timeout_ms : timeout_ms;
+    bool has_no_timeout = timeout_ms < 0;
+    timeout_ms = has_no_timeout ? client->connect_timeout_ms : timeout_ms;
     int64_t deadline = client_handshake_deadline(timeout_ms);
     imux_error last = {IMUX_OK};
     for (int64_t pause = FIRST_RETRY; !client_is_connected(client); pause = MIN(2 * pause, LONGEST_RETRY)) {
@@ -91,11 +91,11 @@ imux_status client_connect_again(imux_client *client, int timeout_ms, imux_error
         if (status != IMUX_TIMEOUT || last.status == IMUX_OK)
             last = failure;
         int64_t now = clock_now();
-        bool waits_on = is_patient && client->was_put_off;
-        if (waits_on)
+        bool extends_deadline = has_no_timeout && client->got_retry;
+        if (extends_deadline)
             deadline = client_handshake_deadline(timeout_ms);
         bool may_succeed =
-            status == IMUX_TIMEOUT || (status == IMUX_UNAVAILABLE && (timeout_ms != 0 || waits_on));
+            status == IMUX_TIMEOUT || (status == IMUX_UNAVAILABLE && (timeout_ms != 0 || extends_deadline));
         if (!may_succeed)
             return error_copy(error, &failure);
         if (now >= deadline)
@@ -107,13 +107,13 @@ imux_status client_connect_again(imux_client *client, int timeout_ms, imux_error
 }
 
 /* A client that was idle through a restart must not send its next request to the dead broker. */
-static void listen_if_stale(imux_client *client)
+static void poll_if_stale(imux_client *client)
 {
     int64_t now = clock_now();
-    if (now - client->last_heard < TRUSTED_TIME || !client_is_connected(client))
+    if (now - client->last_seen_alive < TRUSTED_TIME || !client_is_connected(client))
         return;
-    waiting_look(client);
-    client->last_heard = now;
+    waiting_poll(client);
+    client->last_seen_alive = now;
 }
 
 static imux_status finish_entering(imux_client *client, bool is_ready, int timeout_ms, imux_error *error)
@@ -127,11 +127,11 @@ static imux_status finish_entering(imux_client *client, bool is_ready, int timeo
 imux_status client_enter(imux_client *client, int timeout_ms, imux_error *error)
 {
     pthread_mutex_lock(&client->lock);
-    listen_if_stale(client);
+    poll_if_stale(client);
     return finish_entering(client, client_is_connected(client), timeout_ms, error);
 }
 
-imux_status client_enter_as_it_is(imux_client *client, int timeout_ms, imux_error *error)
+imux_status client_enter_offline(imux_client *client, int timeout_ms, imux_error *error)
 {
     pthread_mutex_lock(&client->lock);
     return finish_entering(client, has_own_connection(client), timeout_ms, error);

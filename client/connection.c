@@ -18,8 +18,8 @@ enum { UNSENT_SHARE = 16 };
  */
 enum { MESSAGE_OVERHEAD = 1024, UNCONFIRMED_LIMIT = 64 * 1024 };
 
-/* The board, the bodies and the two parts follow each other, and fill the file. */
-static bool is_sound(const struct wire_welcome *welcome, int arena_file)
+/* The shm header, the bodies and the two parts follow each other, and fill the file. */
+static bool is_valid_layout(const struct wire_welcome *welcome, int arena_file)
 {
     const struct wire_span *input = &welcome->arena.input, *output = &welcome->arena.output;
     uint64_t size = (uint64_t)lseek(arena_file, 0, SEEK_END);
@@ -32,7 +32,7 @@ static bool is_sound(const struct wire_welcome *welcome, int arena_file)
 static imux_status map_arena(struct connection *connection, const struct wire_welcome *welcome,
                              imux_error *error)
 {
-    if (!is_sound(welcome, connection->arena_file))
+    if (!is_valid_layout(welcome, connection->arena_file))
         return error_set(error, IMUX_PROTOCOL_ERROR, "the broker sent a malformed welcome");
     struct arena *host = &connection->arenas[IMUX_HOST];
     void *base;
@@ -66,7 +66,7 @@ imux_status connection_open(imux_client *client, int64_t deadline, imux_error *e
     imux_status status = channel_open(&connection->channel, &client->paths, &client->hello, deadline,
                                       &welcome, &connection->arena_file, error);
     pthread_mutex_lock(&client->lock);
-    client->was_put_off = connection->channel.was_put_off;
+    client->got_retry = connection->channel.got_retry;
     list_append(&client->connections, &connection->link);
     if (status == IMUX_OK)
         status = map_arena(connection, &welcome, error);
@@ -155,18 +155,18 @@ struct wire_writer connection_begin_record(struct connection *connection, enum w
     return writer;
 }
 
-static bool is_watched(const struct connection *connection)
+static bool broker_is_polling(const struct connection *connection)
 {
     return atomic_load_explicit(&connection->shm->polling, memory_order_relaxed);
 }
 
 void connection_send(struct connection *connection, const struct wire_writer *record)
 {
-    if (is_watched(connection) && ring_push(&connection->ring, record->bytes, record->size)) {
+    if (broker_is_polling(connection) && ring_push(&connection->ring, record->bytes, record->size)) {
         /* The broker drops its flag and then looks at the ring; with a fence each, one of us sees the other.
          */
         full_fence();
-        if (is_watched(connection))
+        if (broker_is_polling(connection))
             return;
     }
     connection->unconfirmed += record->size + MESSAGE_OVERHEAD;

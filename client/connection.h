@@ -15,7 +15,7 @@ struct arena {
 };
 
 struct slot {
-    struct ticket *ticket; /* NULL while it is free */
+    struct pending_request *pending; /* NULL while it is free */
     uint32_t next_free;
 };
 
@@ -36,7 +36,7 @@ struct connection {
     uint32_t
         free_slot; /* the head of a chain, or `window`. The last to be freed is used first, being warm. */
     struct slot *slots;
-    struct list in_flight; /* tickets, in the order of their submission */
+    struct list in_flight; /* pending requests, in the order of their submission */
 
     uint32_t pins;      /* threads that use it without the lock */
     size_t unconfirmed; /* what nng records have taken of the socket since it was last seen to have room */
@@ -69,7 +69,7 @@ void connection_disown(struct connection *connection);
 /* Starts a record with its number and the waiting releases. Send it before letting go of the lock. */
 struct wire_writer connection_begin_record(struct connection *connection, enum wire_type type);
 
-/* A failure hangs up, so whoever listens next ends the connection. */
+/* A failure hangs up, so whoever next reads the control socket ends the connection. */
 void connection_send(struct connection *connection, const struct wire_writer *record);
 
 /* Tells the broker, now or with the next submission, that an output is no longer used. */
@@ -92,5 +92,5 @@ static inline _Atomic uint64_t *connection_next_entry(const struct connection *c
     return &connection->shm->completions[connection->completions % connection->window];
 }
 
-/* Sets one of the board's times, but seldom: the broker reads its cache line for each completion. */
+/* Sets one of the shm header's times, but seldom: the broker reads its cache line for each completion. */
 void connection_note_time(_Atomic int64_t *time);

@@ -26,11 +26,11 @@ static void after_fork(void)
 }
 
 /* Also in a forked child, where the threads that were waiting do not exist. */
-static void forget_threads(imux_client *client)
+static void reset_thread_state(imux_client *client)
 {
     waiting_init(client);
     client->is_calling = client->is_connecting = false;
-    client->placing = 0;
+    client->staging_threads = 0;
     pthread_cond_init(&client->call_ended, NULL);
 }
 
@@ -43,7 +43,7 @@ static void after_fork_in_child(void)
 {
     choose_sender();
     list_for_each(imux_client, client, &registry, link) {
-        forget_threads(client);
+        reset_thread_state(client);
         waiting_close_descriptor(client);
         list_for_each(struct connection, connection, &client->connections, link)
             connection_disown(connection);
@@ -51,7 +51,7 @@ static void after_fork_in_child(void)
     after_fork();
 }
 
-static void watch_forks(void)
+static void install_fork_handlers(void)
 {
     choose_sender();
     pthread_atfork(before_fork, after_fork, after_fork_in_child);
@@ -60,8 +60,8 @@ static void watch_forks(void)
 void forks_add(imux_client *client)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    forget_threads(client);
-    pthread_once(&once, watch_forks);
+    reset_thread_state(client);
+    pthread_once(&once, install_fork_handlers);
     pthread_mutex_lock(&registry_lock);
     list_append(&registry, &client->link);
     pthread_mutex_unlock(&registry_lock);

@@ -1,16 +1,17 @@
 /* Inputs that are outputs of the client's earlier requests. */
 #pragma once
 
-#include "client/ticket.h"
+#include "client/pending_request.h"
 
 /* A link to a request in flight, which the broker resolves. */
 struct pending_link {
     const imux_link *link; /* the user's, so only until the record is sent */
-    struct ticket *source;
+    struct pending_request *source;
 };
 
 /*
- * A finished request's output becomes an ordinary input, read in place. Any other goes to the ticket's
- * `links`, and keeps its source's outputs alive. The record must be sent before the lock is let go of.
+ * A finished request's output becomes an ordinary input, read in place. Any other goes to the pending
+ * request's `links`, and keeps its source's outputs alive. The record must be sent before the lock is let go
+ * of.
  */
-imux_status links_attach(struct ticket *ticket, const imux_request *request, imux_error *error);
+imux_status links_attach(struct pending_request *pending, const imux_request *request, imux_error *error);

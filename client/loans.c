@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "client/buffer.h"
-#include "client/errand.h"
+#include "client/control_request.h"
 #include "client/waiting.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
@@ -11,10 +11,10 @@ static imux_status lend(imux_client *client, const struct wire_control_request *
                         imux_buffer wanted, imux_buffer **buffer, imux_error *error)
 {
     TRY(client_enter(client, client->connect_timeout_ms, error));
-    struct errand errand = {.asked = *loan, .file = file};
+    struct control_request request = {.message = *loan, .file = file};
     struct connection *connection = connection_pin(client);
-    imux_status status = errand_run(connection, &errand, client_handshake_deadline(0), error);
-    wanted.id = errand.answer.id;
+    imux_status status = control_request_run(connection, &request, client_handshake_deadline(0), error);
+    wanted.id = request.reply.id;
     if (status == IMUX_OK)
         status = buffer_create(connection, wanted, buffer, error);
     connection_unpin(connection);
@@ -50,18 +50,18 @@ imux_status imux_lend_device(imux_client *client, const void *data, size_t size,
 }
 
 /* A loan of device memory keeps the sockets open after imux_close, so that this can still wait. */
-static imux_status take_back(imux_buffer *buffer, imux_error *error)
+static imux_status unregister(imux_buffer *buffer, imux_error *error)
 {
     const struct connection *connection = buffer->connection;
     if (buffer->references > 1 && connection->is_current)
-        waiting_look(connection->client);
+        waiting_poll(connection->client);
     if (buffer->references > 1)
         return error_set(error, IMUX_WOULD_BLOCK,
                          "a request, or imux_retain, still refers to the lent memory");
     imux_error failure;
-    struct errand errand = {.asked = {.action = WIRE_RECLAIM, .id = buffer->id}, .file = -1};
+    struct control_request request = {.message = {.action = WIRE_RECLAIM, .id = buffer->id}, .file = -1};
     /* Giving up would leave the caller not knowing whether it may free the memory. */
-    imux_status status = errand_run(connection, &errand, NEVER, &failure);
+    imux_status status = control_request_run(connection, &request, NEVER, &failure);
     return status == IMUX_OK || status == IMUX_BROKER_LOST ? IMUX_OK : error_copy(error, &failure);
 }
 
@@ -71,7 +71,7 @@ static imux_status reclaim(imux_buffer *buffer, imux_error *error)
         return error_set(error, IMUX_INVALID_ARGUMENT, "the buffer is not lent memory");
     struct connection *connection = buffer->connection;
     connection->pins++;
-    imux_status status = connection->channel.control >= 0 ? take_back(buffer, error) : IMUX_OK;
+    imux_status status = connection->channel.control >= 0 ? unregister(buffer, error) : IMUX_OK;
     connection_unpin(connection);
     TRY(status);
     buffer->id = 0;

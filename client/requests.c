@@ -4,43 +4,44 @@
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
 
-enum { SUBMIT_PATIENCE_MS = 1000 };
+enum { CONGESTION_TIMEOUT_MS = 1000 };
 
 static bool has_progressed(const imux_client *client, const void *endings)
 {
     return client->endings != *(const uint64_t *)endings;
 }
 
-static bool ticket_has_ended(const imux_client *client, const void *ticket)
+static bool request_has_ended(const imux_client *client, const void *pending)
 {
     (void)client;
-    return ((const struct ticket *)ticket)->has_ended;
+    return ((const struct pending_request *)pending)->has_ended;
 }
 
-static bool has_news(const imux_client *client, const void *unused)
+static bool has_result(const imux_client *client, const void *unused)
 {
     (void)unused;
     return !list_is_empty(&client->ready);
 }
 
-static void abandon(struct ticket *ticket)
+static void abandon(struct pending_request *pending)
 {
-    if (ticket->has_ended) {
-        ticket_recycle(ticket);
+    if (pending->has_ended) {
+        pending_request_recycle(pending);
     } else {
-        ticket->kind = TICKET_ABANDONED;
-        connection_cancel(ticket->client->connection, ticket->slot);
+        pending->kind = PENDING_ABANDONED;
+        connection_cancel(pending->client->connection, pending->slot);
     }
 }
 
 static imux_status start_when_there_is_room(imux_client *client, const imux_request *request, int timeout_ms,
-                                            int64_t deadline, struct ticket **ticket, imux_error *error)
+                                            int64_t deadline, struct pending_request **pending,
+                                            imux_error *error)
 {
     for (;;) {
         imux_error refusal;
         if (connection_is_congested(client->connection))
             TRY(connection_await_room(client, deadline, error));
-        imux_status started = submission_start(client, request, TICKET_AWAITED, ticket, &refusal);
+        imux_status started = submission_start(client, request, PENDING_AWAITED, pending, &refusal);
         if (started == IMUX_BROKER_LOST) {
             TRY(client_connect_again(client, clock_ms_until(deadline), error));
             continue;
@@ -61,12 +62,12 @@ static imux_status start_when_there_is_room(imux_client *client, const imux_requ
 }
 
 static imux_status run(imux_client *client, const imux_request *request, int timeout_ms, int64_t deadline,
-                       struct ticket **ticket, imux_error *error)
+                       struct pending_request **pending, imux_error *error)
 {
-    TRY(start_when_there_is_room(client, request, timeout_ms, deadline, ticket, error));
-    imux_status status = waiting_until(client, ticket_has_ended, *ticket, deadline, error);
+    TRY(start_when_there_is_room(client, request, timeout_ms, deadline, pending, error));
+    imux_status status = waiting_until(client, request_has_ended, *pending, deadline, error);
     if (status != IMUX_OK)
-        abandon(*ticket);
+        abandon(*pending);
     return status == IMUX_TIMEOUT ? error_set(error, IMUX_TIMEOUT, "no result within %d ms", timeout_ms)
                                   : status;
 }
@@ -78,16 +79,16 @@ imux_status imux_infer(imux_client *client, const imux_request *request, int tim
     *result = NULL;
     REQUIRE(client);
     REQUIRE(request);
-    struct ticket *ticket;
+    struct pending_request *pending;
     int64_t deadline = clock_deadline(timeout_ms);
     TRY(client_enter(client, timeout_ms, error));
-    imux_status status = run(client, request, timeout_ms, deadline, &ticket, error);
+    imux_status status = run(client, request, timeout_ms, deadline, &pending, error);
     waiting_update_descriptor(client);
     if (status != IMUX_OK) {
         client_leave(client);
         return status;
     }
-    imux_result *delivered = ticket_deliver(ticket);
+    imux_result *delivered = pending_request_deliver(pending);
     if (delivered->error.status == IMUX_OK) {
         *result = delivered;
         return IMUX_OK;
@@ -97,34 +98,34 @@ imux_status imux_infer(imux_client *client, const imux_request *request, int tim
     return status;
 }
 
-static imux_status try_to_submit(imux_client *client, const imux_request *request, struct ticket **ticket,
-                                 imux_error *error)
+static imux_status try_to_submit(imux_client *client, const imux_request *request,
+                                 struct pending_request **pending, imux_error *error)
 {
     /* A broker that is running makes room in the socket within moments. */
     if (connection_is_congested(client->connection) &&
-        connection_await_room(client, clock_deadline(SUBMIT_PATIENCE_MS), NULL) != IMUX_OK)
+        connection_await_room(client, clock_deadline(CONGESTION_TIMEOUT_MS), NULL) != IMUX_OK)
         return error_set(error, IMUX_WOULD_BLOCK, "the broker is not taking requests from its socket");
-    imux_status status = submission_start(client, request, TICKET_SUBMITTED, ticket, error);
+    imux_status status = submission_start(client, request, PENDING_SUBMITTED, pending, error);
     if (status != IMUX_WOULD_BLOCK)
         return status;
-    waiting_look(client);
-    return submission_start(client, request, TICKET_SUBMITTED, ticket, error);
+    waiting_poll(client);
+    return submission_start(client, request, PENDING_SUBMITTED, pending, error);
 }
 
 imux_status imux_submit(imux_client *client, const imux_request *request, imux_id *id, imux_error *error)
 {
     REQUIRE(client);
     REQUIRE(request);
-    struct ticket *ticket;
+    struct pending_request *pending;
     imux_error refusal;
     int timeout_ms = request->no_wait ? 0 : client->connect_timeout_ms;
     TRY(client_enter(client, timeout_ms, error));
     imux_status status;
-    while ((status = try_to_submit(client, request, &ticket, &refusal)) == IMUX_BROKER_LOST &&
+    while ((status = try_to_submit(client, request, &pending, &refusal)) == IMUX_BROKER_LOST &&
            (status = client_connect_again(client, timeout_ms, &refusal)) == IMUX_OK)
         continue;
     if (id)
-        *id = status == IMUX_OK ? ticket->result.id : 0;
+        *id = status == IMUX_OK ? pending->result.id : 0;
     client_leave(client);
     return status == IMUX_OK ? IMUX_OK : error_copy(error, &refusal);
 }
@@ -132,29 +133,29 @@ imux_status imux_submit(imux_client *client, const imux_request *request, imux_i
 imux_status imux_cancel(imux_client *client, imux_id id, imux_error *error)
 {
     REQUIRE(client);
-    TRY(client_enter_as_it_is(client, client->connect_timeout_ms, error));
-    const struct ticket *ticket = ticket_find(client, id);
-    if (ticket && !ticket->has_ended)
-        connection_cancel(client->connection, ticket->slot);
+    TRY(client_enter_offline(client, client->connect_timeout_ms, error));
+    const struct pending_request *pending = pending_request_find(client, id);
+    if (pending && !pending->has_ended)
+        connection_cancel(client->connection, pending->slot);
     client_leave(client);
-    return ticket ? IMUX_OK
-                  : error_set(error, IMUX_NOT_FOUND, "the request is unknown, or its result was released");
+    return pending ? IMUX_OK
+                   : error_set(error, IMUX_NOT_FOUND, "the request is unknown, or its result was released");
 }
 
 /* Releases the lock. False if no result is ready. */
 static bool collect(imux_client *client, imux_result **result)
 {
-    struct ticket *ticket = list_first(&client->ready, struct ticket, link);
-    if (ticket) {
-        list_remove(&ticket->link);
+    struct pending_request *pending = list_first(&client->ready, struct pending_request, link);
+    if (pending) {
+        list_remove(&pending->link);
         client->uncollected--;
     }
     waiting_update_descriptor(client);
-    if (ticket)
-        *result = ticket_deliver(ticket);
+    if (pending)
+        *result = pending_request_deliver(pending);
     else
         client_leave(client);
-    return ticket != NULL;
+    return pending != NULL;
 }
 
 imux_status imux_wait(imux_client *client, int timeout_ms, imux_result **result, imux_error *error)
@@ -163,8 +164,8 @@ imux_status imux_wait(imux_client *client, int timeout_ms, imux_result **result,
     *result = NULL;
     REQUIRE(client);
     int64_t deadline = clock_deadline(timeout_ms);
-    TRY(client_enter_as_it_is(client, timeout_ms, error));
-    if (waiting_until(client, has_news, NULL, deadline, error) == IMUX_INTERRUPTED) {
+    TRY(client_enter_offline(client, timeout_ms, error));
+    if (waiting_until(client, has_result, NULL, deadline, error) == IMUX_INTERRUPTED) {
         client_leave(client);
         return IMUX_INTERRUPTED;
     }
@@ -177,8 +178,8 @@ imux_status imux_poll(imux_client *client, imux_result **result, imux_error *err
     REQUIRE(result);
     *result = NULL;
     REQUIRE(client);
-    TRY(client_enter_as_it_is(client, client->connect_timeout_ms, error));
-    if (!has_news(client, NULL))
-        waiting_look(client);
+    TRY(client_enter_offline(client, client->connect_timeout_ms, error));
+    if (!has_result(client, NULL))
+        waiting_poll(client);
     return collect(client, result) ? IMUX_OK : error_set(error, IMUX_WOULD_BLOCK, "no result is ready");
 }

@@ -30,7 +30,7 @@ void stream_holds_collect(struct connection *connection)
     device_context_leave();
 }
 
-bool stream_holds_outwait(struct connection *connection)
+bool stream_holds_wait_oldest(struct connection *connection)
 {
     struct stream_hold *oldest = list_first(&connection->stream_holds, struct stream_hold, link);
     if (!oldest || device_context_enter(&connection->device, NULL) != IMUX_OK)

@@ -7,7 +7,7 @@
 void stream_holds_collect(struct connection *connection);
 
 /* Waits for the oldest, and drops it. False if there is none. */
-bool stream_holds_outwait(struct connection *connection);
+bool stream_holds_wait_oldest(struct connection *connection);
 
 /* Waits for them all, and frees their events. In a forked child it only drops them. */
 void stream_holds_end(struct connection *connection);

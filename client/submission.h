@@ -1,12 +1,12 @@
 /* Checks a user's request, puts its inputs where the broker can read them, and sends it as a record. */
 #pragma once
 
-#include "client/ticket.h"
+#include "client/pending_request.h"
 
 /*
- * On success the ticket is in flight, even for a request that is wrong. IMUX_WOULD_BLOCK means that requests
- * in flight hold the window or the arena. IMUX_BROKER_LOST means that nothing was sent. It may let go of the
- * lock, to copy.
+ * On success the pending request is in flight, even for a request that is wrong. IMUX_WOULD_BLOCK means that
+ * requests in flight hold the window or the arena. IMUX_BROKER_LOST means that nothing was sent. It may let
+ * go of the lock, to copy.
  */
-imux_status submission_start(imux_client *client, const imux_request *request, enum ticket_kind kind,
-                             struct ticket **started, imux_error *error);
+imux_status submission_start(imux_client *client, const imux_request *request, enum pending_kind kind,
+                             struct pending_request **started, imux_error *error);

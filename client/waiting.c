@@ -13,7 +13,7 @@
 
 /* Sleeping and waking costs up to 50 us, so a wait several times as long gains little from spinning. */
 #define LONGEST_SPIN (200 * MICROSECOND)
-#define LONGEST_NAP (10 * MILLISECOND)
+#define LONGEST_FUTEX_WAIT (10 * MILLISECOND)
 #define SHORTEST_SPIN (10 * MICROSECOND)
 
 #define INTERRUPTION_PERIOD (50 * MILLISECOND)
@@ -22,7 +22,7 @@ struct waiter {
     struct list link;
     pthread_cond_t wake;
     wait_condition *is_over;
-    const void *subject;
+    const void *context;
 };
 
 void waiting_init(imux_client *client)
@@ -35,7 +35,7 @@ void waiting_init(imux_client *client)
 static void wake_satisfied(imux_client *client)
 {
     list_for_each(struct waiter, waiter, &client->waiters, link)
-        if (waiter->is_over(client, waiter->subject))
+        if (waiter->is_over(client, waiter->context))
             pthread_cond_signal(&waiter->wake);
 }
 
@@ -45,11 +45,11 @@ static void take(imux_client *client)
     wake_satisfied(client);
 }
 
-static void listen_and_take(imux_client *client, bool to_the_end)
+static void read_wakeups_and_take(imux_client *client, bool drains)
 {
     struct connection *connection = client->connection;
     imux_error reason;
-    bool has_hung_up = channel_listen(&connection->channel, to_the_end, &reason) != IMUX_OK;
+    bool has_hung_up = channel_read_wakeups(&connection->channel, drains, &reason) != IMUX_OK;
     completions_take(connection);
     if (has_hung_up)
         completions_fail_all(connection, &reason);
@@ -57,7 +57,7 @@ static void listen_and_take(imux_client *client, bool to_the_end)
 }
 
 /* The broker writes a completion and then reads this flag; with a fence each, one of us sees the other. */
-static void ask_for_wake_up(const struct connection *connection)
+static void ask_for_wakeup(const struct connection *connection)
 {
     atomic_store_explicit(&connection->shm->socket_waiting, 1, memory_order_relaxed);
     full_fence();
@@ -92,15 +92,15 @@ static void show_ready(imux_client *client)
 void waiting_update_descriptor(imux_client *client)
 {
     if (client->event_loop >= 0 && !client->has_leader && list_is_empty(&client->ready)) {
-        listen_and_take(client, true);
-        ask_for_wake_up(client->connection);
+        read_wakeups_and_take(client, true);
+        ask_for_wakeup(client->connection);
         take(client);
     }
     poll_live_socket(client);
     show_ready(client);
 }
 
-static void appoint_leader(imux_client *client)
+static void promote_follower(imux_client *client)
 {
     struct waiter *successor = list_first(&client->waiters, struct waiter, link);
     if (successor && !client->has_leader)
@@ -114,16 +114,16 @@ void waiting_resume(imux_client *client)
         completions_fail_all(client->connection, &reason);
     /* A leader that is still leaving the old connection would not do it. */
     if (client->event_loop >= 0)
-        ask_for_wake_up(client->connection);
-    appoint_leader(client);
+        ask_for_wakeup(client->connection);
+    promote_follower(client);
 }
 
-void waiting_look(imux_client *client)
+void waiting_poll(imux_client *client)
 {
     if (client->has_leader)
         take(client);
     else
-        listen_and_take(client, true);
+        read_wakeups_and_take(client, true);
     waiting_update_descriptor(client);
 }
 
@@ -138,33 +138,34 @@ static bool has_arrived(struct expected expected)
     return atomic_load_explicit(expected.entry, memory_order_relaxed) >= expected.least;
 }
 
-static bool spin_for(imux_client *client, const struct wire_shm_header *shm, struct expected expected,
-                     int64_t start, int64_t deadline)
+static bool spin(imux_client *client, const struct wire_shm_header *shm, struct expected expected,
+                 int64_t start, int64_t deadline)
 {
     struct spinner *spinner = &client->spinner;
-    bool is_crowded = atomic_load_explicit(&shm->contended, memory_order_relaxed);
-    int64_t spin_time = is_crowded ? LONGEST_SPIN : client->spin_time;
+    bool is_contended = atomic_load_explicit(&shm->contended, memory_order_relaxed);
+    int64_t spin_time = is_contended ? LONGEST_SPIN : client->spin_time;
     /* After a pause the cores are asleep, and waking one again would cost more than the run loses. */
-    bool is_in_the_way = client->cores_are_needed && start - client->last_wait_end < LONGEST_SPIN;
-    if (spin_time < SHORTEST_SPIN || is_in_the_way)
+    bool would_slow_the_run = client->cores_are_needed && start - client->last_wait_end < LONGEST_SPIN;
+    if (spin_time < SHORTEST_SPIN || would_slow_the_run)
         return false;
     spinner_start(spinner, start);
 
     while (!has_arrived(expected)) {
         if (spinner->burnt >= spin_time || spinner->now >= deadline ||
-            (!is_crowded && spinner_would_lose_core(spinner)))
+            (!is_contended && spinner_would_lose_core(spinner)))
             return false;
         spinner_relax(spinner);
     }
     return true;
 }
 
-/* A futex is quicker than the socket, but would not tell of the broker's death, so the nap is short. */
-static bool nap_for(imux_client *client, struct wire_shm_header *shm, struct expected expected,
-                    int64_t deadline)
+/* A futex is quicker than the socket, but would not tell of the broker's death, so the futex wait is short.
+ */
+static bool wait_on_futex(imux_client *client, struct wire_shm_header *shm, struct expected expected,
+                          int64_t deadline)
 {
-    int64_t time = MIN(deadline - clock_now(), LONGEST_NAP);
-    if (time <= 0 || client->last_wait > LONGEST_NAP)
+    int64_t time = MIN(deadline - clock_now(), LONGEST_FUTEX_WAIT);
+    if (time <= 0 || client->last_wait > LONGEST_FUTEX_WAIT)
         return false;
     atomic_store_explicit(&shm->futex_waiting, 1, memory_order_relaxed);
     full_fence();
@@ -174,9 +175,9 @@ static bool nap_for(imux_client *client, struct wire_shm_header *shm, struct exp
     return has_arrived(expected);
 }
 
-static void sleep_for(const struct connection *connection, struct expected expected, int64_t deadline)
+static void wait_on_socket(const struct connection *connection, struct expected expected, int64_t deadline)
 {
-    ask_for_wake_up(connection);
+    ask_for_wakeup(connection);
     if (!has_arrived(expected))
         socket_wait(connection->channel.control, POLLIN, deadline, NULL);
     atomic_store_explicit(&connection->shm->socket_waiting, 0, memory_order_relaxed);
@@ -187,10 +188,10 @@ static bool wait_unlocked(imux_client *client, const struct connection *connecti
                           int64_t deadline, int64_t *now)
 {
     int64_t start = clock_now();
-    bool has_spun = spin_for(client, connection->shm, expected, start, deadline);
-    bool sleeps = !has_spun && !nap_for(client, connection->shm, expected, deadline);
+    bool has_spun = spin(client, connection->shm, expected, start, deadline);
+    bool sleeps = !has_spun && !wait_on_futex(client, connection->shm, expected, deadline);
     if (sleeps)
-        sleep_for(connection, expected, deadline);
+        wait_on_socket(connection, expected, deadline);
     *now = has_spun ? client->spinner.now : clock_now();
     client->last_wait = *now - start;
     client->last_wait_end = *now;
@@ -215,10 +216,10 @@ static bool lead(imux_client *client, int64_t deadline)
     connection_unpin(connection);
     /* Anything after the first wake-up would end the next sleep at once. */
     if (has_slept)
-        listen_and_take(client, false);
+        read_wakeups_and_take(client, false);
     else
         take(client);
-    client->last_heard = now;
+    client->last_seen_alive = now;
     return now < deadline;
 }
 
@@ -233,22 +234,22 @@ static bool follow(imux_client *client, struct waiter waiter, int64_t deadline)
     return in_time;
 }
 
-static bool wait_for(imux_client *client, wait_condition *is_over, const void *subject, int64_t deadline)
+static bool wait_for(imux_client *client, wait_condition *is_over, const void *context, int64_t deadline)
 {
-    for (bool in_time = true; in_time && !is_over(client, subject);)
+    for (bool in_time = true; in_time && !is_over(client, context);)
         in_time = client->has_leader || !client_is_connected(client)
-                      ? follow(client, (struct waiter){.is_over = is_over, .subject = subject}, deadline)
+                      ? follow(client, (struct waiter){.is_over = is_over, .context = context}, deadline)
                       : lead(client, deadline);
-    appoint_leader(client);
-    return is_over(client, subject);
+    promote_follower(client);
+    return is_over(client, context);
 }
 
-imux_status waiting_until(imux_client *client, wait_condition *is_over, const void *subject, int64_t deadline,
+imux_status waiting_until(imux_client *client, wait_condition *is_over, const void *context, int64_t deadline,
                           imux_error *error)
 {
     for (;;) {
         int64_t stop = client->interrupted ? MIN(clock_now() + INTERRUPTION_PERIOD, deadline) : deadline;
-        if (wait_for(client, is_over, subject, stop))
+        if (wait_for(client, is_over, context, stop))
             return IMUX_OK;
         if (stop == deadline)
             return IMUX_TIMEOUT;
@@ -297,7 +298,7 @@ imux_status imux_descriptor(imux_client *client, int *descriptor, imux_error *er
 {
     REQUIRE(client);
     REQUIRE(descriptor);
-    TRY(client_enter_as_it_is(client, client->connect_timeout_ms, error));
+    TRY(client_enter_offline(client, client->connect_timeout_ms, error));
     imux_status status = client->event_loop < 0 ? open_descriptor(client, error) : IMUX_OK;
     waiting_update_descriptor(client);
     *descriptor = client->event_loop;

@@ -8,17 +8,17 @@
 
 void waiting_init(imux_client *client);
 
-typedef bool wait_condition(const imux_client *client, const void *subject);
+typedef bool wait_condition(const imux_client *client, const void *context);
 
 /*
  * Waits until `is_over` comes true, and lets go of the lock meanwhile. It fills in `error` for
  * IMUX_INTERRUPTED, and leaves IMUX_TIMEOUT for the caller to explain.
  */
-imux_status waiting_until(imux_client *client, wait_condition *is_over, const void *subject, int64_t deadline,
+imux_status waiting_until(imux_client *client, wait_condition *is_over, const void *context, int64_t deadline,
                           imux_error *error);
 
-/* Takes the completions, and the news of a hang-up, that are there now. */
-void waiting_look(imux_client *client);
+/* Takes the completions, and any hang-up, that are there now. */
+void waiting_poll(imux_client *client);
 
 /* Makes the event loop's descriptor, if there is one, tell the truth. Call it after collecting a result. */
 void waiting_update_descriptor(imux_client *client);

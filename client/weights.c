@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "client/client.h"
-#include "client/errand.h"
+#include "client/control_request.h"
 #include "client/request_check.h"
 #include "shared/protocol/weights_file.h"
 #include "shared/util/clock.h"
@@ -60,17 +60,17 @@ static imux_status fill_file(imux_client *client, int file, const char *model, c
 static imux_status send_file(imux_client *client, int file, int timeout_ms, uint64_t *version,
                              imux_error *error)
 {
-    struct errand errand = {.asked.action = WIRE_UPDATE_WEIGHTS, .file = file};
+    struct control_request request = {.message.action = WIRE_UPDATE_WEIGHTS, .file = file};
     int64_t deadline = clock_deadline(timeout_ms);
     if (fcntl(file, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) != 0)
         return error_from_errno(error, "cannot seal the weights");
     TRY(client_enter(client, timeout_ms, error));
     struct connection *connection = connection_pin(client);
-    imux_status status = errand_run(connection, &errand, deadline, error);
+    imux_status status = control_request_run(connection, &request, deadline, error);
     connection_unpin(connection);
     client_leave(client);
     if (status == IMUX_OK && version)
-        *version = errand.answer.weights_version;
+        *version = request.reply.weights_version;
     return status;
 }
 

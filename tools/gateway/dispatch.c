@@ -22,35 +22,35 @@ enum { MOST_ATTEMPTS = 6 };
 enum { UNPROCESSABLE = 422 };
 
 /* The requests to one model. */
-struct lane {
+struct model_queue {
     struct list link, waiters;
     size_t in_flight;
     char model[IMUX_MAX_NAME + 1];
 };
 
-static struct list lanes = {&lanes, &lanes}, running = {&running, &running},
+static struct list queues = {&queues, &queues}, running = {&running, &running},
                    retrying = {&retrying, &retrying};
 static size_t in_flight, results_held;
 static uint64_t releases, reruns;
 
-static struct lane *find_lane(const struct route *route)
+static struct model_queue *find_queue(const struct route *route)
 {
-    list_for_each(struct lane, lane, &lanes, link)
-        if (strcmp(lane->model, route->model) == 0)
-            return lane;
-    struct lane *lane = calloc(1, sizeof *lane);
-    if (lane) {
-        memcpy(lane->model, route->model, sizeof lane->model);
-        list_init(&lane->waiters);
-        list_append(&lanes, &lane->link);
+    list_for_each(struct model_queue, queue, &queues, link)
+        if (strcmp(queue->model, route->model) == 0)
+            return queue;
+    struct model_queue *queue = calloc(1, sizeof *queue);
+    if (queue) {
+        memcpy(queue->model, route->model, sizeof queue->model);
+        list_init(&queue->waiters);
+        list_append(&queues, &queue->link);
     }
-    return lane;
+    return queue;
 }
 
-static bool has_room(const struct lane *lane)
+static bool has_room(const struct model_queue *queue)
 {
     size_t window = upstream_window();
-    return in_flight < window && lane->in_flight < SHARE_OF_WINDOW * (window - in_flight);
+    return in_flight < window && queue->in_flight < SHARE_OF_WINDOW * (window - in_flight);
 }
 
 static imux_status submit(struct inference *inference, imux_error *error)
@@ -89,20 +89,20 @@ static void launch(struct inference *inference)
     inference->exchange.references++;
     reruns += inference->attempts++ > 0;
     inference->releases = releases;
-    inference->lane->in_flight++;
+    inference->queue->in_flight++;
     in_flight++;
 }
 
 void dispatch_start(struct inference *inference)
 {
-    struct lane *lane = inference->lane = find_lane(&inference->exchange.route);
-    if (!lane)
+    struct model_queue *queue = inference->queue = find_queue(&inference->exchange.route);
+    if (!queue)
         exchange_fail_with(&inference->exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
                            "the gateway is out of memory");
-    else if (list_is_empty(&lane->waiters) && has_room(lane))
+    else if (list_is_empty(&queue->waiters) && has_room(queue))
         launch(inference);
     else
-        inference_enqueue(inference, &lane->waiters);
+        inference_enqueue(inference, &queue->waiters);
 }
 
 void dispatch_withdraw(struct inference *inference)
@@ -123,8 +123,8 @@ void dispatch_release_result(struct inference *inference)
 
 static bool may_fit_later(const struct inference *inference)
 {
-    bool had_company = in_flight || results_held || releases != inference->releases;
-    return had_company && inference->attempts < MOST_ATTEMPTS;
+    bool had_competition = in_flight || results_held || releases != inference->releases;
+    return had_competition && inference->attempts < MOST_ATTEMPTS;
 }
 
 /* The model and its version were found, so the request named an input or output that it does not have. */
@@ -157,7 +157,7 @@ static void receive(imux_result *result)
     struct inference *inference = result->user;
     struct exchange *exchange = &inference->exchange;
     inference->id = 0;
-    inference->lane->in_flight--;
+    inference->queue->in_flight--;
     in_flight--;
     inference_dequeue(inference);
     if (result->error.status == IMUX_BROKER_LOST || result->error.status == IMUX_EVICTED)
@@ -174,14 +174,14 @@ static void receive(imux_result *result)
     exchange_release(exchange);
 }
 
-static void advance_lanes(void)
+static void advance_queues(void)
 {
-    list_for_each(struct lane, lane, &lanes, link) {
-        while (!list_is_empty(&lane->waiters) && has_room(lane))
-            launch(list_first(&lane->waiters, struct inference, link));
-        if (lane->in_flight == 0 && list_is_empty(&lane->waiters)) {
-            list_remove(&lane->link);
-            free(lane);
+    list_for_each(struct model_queue, queue, &queues, link) {
+        while (!list_is_empty(&queue->waiters) && has_room(queue))
+            launch(list_first(&queue->waiters, struct inference, link));
+        if (queue->in_flight == 0 && list_is_empty(&queue->waiters)) {
+            list_remove(&queue->link);
+            free(queue);
         }
     }
 }
@@ -196,17 +196,18 @@ void dispatch_collect(void)
             receive(result);
     } while (status == IMUX_OK && in_flight);
     upstream_note(status, &error);
-    advance_lanes();
+    advance_queues();
 }
 
-static void watch_broker(int64_t now)
+static void check_broker(int64_t now)
 {
-    int64_t heard = upstream_last_heard();
+    int64_t heard = upstream_last_reply();
     if (in_flight && now - heard > PROBE_PERIOD)
-        upstream_look();
+        upstream_start_probe();
     list_for_each(struct inference, inference, &running, link) {
-        bool is_hopeless = !upstream_is_up() && now - MAX(heard, inference->arrival) > settings.queue_timeout;
-        if (!inference_expire(inference, now - DEADLINE_GRACE, NULL) && is_hopeless)
+        bool broker_timed_out =
+            !upstream_is_up() && now - MAX(heard, inference->arrival) > settings.queue_timeout;
+        if (!inference_expire(inference, now - DEADLINE_GRACE, NULL) && broker_timed_out)
             exchange_fail_with(&inference->exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
                                "the broker does not answer");
     }
@@ -214,11 +215,11 @@ static void watch_broker(int64_t now)
 
 void dispatch_tick(int64_t now)
 {
-    watch_broker(now);
-    list_for_each(struct lane, lane, &lanes, link)
-        list_for_each(struct inference, inference, &lane->waiters, link)
+    check_broker(now);
+    list_for_each(struct model_queue, queue, &queues, link)
+        list_for_each(struct inference, inference, &queue->waiters, link)
             inference_expire(inference, now, "window");
-    advance_lanes();
+    advance_queues();
     list_for_each(struct inference, inference, &retrying, link)
         if (!inference_expire(inference, now, "output arena") &&
             now >= inference->waiting_since + inference->pause) {

@@ -86,26 +86,27 @@ static void take_step(struct job *job)
     exchange->outcome.status = exchange->step(exchange, &exchange->outcome);
 }
 
-static void go_on(struct exchange *exchange)
+static void run_continuation(struct exchange *exchange)
 {
     if (exchange->outcome.status != IMUX_OK)
         exchange_fail(exchange, &exchange->outcome);
     else if (exchange->peer)
-        exchange->sequel(exchange);
+        exchange->continuation(exchange);
 }
 
 static void end_job(struct job *job)
 {
     struct exchange *exchange = CONTAINER_OF(job, struct exchange, job);
     exchange->is_in_job = false;
-    go_on(exchange);
+    run_continuation(exchange);
     exchange_release(exchange);
 }
 
-void exchange_run(struct exchange *exchange, enum effort effort, exchange_step *step, exchange_sequel *sequel)
+void exchange_run(struct exchange *exchange, enum effort effort, exchange_step *step,
+                  exchange_continuation *continuation)
 {
     exchange->step = step;
-    exchange->sequel = sequel;
+    exchange->continuation = continuation;
     exchange->job = (struct job){.work = take_step, .done = end_job, .is_heavy = effort == EFFORT_HEAVY};
     if (effort == EFFORT_LIGHT) {
         take_step(&exchange->job);
@@ -114,7 +115,7 @@ void exchange_run(struct exchange *exchange, enum effort effort, exchange_step *
         exchange->references++;
         return;
     }
-    go_on(exchange);
+    run_continuation(exchange);
 }
 
 imux_status exchange_expand(struct exchange *exchange, imux_error *error)

@@ -36,7 +36,7 @@ struct exchange_kind {
 };
 
 typedef imux_status exchange_step(struct exchange *exchange, imux_error *error);
-typedef void exchange_sequel(struct exchange *exchange);
+typedef void exchange_continuation(struct exchange *exchange);
 
 enum effort { EFFORT_LIGHT, EFFORT_HEAVY, EFFORT_BLOCKING };
 
@@ -53,7 +53,7 @@ struct exchange {
     bool is_answered, is_suspended, is_in_job;
     struct job job;
     exchange_step *step;
-    exchange_sequel *sequel;
+    exchange_continuation *continuation;
     imux_error outcome;
 };
 
@@ -63,9 +63,9 @@ void exchange_release(struct exchange *exchange);
 
 const char *exchange_header(const struct exchange *exchange, const char *name);
 
-/* Runs `step`, in a job unless it is light. Then the loop runs `sequel`, or fails the exchange. */
+/* Runs `step`, in a job unless it is light. Then the loop runs `continuation`, or fails the exchange. */
 void exchange_run(struct exchange *exchange, enum effort effort, exchange_step *step,
-                  exchange_sequel *sequel);
+                  exchange_continuation *continuation);
 
 /* Steps: decompressing `body`, and compressing `answer`, if the caller asked for that. */
 imux_status exchange_expand(struct exchange *exchange, imux_error *error);

@@ -5,7 +5,7 @@
 
 #include "shared/util/parse.h"
 #include "tools/gateway/inference.h"
-#include "tools/gateway/inquiry.h"
+#include "tools/gateway/metadata_routes.h"
 #include "tools/gateway/protocol/decimal.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/statuses.h"
@@ -21,7 +21,7 @@
 #endif
 
 static struct MHD_Daemon *server;
-static bool is_owed_a_run; /* it has been given a connection, which does not make its descriptor readable */
+static bool needs_run; /* it has been given a connection, which does not make its descriptor readable */
 
 static struct peer *peer_of(struct MHD_Connection *connection)
 {
@@ -108,7 +108,7 @@ static enum MHD_Result begin(struct peer *peer, const char *path, const char *me
     imux_status status = route_parse(path, &route, &error);
     bool infers = status == IMUX_OK && route.endpoint == ENDPOINT_INFER;
     struct exchange *exchange = peer->exchange =
-        exchange_create(infers ? &inference_kind : &inquiry_kind, peer);
+        exchange_create(infers ? &inference_kind : &metadata_routes_kind, peer);
     if (!exchange)
         return MHD_NO;
     exchange->route = route;
@@ -233,19 +233,19 @@ imux_status http_start(int listener, int *descriptor, imux_error *error)
 bool http_is_due(void)
 {
     MHD_UNSIGNED_LONG_LONG timeout;
-    return is_owed_a_run || MHD_get_timeout(server, &timeout) == MHD_YES;
+    return needs_run || MHD_get_timeout(server, &timeout) == MHD_YES;
 }
 
 void http_run(void)
 {
-    is_owed_a_run = false;
+    needs_run = false;
     MHD_run(server);
 }
 
 void http_resume(struct MHD_Connection *connection)
 {
     MHD_resume_connection(connection);
-    is_owed_a_run = true;
+    needs_run = true;
 }
 
 /* Closing it would reset the callers that the kernel has already let in. */
@@ -261,7 +261,7 @@ void http_stop_listening(void)
         MHD_add_connection(server, caller, (struct sockaddr *)&address, size);
     }
     close(listener);
-    is_owed_a_run = true;
+    needs_run = true;
 }
 
 void http_stop(void)

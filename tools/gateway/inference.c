@@ -5,7 +5,7 @@
 
 #include "shared/util/clock.h"
 #include "tools/gateway/dispatch.h"
-#include "tools/gateway/placement.h"
+#include "tools/gateway/input_alloc.h"
 #include "tools/gateway/protocol/response.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/upload.h"
@@ -96,9 +96,9 @@ static imux_status decode(struct exchange *exchange, imux_error *error)
     return request_check_binary_size(&inference->request, binary_size, error);
 }
 
-static void place(struct exchange *exchange)
+static void allocate_inputs(struct exchange *exchange)
 {
-    placement_start(inference_of(exchange));
+    input_alloc_start(inference_of(exchange));
 }
 
 static void dispatch(struct exchange *exchange)
@@ -171,12 +171,12 @@ void inference_answer(struct inference *inference)
 {
     bool compresses = inference->exchange.accepted_coding != CODING_IDENTITY;
     size_t work = size_of_outputs(inference, false) + (compresses ? size_of_outputs(inference, true) : 0);
-    placement_release(inference);
+    input_alloc_release(inference);
     /* A byte of a tensor becomes about four of text. */
     exchange_run(&inference->exchange, 4 * work > LIGHT_SIZE ? EFFORT_HEAVY : EFFORT_LIGHT, encode, deliver);
 }
 
-static void go_ahead(struct exchange *exchange)
+static void decode_or_dispatch(struct exchange *exchange)
 {
     struct inference *inference = inference_of(exchange);
     /* Deflate expands at most about a thousandfold. */
@@ -188,7 +188,7 @@ static void go_ahead(struct exchange *exchange)
                      inference->json_size == 0          ? EFFORT_BLOCKING
                      : exchange->body.size > light_size ? EFFORT_HEAVY
                                                         : EFFORT_LIGHT,
-                     decode, place);
+                     decode, allocate_inputs);
 }
 
 /* With no model ready, the broker itself has the better words for this request. */
@@ -207,9 +207,9 @@ static void start(struct exchange *exchange)
     if (upload_finish(inference, &error) != IMUX_OK)
         exchange_fail(exchange, &error);
     else if (upstream_is_up())
-        go_ahead(exchange);
+        decode_or_dispatch(exchange);
     else
-        exchange_run(exchange, EFFORT_BLOCKING, reach_broker, go_ahead);
+        exchange_run(exchange, EFFORT_BLOCKING, reach_broker, decode_or_dispatch);
 }
 
 static void stop(struct exchange *exchange)
@@ -218,7 +218,7 @@ static void stop(struct exchange *exchange)
     inference_dequeue(inference);
     dispatch_withdraw(inference);
     dispatch_release_result(inference);
-    placement_release(inference);
+    input_alloc_release(inference);
     request_free(&inference->request);
     imux_free(inference->signature);
     inference->signature = NULL;

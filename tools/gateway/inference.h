@@ -2,7 +2,7 @@
  * An inference request goes through these stages, each of which may fail it:
  *   upload.c     takes the body, straight into the arena if it can
  *   inference.c  decodes any other body
- *   placement.c  finds room in the arena for it
+ *   input_alloc.c  finds room in the arena for it
  *   dispatch.c   submits it, and collects its result
  *   inference.c  encodes the answer
  */
@@ -21,17 +21,17 @@ struct inference {
     imux_signature *signature; /* for a body without JSON */
     struct list link;          /* in the list of the stage that it is at */
 
-    bool is_placed;  /* its inputs have their memory */
-    bool is_direct;  /* the binary data goes there as it arrives */
-    size_t streamed; /* so far */
+    bool is_allocated; /* its inputs have their memory */
+    bool is_direct;    /* the binary data goes there as it arrives */
+    size_t streamed;   /* so far */
 
     int64_t arrival;       /* of its last byte */
     int64_t waiting_since; /* 0 unless it waits for room */
     int64_t pause;         /* before its next attempt */
     int attempts;
-    struct lane *lane; /* while it waits for the window, or is in flight */
-    imux_id id;        /* while it is in flight */
-    uint64_t releases; /* of outputs, when it was submitted */
+    struct model_queue *queue; /* while it waits for the window, or is in flight */
+    imux_id id;                /* while it is in flight */
+    uint64_t releases;         /* of outputs, when it was submitted */
     imux_result *result;
 };
 

@@ -12,8 +12,8 @@
 #include "tools/common/arguments.h"
 #include "tools/gateway/dispatch.h"
 #include "tools/gateway/http.h"
+#include "tools/gateway/input_alloc.h"
 #include "tools/gateway/listener.h"
-#include "tools/gateway/placement.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/upload.h"
 #include "tools/gateway/upstream.h"
@@ -102,11 +102,11 @@ static void tick(struct loop *loop, int64_t now)
     loop->last_tick = now;
     peers_tick(now, dispatch_lacks_output_room());
     uploads_tick();
-    placement_tick(now);
+    input_alloc_tick(now);
     dispatch_tick(now);
 }
 
-static bool spin_for_news(struct loop *loop, int64_t start)
+static bool spin_for_events(struct loop *loop, int64_t start)
 {
     struct spinner *spinner = &loop->spinner;
     spinner_start(spinner, start);
@@ -117,28 +117,28 @@ static bool spin_for_news(struct loop *loop, int64_t start)
 }
 
 /* Waking up takes longer than a small model does, so it spins for a result if the last one came quickly. */
-static void wait_for_news(struct loop *loop)
+static void wait_for_events(struct loop *loop)
 {
     bool is_due = http_is_due(), awaits_result = !is_due && dispatch_in_flight();
     int64_t start = clock_now();
-    if (!awaits_result || !loop->spinning_pays || !spin_for_news(loop, start))
+    if (!awaits_result || !loop->spinning_pays || !spin_for_events(loop, start))
         poll(loop->sources, SOURCE_COUNT, is_due ? 0 : clock_ms_until(next_tick(loop)));
     if (awaits_result)
         loop->spinning_pays = clock_now() - start < SPIN_TIME;
 }
 
-static void turn(struct loop *loop)
+static void run_once(struct loop *loop)
 {
     struct pollfd *sources = loop->sources;
     sources[SOURCE_BROKER].fd = upstream_descriptor();
-    wait_for_news(loop);
+    wait_for_events(loop);
     if (sources[SOURCE_JOBS].revents)
         jobs_collect();
     if (sources[SOURCE_BROKER].revents)
         dispatch_collect();
     if (sources[SOURCE_HTTP].revents || http_is_due())
         http_run();
-    placement_advance();
+    input_alloc_advance();
     if (sources[SOURCE_SIGNALS].revents)
         take_signal(loop);
     if (upstream_is_evicted() && !peers_are_draining())
@@ -158,14 +158,14 @@ static imux_status serve(imux_error *error)
     struct loop loop = {.drain_end = NEVER};
     TRY(socket_paths_init(&(struct socket_paths){.is_default = false}, settings.socket, error));
     TRY(open_sources(&loop, error));
-    upstream_look();
+    upstream_start_probe();
     while (!has_drained()) {
         if (loop.drain_end != NEVER && clock_now() > loop.drain_end) {
             log_line("stopping with %zu connections still open", peers_count());
             /* Jobs may be running, so nothing is torn down. */
             _exit(EXIT_FAILURE);
         }
-        turn(&loop);
+        run_once(&loop);
     }
     http_stop();
     upstream_close();

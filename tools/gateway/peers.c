@@ -12,10 +12,10 @@
 #include "tools/gateway/statuses.h"
 
 /* In bytes a second. */
-#define TRICKLE ((double)KIB)
-#define BRISK_PACE (8. * MIB)
+#define MIN_RATE ((double)KIB)
+#define FAST_RATE (8. * MIB)
 
-/* Most phases are over before the first look. Looks cost system calls, so they grow rarer as a phase lasts.
+/* Most phases are over before the first check. Checks cost system calls, so they grow rarer as a phase lasts.
  */
 #define SHORTEST_PAUSE (10 * MILLISECOND)
 #define LONGEST_PAUSE (500 * MILLISECOND)
@@ -36,7 +36,7 @@ void peer_enter(struct peer *peer, enum phase phase)
     busy_count += (phase != PHASE_IDLE) - (peer->phase != PHASE_IDLE);
     open_count -= phase == PHASE_CLOSED;
     peer->phase = phase;
-    peer->entered = peer->looked = clock_now();
+    peer->entered = peer->last_check = clock_now();
     peer->stall = peer->lag = 0;
 }
 
@@ -67,7 +67,7 @@ void peer_refuse(struct peer *peer, unsigned status, const char *message)
         exchange_abandon(peer->exchange);
 }
 
-static void dismiss(struct peer *peer, const char *why)
+static void drop(struct peer *peer, const char *why)
 {
     if (peer->phase == PHASE_RECEIVING)
         peer_refuse(peer, MHD_HTTP_REQUEST_TIMEOUT, why);
@@ -75,21 +75,22 @@ static void dismiss(struct peer *peer, const char *why)
         hang_up(peer);
 }
 
-static void make_way(struct peer *newcomer)
+static void drop_most_stalled(struct peer *new_peer)
 {
-    struct peer *worst = newcomer;
+    struct peer *worst = new_peer;
     int64_t longest = 0;
     list_for_each(struct peer, peer, &peers, link) {
-        int64_t stall = peer->stall + (peer->phase == PHASE_IDLE ? newcomer->looked - peer->looked : 0);
+        int64_t stall =
+            peer->stall + (peer->phase == PHASE_IDLE ? new_peer->last_check - peer->last_check : 0);
         if (stall > longest) {
             worst = peer;
             longest = stall;
         }
     }
-    if (worst == newcomer)
+    if (worst == new_peer)
         peer_refuse(worst, MHD_HTTP_SERVICE_UNAVAILABLE, "all connections are busy (--max-connections)");
     else
-        dismiss(worst, "the request is too slow, and its connection is needed");
+        drop(worst, "the request is too slow, and its connection is needed");
     if (worst->phase != PHASE_CLOSED)
         hang_up(worst);
 }
@@ -101,11 +102,11 @@ struct peer *peer_open(struct MHD_Connection *connection)
         return NULL;
     int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     *peer = (struct peer){.connection = connection, .socket = socket};
-    peer->entered = peer->looked = clock_now();
+    peer->entered = peer->last_check = clock_now();
     list_append(&peers, &peer->link);
     count++;
     if (++open_count > (size_t)settings.max_connections)
-        make_way(peer);
+        drop_most_stalled(peer);
     return peer;
 }
 
@@ -128,18 +129,18 @@ static uint64_t bytes_moved(const struct peer *peer)
 }
 
 /* Speed makes up for time lost before, but earns no credit. */
-static int64_t fall_behind(int64_t behind, int64_t time, uint64_t bytes, double pace)
+static int64_t fall_behind(int64_t behind, int64_t time, uint64_t bytes, double rate)
 {
-    return (int64_t)MAX((double)(behind + time) - (double)bytes / pace * SECOND, 0);
+    return (int64_t)MAX((double)(behind + time) - (double)bytes / rate * SECOND, 0);
 }
 
 static void measure(struct peer *peer, int64_t now)
 {
     uint64_t moved = bytes_moved(peer);
-    peer->stall = fall_behind(peer->stall, now - peer->looked, moved - peer->moved, TRICKLE);
-    peer->lag = fall_behind(peer->lag, now - peer->looked, moved - peer->moved, BRISK_PACE);
+    peer->stall = fall_behind(peer->stall, now - peer->last_check, moved - peer->moved, MIN_RATE);
+    peer->lag = fall_behind(peer->lag, now - peer->last_check, moved - peer->moved, FAST_RATE);
     peer->moved = moved;
-    peer->looked = now;
+    peer->last_check = now;
 }
 
 static int64_t longest_stall(const struct peer *peer)
@@ -149,7 +150,7 @@ static int64_t longest_stall(const struct peer *peer)
     return peer->phase == PHASE_REFUSED ? LINGER_TIME : settings.client_timeout;
 }
 
-static bool is_in_the_way(const struct peer *peer, bool outputs_are_scarce)
+static bool holds_scarce_memory(const struct peer *peer, bool outputs_are_scarce)
 {
     const struct exchange *exchange = peer->exchange;
     if (!exchange || peer->lag < LONGEST_LAG || peer->phase == PHASE_REFUSED)
@@ -162,7 +163,7 @@ static bool is_in_the_way(const struct peer *peer, bool outputs_are_scarce)
 /* libmicrohttpd does not watch a suspended connection. */
 static void check_waiter(struct peer *peer, int64_t now)
 {
-    peer->looked = now;
+    peer->last_check = now;
     if (poll(&(struct pollfd){peer->socket, POLLRDHUP, 0}, 1, 0) == 1)
         exchange_abandon(peer->exchange);
 }
@@ -173,21 +174,21 @@ static void check(struct peer *peer, int64_t now, bool outputs_are_scarce)
     ssize_t unread =
         peer->phase == PHASE_SENDING ? -1 : recv(peer->socket, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT);
     if (unread > 0 && peer->phase != PHASE_REFUSED)
-        peer->looked = now;
+        peer->last_check = now;
     measure(peer, now);
     if (unread == 0)
         hang_up(peer);
     else if (peer->stall > longest_stall(peer))
-        dismiss(peer, "the request has stalled (--client-timeout)");
-    else if (is_in_the_way(peer, outputs_are_scarce))
-        dismiss(peer, "the request is too slow, and its memory is needed");
+        drop(peer, "the request has stalled (--client-timeout)");
+    else if (holds_scarce_memory(peer, outputs_are_scarce))
+        drop(peer, "the request is too slow, and its memory is needed");
 }
 
 void peers_tick(int64_t now, bool outputs_are_scarce)
 {
     list_for_each(struct peer, peer, &peers, link) {
         int64_t pause = MIN(SHORTEST_PAUSE + (now - peer->entered) / 8, LONGEST_PAUSE);
-        if (peer->phase == PHASE_CLOSED || now - peer->looked < pause)
+        if (peer->phase == PHASE_CLOSED || now - peer->last_check < pause)
             continue;
         if (peer->phase == PHASE_WORKING)
             check_waiter(peer, now);

@@ -20,12 +20,12 @@ struct peer {
     int socket;
     struct exchange *exchange; /* NULL between requests */
     enum phase phase;
-    uint64_t received, moved; /* bytes of bodies, and those in both directions at the last look */
-    int64_t entered, looked;
-    int64_t stall, lag; /* in this phase: time lost against a trickle, and against a brisk pace */
+    uint64_t received, moved; /* bytes of bodies, and those in both directions at the last check */
+    int64_t entered, last_check;
+    int64_t stall, lag; /* in this phase: time lost against MIN_RATE, and against FAST_RATE */
 };
 
-/* NULL if memory has run out. Past the limit, the connection that has stalled longest makes way. */
+/* NULL if memory has run out. Past the limit, the connection that has stalled longest is dropped. */
 struct peer *peer_open(struct MHD_Connection *connection);
 void peer_free(struct peer *peer);
 

@@ -2,8 +2,8 @@
 
 #include "shared/util/clock.h"
 #include "shared/util/parse.h"
-#include "tools/gateway/placement.h"
-#include "tools/gateway/precedents.h"
+#include "tools/gateway/header_cache.h"
+#include "tools/gateway/input_alloc.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/upstream.h"
 
@@ -28,12 +28,12 @@ static imux_status try_to_go_direct(struct inference *inference, imux_error *err
     const struct exchange *exchange = &inference->exchange;
     struct request *request = &inference->request;
     if (exchange->coding != CODING_IDENTITY || exchange->body.size > LIGHT_SIZE || !upstream_is_up() ||
-        placement_has_waiters())
+        input_alloc_has_waiters())
         return IMUX_OK;
-    TRY(precedents_parse(bytes_span(&exchange->body), request, error));
+    TRY(header_cache_parse(bytes_span(&exchange->body), request, error));
     if (exchange->declared_size)
         TRY(request_check_binary_size(request, exchange->declared_size - exchange->body.size, error));
-    inference->is_direct = !request->has_arrays && placement_try(inference, NULL) == IMUX_OK;
+    inference->is_direct = !request->has_arrays && input_alloc_try(inference, NULL) == IMUX_OK;
     if (inference->is_direct)
         list_append(&direct, &inference->link);
     else
@@ -89,7 +89,7 @@ static imux_status move_out(struct inference *inference, imux_error *error)
                   MIN(request->inputs[i].size, inference->streamed - request->sources[i].offset));
     inference->is_direct = false;
     inference_dequeue(inference);
-    placement_release(inference);
+    input_alloc_release(inference);
     request_free(request);
     return bytes_check(body, error);
 }
@@ -97,7 +97,7 @@ static imux_status move_out(struct inference *inference, imux_error *error)
 void uploads_tick(void)
 {
     imux_error error;
-    if (!placement_has_waiters())
+    if (!input_alloc_has_waiters())
         return;
     list_for_each(struct inference, inference, &direct, link)
         if (inference->exchange.peer->lag > LONGEST_LAG && move_out(inference, &error) != IMUX_OK)

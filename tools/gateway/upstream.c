@@ -7,16 +7,16 @@
 #include "tools/gateway/jobs.h"
 #include "tools/gateway/settings.h"
 
-#define PATIENCE (2 * SECOND)
+#define CALL_TIMEOUT (2 * SECOND)
 
 enum state { STATE_UNKNOWN, STATE_UP, STATE_DOWN, STATE_REFUSED, STATE_EVICTED };
 
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static imux_client *_Atomic client;
 static atomic_int descriptor = -1;
 static _Atomic enum state state;
 static _Atomic uint32_t window = 1;
-static _Atomic int64_t last_heard;
+static _Atomic int64_t last_reply;
 
 /* Always past in the loop's thread. */
 static _Thread_local int64_t deadline;
@@ -113,7 +113,7 @@ static imux_status ask(upstream_call *call, void *context, imux_error *error)
     if (status == IMUX_INTERRUPTED)
         error_write(error, IMUX_TIMEOUT, "the broker does not answer");
     if (is_connected && !means_absence(status)) {
-        last_heard = clock_now();
+        last_reply = clock_now();
         enter(STATE_UP, NULL);
         return status;
     }
@@ -123,10 +123,10 @@ static imux_status ask(upstream_call *call, void *context, imux_error *error)
 
 imux_status upstream_ask(upstream_call *call, void *context, imux_error *error)
 {
-    deadline = clock_now() + PATIENCE;
-    pthread_mutex_lock(&turn);
+    deadline = clock_now() + CALL_TIMEOUT;
+    pthread_mutex_lock(&lock);
     imux_status status = ask(call, context, error);
-    pthread_mutex_unlock(&turn);
+    pthread_mutex_unlock(&lock);
     return status;
 }
 
@@ -166,30 +166,30 @@ uint32_t upstream_window(void)
     return window;
 }
 
-int64_t upstream_last_heard(void)
+int64_t upstream_last_reply(void)
 {
-    return last_heard;
+    return last_reply;
 }
 
-static bool is_looking;
+static bool is_probing;
 
-static void look(struct job *job)
+static void run_probe(struct job *job)
 {
     (void)job;
     imux_error ignored;
     upstream_probe(&ignored);
 }
 
-static void end_look(struct job *job)
+static void end_probe(struct job *job)
 {
     (void)job;
-    is_looking = false;
+    is_probing = false;
 }
 
-void upstream_look(void)
+void upstream_start_probe(void)
 {
-    static struct job job = {.work = look, .done = end_look};
-    is_looking = is_looking || jobs_start(&job, NULL) == IMUX_OK;
+    static struct job job = {.work = run_probe, .done = end_probe};
+    is_probing = is_probing || jobs_start(&job, NULL) == IMUX_OK;
 }
 
 void upstream_close(void)

@@ -29,9 +29,9 @@ uint32_t upstream_window(void);
 void upstream_note(imux_status status, const imux_error *error);
 
 /* When the broker last answered a call. */
-int64_t upstream_last_heard(void);
+int64_t upstream_last_reply(void);
 
 /* In the loop: starts a probe, unless one is under way. */
-void upstream_look(void);
+void upstream_start_probe(void);
 
 void upstream_close(void);

@@ -73,7 +73,7 @@ class Client:
 
     def describe(self, model: str, timeout: float | None = None) -> Signature:
         """Asks the broker for a model's inputs and outputs."""
-        return self._learn(model, timeout).signature
+        return self._fetch_converter(model, timeout).signature
 
     def infer(
         self,
@@ -110,7 +110,7 @@ class Client:
                     converter.stream,
                 )
             except _REFUSALS as refusal:
-                converter = self._successor(converter, refusal)
+                converter = self._refreshed_converter(converter, refusal)
 
     async def infer_async(
         self,
@@ -127,19 +127,19 @@ class Client:
         """Like `infer`, while the event loop runs other tasks."""
         from . import _event_loop  # Importing asyncio takes longer than all the rest.
 
-        patience = _event_loop.Patience(timeout, self._settings[1])
-        converter = await patience.reach(lambda: self._converter(model, 0, stream))
+        limit = _event_loop.Deadline(timeout, self._settings[1])
+        converter = await limit.retry_while_unavailable(lambda: self._converter(model, 0, stream))
 
-        def attempt() -> _native.Ticket:
+        def attempt() -> _native.PendingRequest:
             return self._connection.submit(
                 model, converter, inputs, outputs, 0, returns, True, deadline, latest_only, converter.stream
             )
 
         while True:
             try:
-                return (await _event_loop.run(self._connection, attempt, patience)).outputs()
+                return (await _event_loop.run(self._connection, attempt, limit)).outputs()
             except _REFUSALS as refusal:
-                converter = self._successor(converter, refusal)
+                converter = self._refreshed_converter(converter, refusal)
 
     def submit(
         self,
@@ -161,7 +161,7 @@ class Client:
         converter = self._converter(model, timeout, stream)
         while True:
             try:
-                ticket = self._connection.submit(
+                pending = self._connection.submit(
                     model,
                     converter,
                     inputs,
@@ -173,9 +173,9 @@ class Client:
                     latest_only,
                     converter.stream,
                 )
-                return Request(self._connection, ticket)
+                return Request(self._connection, pending)
             except ConversionError as refusal:
-                converter = self._successor(converter, refusal)
+                converter = self._refreshed_converter(converter, refusal)
 
     def as_completed(self, requests: Iterable[Request], timeout: float | None = None) -> Iterator[Request]:
         """Yields the requests as their results arrive. `timeout` is for all of them."""
@@ -227,17 +227,17 @@ class Client:
     def _converter(self, model: str, timeout: float | None, stream: object) -> Converter:
         converter = self._converters.get(model)
         if converter is None:
-            converter = self._learn(model, timeout)
+            converter = self._fetch_converter(model, timeout)
         return converter if stream is None else converter.after(stream)
 
-    def _learn(self, model: str, timeout: float | None) -> Converter:
+    def _fetch_converter(self, model: str, timeout: float | None) -> Converter:
         converter = self._converters[model] = Converter(_signature.fetch(self._connection, model, timeout))
         return converter
 
-    def _successor(self, converter: Converter, refusal: Error) -> Converter:
+    def _refreshed_converter(self, converter: Converter, refusal: Error) -> Converter:
         """Raises the refusal, unless a reload or a restart has changed the model's signature."""
         with contextlib.suppress(Error):
-            signature = self._learn(converter.signature.name, 0).signature
+            signature = self._fetch_converter(converter.signature.name, 0).signature
             if signature != converter.signature:
                 return Converter(signature, converter.stream)
         raise refusal

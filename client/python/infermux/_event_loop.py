@@ -25,21 +25,21 @@ def _resolve(future: "asyncio.Future[None]") -> None:
         future.set_result(None)
 
 
-class Patience:
+class Deadline:
     """One call's time limit. If it has none, it waits for an absent broker as long as `connect` would."""
 
     def __init__(self, timeout: float | None, connect_timeout: float | None) -> None:
         self._clock = asyncio.get_running_loop().time
         self._connect_timeout = connect_timeout
         self.timeout = timeout
-        self.deadline = None if timeout is None else self._clock() + timeout
+        self.when = None if timeout is None else self._clock() + timeout
 
     def left(self) -> float | None:
-        return None if self.deadline is None else self.deadline - self._clock()
+        return None if self.when is None else self.when - self._clock()
 
-    async def reach(self, attempt: Callable[[], T]) -> T:
+    async def retry_while_unavailable(self, attempt: Callable[[], T]) -> T:
         """Repeats a call, which tries to connect only once, while the broker is away."""
-        start, limit = self._clock(), self._connect_timeout if self.deadline is None else self.left()
+        start, limit = self._clock(), self._connect_timeout if self.when is None else self.left()
         while True:
             try:
                 return attempt()
@@ -90,29 +90,31 @@ class Watcher:
         elif not self._loop.is_closed():
             self._loop.call_soon_threadsafe(_resolve, future)
 
-    async def until_ended(self, ticket: _native.Ticket, deadline: float | None) -> bool:
+    async def until_ended(self, pending: _native.PendingRequest, deadline: float | None) -> bool:
         """False if the deadline, in the loop's time, comes first."""
         future: asyncio.Future[None] = self._loop.create_future()
         timer = None if deadline is None else self._loop.call_at(deadline, _resolve, future)
-        ticket.listen(lambda: self._wake(future))
+        pending.listen(lambda: self._wake(future))
         try:
             await future
         except asyncio.CancelledError:
-            self._connection.cancel(ticket)
+            self._connection.cancel(pending)
             raise
         finally:
             if timer:
                 timer.cancel()
-        return bool(ticket.ended)
+        return bool(pending.ended)
 
-    async def queue_up(self, attempt: Callable[[], _native.Ticket], timeout: float | None) -> _native.Ticket:
+    async def submit_when_there_is_room(
+        self, attempt: Callable[[], _native.PendingRequest], timeout: float | None
+    ) -> _native.PendingRequest:
         """Tasks that find no room wait for it in the order of their arrival."""
         try:
-            return await asyncio.wait_for(self._submit_in_turn(attempt), timeout)
+            return await asyncio.wait_for(self._submit_in_order(attempt), timeout)
         except asyncio.TimeoutError:
             raise TimeoutError("not sent in time: earlier requests take up the window or the arena") from None
 
-    async def _submit_in_turn(self, attempt: Callable[[], _native.Ticket]) -> _native.Ticket:
+    async def _submit_in_order(self, attempt: Callable[[], _native.PendingRequest]) -> _native.PendingRequest:
         async with self.queue:
             while True:
                 with contextlib.suppress(WouldBlockError):
@@ -139,30 +141,30 @@ def watch(connection: _native.Connection) -> Watcher:
     return watcher
 
 
-async def until_ended(connection: _native.Connection, ticket: _native.Ticket) -> None:
+async def until_ended(connection: _native.Connection, pending: _native.PendingRequest) -> None:
     with watch(connection) as watcher:
-        await watcher.until_ended(ticket, None)
+        await watcher.until_ended(pending, None)
 
 
 async def _submit(
-    connection: _native.Connection, attempt: Callable[[], _native.Ticket], patience: Patience
-) -> _native.Ticket:
+    connection: _native.Connection, attempt: Callable[[], _native.PendingRequest], limit: Deadline
+) -> _native.PendingRequest:
     """It tries before it watches, since in a forked child watching would wait for a broker."""
     while True:
         if not ((watcher := _find_watcher(connection)) and watcher.queue.locked()):
             with contextlib.suppress(WouldBlockError):
-                return await patience.reach(attempt)
+                return await limit.retry_while_unavailable(attempt)
         with watch(connection) as watcher, contextlib.suppress(UnavailableError):
-            return await watcher.queue_up(attempt, patience.left())
+            return await watcher.submit_when_there_is_room(attempt, limit.left())
 
 
 async def run(
-    connection: _native.Connection, attempt: Callable[[], _native.Ticket], patience: Patience
-) -> _native.Ticket:
-    """Submits a request, and returns its ticket once it has ended."""
-    ticket = await _submit(connection, attempt, patience)
+    connection: _native.Connection, attempt: Callable[[], _native.PendingRequest], limit: Deadline
+) -> _native.PendingRequest:
+    """Submits a request, and returns its pending request once it has ended."""
+    pending = await _submit(connection, attempt, limit)
     with watch(connection) as watcher:
-        if not await watcher.until_ended(ticket, patience.deadline):
-            connection.cancel(ticket)
-            raise TimeoutError(f"no result within {patience.timeout} s")
-    return ticket
+        if not await watcher.until_ended(pending, limit.when):
+            connection.cancel(pending)
+            raise TimeoutError(f"no result within {limit.timeout} s")
+    return pending

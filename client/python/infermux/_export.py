@@ -226,9 +226,11 @@ def _compile(program: Any, description: Mapping[str, Any], path: Path) -> None:
         "aot_inductor.metadata": {"infermux": json.dumps(description)},
     }
     with tempfile.TemporaryDirectory(dir=path.parent) as folder, _linkable_driver(folder):
-        draft = Path(folder, "model.pt2")
-        torch._inductor.aoti_compile_and_package(program, package_path=str(draft), inductor_configs=settings)
-        draft.replace(path)
+        builder = Path(folder, "model.pt2")
+        torch._inductor.aoti_compile_and_package(
+            program, package_path=str(builder), inductor_configs=settings
+        )
+        builder.replace(path)
 
 
 def export(

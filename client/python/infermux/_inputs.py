@@ -106,9 +106,9 @@ class Converter(dict[str, int]):
         """For inputs that are being written on that stream."""
         return Converter(self.signature, _streams.handle_of(stream))
 
-    def convert(self, name: str, value: Any) -> Array | _native.Tensor | tuple[_native.Ticket, str]:
+    def convert(self, name: str, value: Any) -> Array | _native.Tensor | tuple[_native.PendingRequest, str]:
         if isinstance(value, Link):
-            return value.request._ticket, value.output
+            return value.request._pending, value.output
         if name not in self:
             return _dtypes.encode(_UNFIT, _dtypes.flat_type(_UNFIT.dtype))
         element = _dtypes.BY_NUMBER[self[name]]

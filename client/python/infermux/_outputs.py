@@ -50,9 +50,9 @@ def decode(tensor: _native.Tensor, copies: bool) -> Array | DeviceArray:
     return array.copy() if copies and element.is_flat else array
 
 
-def find_again(ticket: _native.Ticket, name: str) -> _native.Tensor:
+def find_again(pending: _native.PendingRequest, name: str) -> _native.Tensor:
     """For a link to a request whose outputs have been presented. Like any link, it keeps its type."""
-    output = ticket.outputs().get(name)
+    output = pending.outputs().get(name)
     if output is None:
         raise NotFoundError(f"a link's source request has no output '{name}'")
     if isinstance(output, DeviceArray):

@@ -24,14 +24,14 @@ class Link:
 class Request:
     """A request from `Client.submit`. `result` or `await` gives its outputs; dropping it discards them."""
 
-    __slots__ = ("_connection", "_ticket")
+    __slots__ = ("_connection", "_pending")
 
-    def __init__(self, connection: _native.Connection, ticket: _native.Ticket) -> None:
+    def __init__(self, connection: _native.Connection, pending: _native.PendingRequest) -> None:
         self._connection = connection
-        self._ticket = ticket
+        self._pending = pending
 
     def __repr__(self) -> str:
-        return f"<infermux.Request {'ended' if self._ticket.ended else 'pending'}>"
+        return f"<infermux.Request {'ended' if self._pending.ended else 'pending'}>"
 
     def output(self, name: str) -> Link:
         """Stands for that output as an input of this client's later requests, without waiting for it."""
@@ -39,38 +39,38 @@ class Request:
 
     def cancel(self) -> None:
         """Asks the broker to end it with CancelledError. If it has ended already, its result stands."""
-        self._connection.cancel(self._ticket)
+        self._connection.cancel(self._pending)
 
     def done(self) -> bool:
         """Whether `result` would return or raise at once."""
-        if not self._ticket.ended:
+        if not self._pending.ended:
             self._connection.poll()
-        return bool(self._ticket.ended)
+        return bool(self._pending.ended)
 
     def result(self, timeout: float | None = None) -> Outputs:
         """Waits for the outputs, or raises the request's error. After a timeout it may be called again."""
-        if not self._ticket.ended and not self._connection.wait(self._ticket, timeout):
+        if not self._pending.ended and not self._connection.wait(self._pending, timeout):
             raise TimeoutError(f"no result within {timeout} s")
-        return self._ticket.outputs()
+        return self._pending.outputs()
 
     def __await__(self) -> Generator[Any, None, Outputs]:
         from . import _event_loop  # Importing asyncio takes longer than all the rest.
 
         if not self.done():
-            yield from _event_loop.until_ended(self._connection, self._ticket).__await__()
-        return self._ticket.outputs()
+            yield from _event_loop.until_ended(self._connection, self._pending).__await__()
+        return self._pending.outputs()
 
 
 def as_completed(
     connection: _native.Connection, requests: Iterable[Request], timeout: float | None
 ) -> Iterator[Request]:
     deadline = None if timeout is None else time.monotonic() + timeout
-    left = {request._ticket: request for request in requests}
+    left = {request._pending: request for request in requests}
     if any(request._connection is not connection for request in left.values()):
         raise InvalidArgumentError("a request belongs to another client")
-    ended: collections.deque[_native.Ticket] = collections.deque()
-    for ticket in sorted(left, key=lambda ticket: ticket.ended or math.inf):
-        ticket.listen(functools.partial(ended.append, ticket))
+    ended: collections.deque[_native.PendingRequest] = collections.deque()
+    for pending in sorted(left, key=lambda pending: pending.ended or math.inf):
+        pending.listen(functools.partial(ended.append, pending))
     while left:
         seen = connection.ended
         if ended:

@@ -4,7 +4,7 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
-#include "client/python/native/ticket.h"
+#include "client/python/native/pending_request.h"
 #include "shared/util/clock.h"
 
 /* Shorter than the period of `interrupted`, so that no signal handler runs inside the collector's turn. */
@@ -34,9 +34,10 @@ static bool take_turn(struct connection *self, int timeout_ms)
     self->has_collector = true;
     WITHOUT_GIL(status = imux_wait(self->client, timeout_ms, &result, &error));
     self->has_collector = false;
-    bool is_well = status == IMUX_TIMEOUT || (succeeded(status, &error) && ticket_settle(self, result));
+    bool is_ok =
+        status == IMUX_TIMEOUT || (succeeded(status, &error) && pending_request_complete(self, result));
     wake_sleepers(self);
-    return is_well;
+    return is_ok;
 }
 
 bool collection_advance(struct connection *self, int64_t deadline)
@@ -46,15 +47,15 @@ bool collection_advance(struct connection *self, int64_t deadline)
         sleep_through_turn(self, timeout_ms);
     else if (!take_turn(self, timeout_ms))
         return false;
-    return connection_may_go_on(self);
+    return connection_may_continue(self);
 }
 
 bool collection_drain(struct connection *self)
 {
     imux_result *result;
-    while (!self->has_collector && !list_is_empty(&self->tickets) &&
+    while (!self->has_collector && !list_is_empty(&self->pending_requests) &&
            imux_poll(self->client, &result, NULL) == IMUX_OK)
-        if (!ticket_settle(self, result))
+        if (!pending_request_complete(self, result))
             return false;
     return true;
 }
@@ -67,7 +68,7 @@ static bool wait_for_change(struct connection *self, const uint64_t *count, uint
     return true;
 }
 
-/* Waits for a Ticket to end, or for `ended` to pass a number. Returns whether it did in time. */
+/* Waits for a PendingRequest to end, or for `ended` to pass a number. Returns whether it did in time. */
 PyObject *collection_wait(struct connection *self, PyObject *arguments)
 {
     PyObject *awaited, *timeout;
@@ -75,12 +76,12 @@ PyObject *collection_wait(struct connection *self, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "OO", &awaited, &timeout) || !timeout_from(timeout, &timeout_ms) ||
         !connection_enter(self))
         return NULL;
-    bool is_ticket = Py_IS_TYPE(awaited, ticket_type);
-    const uint64_t *count = is_ticket ? &((struct ticket *)awaited)->ended : &self->ended;
-    uint64_t seen = is_ticket ? 0 : PyLong_AsUnsignedLongLong(awaited);
-    bool is_well = wait_for_change(self, count, seen, clock_deadline(timeout_ms));
+    bool is_request = Py_IS_TYPE(awaited, pending_request_type);
+    const uint64_t *count = is_request ? &((struct pending_request *)awaited)->ended : &self->ended;
+    uint64_t seen = is_request ? 0 : PyLong_AsUnsignedLongLong(awaited);
+    bool is_ok = wait_for_change(self, count, seen, clock_deadline(timeout_ms));
     connection_leave(self);
-    return is_well ? PyBool_FromLong(*count != seen) : NULL;
+    return is_ok ? PyBool_FromLong(*count != seen) : NULL;
 }
 
 PyObject *collection_poll(struct connection *self, PyObject *unused)
@@ -90,9 +91,9 @@ PyObject *collection_poll(struct connection *self, PyObject *unused)
         return none();
     if (!connection_enter(self))
         return NULL;
-    bool is_well = collection_drain(self);
+    bool is_ok = collection_drain(self);
     connection_leave(self);
-    return is_well ? none() : NULL;
+    return is_ok ? none() : NULL;
 }
 
 /* A duplicate, so that closing the client never closes what an event loop is watching. */

@@ -1,6 +1,6 @@
 /*
- * Collects results into their tickets. The library gives the next result to whoever asks, so only one thread
- * at a time waits there; otherwise one could take the result that another has gone to sleep for.
+ * Collects results into their pending requests. The library gives the next result to whoever asks, so only
+ * one thread at a time waits there; otherwise one could take the result that another has gone to sleep for.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 /* Collects what has arrived, without waiting. */
 bool collection_drain(struct connection *self);
 
-/* Returns when a ticket has ended, at the deadline, or earlier. */
+/* Returns when a pending request has ended, at the deadline, or earlier. */
 bool collection_advance(struct connection *self, int64_t deadline);
 
 /* Methods of Connection. */

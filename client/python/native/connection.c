@@ -3,10 +3,10 @@
 #include <structmember.h>
 
 #include "client/python/native/collection.h"
-#include "client/python/native/inquiries.h"
 #include "client/python/native/loans.h"
+#include "client/python/native/metadata.h"
+#include "client/python/native/pending_request.h"
 #include "client/python/native/requests.h"
-#include "client/python/native/ticket.h"
 #include "client/python/native/weights.h"
 
 PyTypeObject *connection_type;
@@ -23,7 +23,7 @@ static bool is_open(const struct connection *self)
     return !self->is_closed || raise_status(IMUX_INVALID_STATE, "the client is closed");
 }
 
-bool connection_may_go_on(const struct connection *self)
+bool connection_may_continue(const struct connection *self)
 {
     return PyErr_CheckSignals() == 0 && is_open(self);
 }
@@ -32,13 +32,13 @@ bool connection_may_go_on(const struct connection *self)
 static bool is_interrupted(void *self)
 {
     PyGILState_STATE state = PyGILState_Ensure();
-    bool stops = !connection_may_go_on(self);
+    bool stops = !connection_may_continue(self);
     PyGILState_Release(state);
     return stops;
 }
 
 /* A forked child has none of its parent's requests, nor its other threads. */
-static void catch_up_with_forks(struct connection *self)
+static void reset_after_fork(struct connection *self)
 {
     static const imux_error reason = {IMUX_INVALID_STATE, false, "the request belongs to the parent process"};
     if (self->forks == forks)
@@ -46,9 +46,9 @@ static void catch_up_with_forks(struct connection *self)
     self->forks = forks;
     self->callers = self->sleepers = 0;
     self->has_collector = false;
-    list_for_each(struct ticket, ticket, &self->tickets, link)
-        Py_CLEAR(ticket->listeners);
-    tickets_fail_all(self, &reason);
+    list_for_each(struct pending_request, pending, &self->pending_requests, link)
+        Py_CLEAR(pending->listeners);
+    pending_requests_fail_all(self, &reason);
 }
 
 static void close_client(struct connection *self)
@@ -64,7 +64,7 @@ static void close_client(struct connection *self)
     if (client)
         WITHOUT_GIL(imux_close(client));
     Py_XDECREF(loans);
-    tickets_fail_all(self, &reason);
+    pending_requests_fail_all(self, &reason);
 }
 
 static bool open_client(struct connection *self)
@@ -82,7 +82,7 @@ static bool open_client(struct connection *self)
 
 bool connection_enter(struct connection *self)
 {
-    catch_up_with_forks(self);
+    reset_after_fork(self);
     if (!is_open(self))
         return false;
     self->callers++;
@@ -112,7 +112,7 @@ static PyObject *connection_open(struct connection *self, PyObject *unused)
 static PyObject *connection_close(struct connection *self, PyObject *unused)
 {
     (void)unused;
-    catch_up_with_forks(self);
+    reset_after_fork(self);
     self->is_closed = true;
     if (self->callers == 0)
         close_client(self);
@@ -137,7 +137,7 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *arguments, PyObjec
     self->settings = Py_NewRef(arguments);
     self->connect_timeout_ms = timeout_ms;
     self->forks = forks;
-    list_init(&self->tickets);
+    list_init(&self->pending_requests);
     if (!(self->converters = PyDict_New()))
         Py_CLEAR(self);
     return (PyObject *)self;
@@ -145,7 +145,7 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *arguments, PyObjec
 
 static void connection_free(struct connection *self)
 {
-    catch_up_with_forks(self);
+    reset_after_fork(self);
     close_client(self);
     Py_XDECREF(self->converters);
     Py_DECREF(self->settings);
@@ -154,8 +154,8 @@ static void connection_free(struct connection *self)
 
 static PyMethodDef methods[] = {{"open", METHOD(connection_open), METH_NOARGS, NULL},
                                 {"close", METHOD(connection_close), METH_NOARGS, NULL},
-                                {"models", METHOD(inquire_models), METH_NOARGS, NULL},
-                                {"describe", METHOD(inquire_signature), METH_VARARGS, NULL},
+                                {"models", METHOD(metadata_models), METH_NOARGS, NULL},
+                                {"describe", METHOD(metadata_signature), METH_VARARGS, NULL},
                                 {"allocate", METHOD(request_allocate), METH_VARARGS, NULL},
                                 {"infer", METHOD(request_infer), METH_FASTCALL, NULL},
                                 {"submit", METHOD(request_submit), METH_FASTCALL, NULL},

@@ -19,9 +19,9 @@ struct connection {
     PyObject *converters; /* a dict by model, for Python to fill; emptied when it may be out of date */
     PyObject *loans;      /* NULL, or a list of Tensors, each with its buffer and its memory's owner */
 
-    struct list tickets; /* unfinished, each with a reference */
-    uint64_t ended;      /* how many have finished */
-    bool has_collector;  /* a thread is in imux_wait; others sleep on `turns`, a futex */
+    struct list pending_requests; /* unfinished, each with a reference */
+    uint64_t ended;               /* how many have finished */
+    bool has_collector;           /* a thread is in imux_wait; others sleep on `turns`, a futex */
     size_t sleepers;
     uint32_t turns;
 };
@@ -34,6 +34,6 @@ bool connection_enter(struct connection *self);
 void connection_leave(struct connection *self);
 
 /* Runs signal handlers, and fails if one raises or the connection has been closed. */
-bool connection_may_go_on(const struct connection *self);
+bool connection_may_continue(const struct connection *self);
 
 void connection_count_fork(void);

@@ -39,7 +39,7 @@ static imux_status perform_in(CUcontext context, const struct work *work, imux_e
 }
 
 /* In the primary context of the GPU that holds the tensor. */
-static imux_status perform_beside(const imux_tensor *tensor, const struct work *work, imux_error *error)
+static imux_status perform_on_its_gpu(const imux_tensor *tensor, const struct work *work, imux_error *error)
 {
     int ordinal;
     CUdevice device;
@@ -58,7 +58,7 @@ static PyObject *wait_for(const imux_tensor *tensor, const struct work *work)
 {
     imux_error error;
     imux_status status;
-    WITHOUT_GIL(status = perform_beside(tensor, work, &error));
+    WITHOUT_GIL(status = perform_on_its_gpu(tensor, work, &error));
     return succeeded(status, &error) ? none() : NULL;
 }
 

@@ -5,9 +5,9 @@
 
 #include "client/python/native/dlpack.h"
 #include "client/python/native/gpu.h"
-#include "client/python/native/inquiries.h"
+#include "client/python/native/metadata.h"
+#include "client/python/native/pending_request.h"
 #include "client/python/native/tensor.h"
-#include "client/python/native/ticket.h"
 #include "shared/util/tensor.h"
 
 static PyObject *name_status(PyObject *module, PyObject *arguments)
@@ -28,7 +28,7 @@ static PyObject *describe_dtype(PyObject *module, PyObject *arguments)
 
 static PyMethodDef functions[] = {{"name_status", name_status, METH_VARARGS, NULL},
                                   {"describe_dtype", describe_dtype, METH_VARARGS, NULL},
-                                  {"admin", inquire_as_admin, METH_VARARGS, NULL},
+                                  {"admin", metadata_admin, METH_VARARGS, NULL},
                                   {"dlpack_export", dlpack_export, METH_VARARGS, NULL},
                                   {"dlpack_import", dlpack_import, METH_O, NULL},
                                   {"gpu_ordinal", gpu_ordinal, METH_VARARGS, NULL},
@@ -53,11 +53,11 @@ PyMODINIT_FUNC PyInit__native(void)
     import_array();
     pthread_atfork(NULL, NULL, connection_count_fork);
     PyObject *module = PyModule_Create(&definition);
-    if (module &&
-        !(add_type(module, &tensor_spec, &tensor_type) && add_type(module, &ticket_spec, &ticket_type) &&
-          add_type(module, &connection_spec, &connection_type) &&
-          PyModule_AddStringConstant(module, "VERSION", IMUX_VERSION) == 0 &&
-          PyModule_AddIntConstant(module, "MAX_RANK", IMUX_MAX_RANK) == 0))
+    if (module && !(add_type(module, &tensor_spec, &tensor_type) &&
+                    add_type(module, &pending_request_spec, &pending_request_type) &&
+                    add_type(module, &connection_spec, &connection_type) &&
+                    PyModule_AddStringConstant(module, "VERSION", IMUX_VERSION) == 0 &&
+                    PyModule_AddIntConstant(module, "MAX_RANK", IMUX_MAX_RANK) == 0))
         Py_CLEAR(module);
     return module;
 }

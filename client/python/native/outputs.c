@@ -26,7 +26,7 @@ static PyObject *copy_out(const imux_tensor *output)
 }
 
 /* Borrowed. It is not imported at start-up, since it imports the extension. */
-static PyObject *python_half(void)
+static PyObject *outputs_module(void)
 {
     static PyObject *module;
     return module ? module : (module = PyImport_ImportModule("infermux._outputs"));
@@ -34,15 +34,15 @@ static PyObject *python_half(void)
 
 static PyObject *decode_in_python(const imux_tensor *output, enum returns returns)
 {
-    PyObject *module = python_half(), *tensor = module ? tensor_share(output) : NULL;
+    PyObject *module = outputs_module(), *tensor = module ? tensor_share(output) : NULL;
     PyObject *array = call_method(module, "decode", tensor, returns == RETURNS_COPIES ? Py_True : Py_False);
     Py_XDECREF(tensor);
     return array;
 }
 
-PyObject *outputs_find_again(PyObject *ticket, PyObject *name)
+PyObject *outputs_find_again(PyObject *pending, PyObject *name)
 {
-    return call_method(python_half(), "find_again", ticket, name);
+    return call_method(outputs_module(), "find_again", pending, name);
 }
 
 static PyObject *present(const imux_tensor *output, enum returns returns)
@@ -68,8 +68,8 @@ static bool stamp(PyObject *outputs, const imux_result *result)
 static PyObject *empty_outputs(const imux_result *result)
 {
     static PyObject *type;
-    if (!type && python_half())
-        type = PyObject_GetAttrString(python_half(), "Outputs");
+    if (!type && outputs_module())
+        type = PyObject_GetAttrString(outputs_module(), "Outputs");
     PyObject *outputs = type ? PyObject_CallNoArgs(type) : NULL;
     if (outputs && !stamp(outputs, result))
         Py_CLEAR(outputs);

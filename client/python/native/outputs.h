@@ -11,5 +11,5 @@ bool returns_from(PyObject *name, enum returns *returns);
 /* Raises the result's error, if it has one. Views take their own references. */
 PyObject *outputs_from(const imux_result *result, enum returns returns);
 
-/* A Tensor of an output that a Ticket has already presented. */
-PyObject *outputs_find_again(PyObject *ticket, PyObject *name);
+/* A Tensor of an output that a PendingRequest has already presented. */
+PyObject *outputs_find_again(PyObject *pending, PyObject *name);

@@ -3,12 +3,12 @@
 #include <math.h>
 
 #include "client/python/native/collection.h"
-#include "client/python/native/draft.h"
+#include "client/python/native/pending_request.h"
+#include "client/python/native/request_builder.h"
 #include "client/python/native/tensor.h"
-#include "client/python/native/ticket.h"
 #include "shared/util/clock.h"
 
-/* Room may also come from another thread's infer, which ends no ticket. */
+/* Room may also come from another thread's infer, which ends no pending request. */
 #define ROOM_RETRY MILLISECOND
 #define BROKER_RETRY (10 * MILLISECOND)
 
@@ -29,7 +29,7 @@ enum argument {
 struct call {
     int timeout_ms;
     enum returns returns;
-    struct draft draft;
+    struct request_builder builder;
 };
 
 typedef PyObject *call_runner(struct connection *self, struct call *call);
@@ -55,7 +55,7 @@ static bool latest_only_from(PyObject *number, uint32_t *latest_only)
 
 static bool read_settings(PyObject *const *arguments, struct call *call)
 {
-    imux_request *request = &call->draft.request;
+    imux_request *request = &call->builder.request;
     if (!returns_from(arguments[RETURNS], &call->returns) ||
         !timeout_from(arguments[TIMEOUT], &call->timeout_ms))
         return false;
@@ -71,10 +71,10 @@ static bool read_settings(PyObject *const *arguments, struct call *call)
 
 static bool compose(struct connection *self, PyObject *const *arguments, struct call *call)
 {
-    draft_begin(&call->draft);
+    request_builder_begin(&call->builder);
     return read_settings(arguments, call) &&
-           draft_compose(&call->draft, self, arguments[MODEL], arguments[CONVERTER], arguments[INPUTS],
-                         arguments[OUTPUTS]);
+           request_builder_compose(&call->builder, self, arguments[MODEL], arguments[CONVERTER],
+                                   arguments[INPUTS], arguments[OUTPUTS]);
 }
 
 static PyObject *run(struct connection *self, PyObject *const *arguments, Py_ssize_t count,
@@ -86,7 +86,7 @@ static PyObject *run(struct connection *self, PyObject *const *arguments, Py_ssi
         return NULL;
     struct call call;
     PyObject *answer = compose(self, arguments, &call) ? runner(self, &call) : NULL;
-    draft_release(&call.draft);
+    request_builder_release(&call.builder);
     connection_leave(self);
     return answer;
 }
@@ -96,7 +96,7 @@ static PyObject *infer(struct connection *self, struct call *call)
     imux_result *result;
     imux_error error;
     imux_status status;
-    WITHOUT_GIL(status = imux_infer(self->client, &call->draft.request, call->timeout_ms, &result, &error));
+    WITHOUT_GIL(status = imux_infer(self->client, &call->builder.request, call->timeout_ms, &result, &error));
     PyObject *outputs = succeeded(status, &error) ? outputs_from(result, call->returns) : NULL;
     imux_result_release(result);
     return outputs;
@@ -107,15 +107,15 @@ static bool submit_when_there_is_room(struct connection *self, const struct call
     for (int64_t deadline = clock_deadline(call->timeout_ms);;) {
         imux_error error;
         imux_status status;
-        WITHOUT_GIL(status = imux_submit(self->client, &call->draft.request, id, &error));
-        bool is_away = status == IMUX_UNAVAILABLE && call->draft.request.no_wait;
-        if ((status != IMUX_WOULD_BLOCK && !is_away) || call->timeout_ms == 0)
+        WITHOUT_GIL(status = imux_submit(self->client, &call->builder.request, id, &error));
+        bool is_unavailable = status == IMUX_UNAVAILABLE && call->builder.request.no_wait;
+        if ((status != IMUX_WOULD_BLOCK && !is_unavailable) || call->timeout_ms == 0)
             return succeeded(status, &error);
         int64_t now = clock_now();
         if (now >= deadline)
-            return raise_status(is_away ? status : IMUX_TIMEOUT, "not sent within %d ms: %s",
+            return raise_status(is_unavailable ? status : IMUX_TIMEOUT, "not sent within %d ms: %s",
                                 call->timeout_ms, error.message);
-        if (!collection_advance(self, now + (is_away ? BROKER_RETRY : ROOM_RETRY)))
+        if (!collection_advance(self, now + (is_unavailable ? BROKER_RETRY : ROOM_RETRY)))
             return false;
     }
 }
@@ -123,13 +123,14 @@ static bool submit_when_there_is_room(struct connection *self, const struct call
 static PyObject *submit(struct connection *self, struct call *call)
 {
     /* Outputs that nobody collects would fill the arena, and fail later requests. */
-    struct ticket *ticket = collection_drain(self) ? ticket_create(self, call->returns) : NULL;
-    if (!ticket)
+    struct pending_request *pending =
+        collection_drain(self) ? pending_request_create(self, call->returns) : NULL;
+    if (!pending)
         return NULL;
-    call->draft.request.user = ticket;
-    if (submit_when_there_is_room(self, call, &ticket->id))
-        return &ticket->base;
-    ticket_withdraw(ticket);
+    call->builder.request.user = pending;
+    if (submit_when_there_is_room(self, call, &pending->id))
+        return &pending->base;
+    pending_request_discard(pending);
     return NULL;
 }
 
@@ -145,16 +146,16 @@ PyObject *request_submit(struct connection *self, PyObject *const *arguments, Py
 
 PyObject *request_cancel(struct connection *self, PyObject *arguments)
 {
-    struct ticket *ticket;
-    if (!PyArg_ParseTuple(arguments, "O!", ticket_type, &ticket))
+    struct pending_request *pending;
+    if (!PyArg_ParseTuple(arguments, "O!", pending_request_type, &pending))
         return NULL;
-    if (ticket->ended || self->is_closed)
+    if (pending->ended || self->is_closed)
         return none();
     if (!connection_enter(self))
         return NULL;
-    /* Entering ends a ticket from before a fork. Any other failure means that it is about to end. */
-    if (!ticket->ended)
-        WITHOUT_GIL(imux_cancel(self->client, ticket->id, NULL));
+    /* Entering ends a pending request from before a fork. Any other failure means that it is about to end. */
+    if (!pending->ended)
+        WITHOUT_GIL(imux_cancel(self->client, pending->id, NULL));
     connection_leave(self);
     return none();
 }

@@ -110,13 +110,13 @@ inline take()
     }
 }
 
-inline listen_and_take(to_the_end)
+inline read_wakeups_and_take(drains)
 {
-    socket = (to_the_end || socket == 0 -> 0 : socket - 1);
+    socket = (drains || socket == 0 -> 0 : socket - 1);
     take()
 }
 
-inline ask_for_wake_up()
+inline ask_for_wakeup()
 {
     store(client_stores, SLEEPING, 1);
     !KEEPS(WITH_CLIENT_FENCE) || fence(client_stores)
@@ -129,8 +129,8 @@ inline waiting_update_descriptor()
     if
     :: has_descriptor && !has_leader && ready == 0 ->
         if
-        :: KEEPS(WITH_SOCKET_READ_BEFORE_ASKING) -> listen_and_take(true); ask_for_wake_up()
-        :: else -> ask_for_wake_up(); listen_and_take(true)
+        :: KEEPS(WITH_SOCKET_READ_BEFORE_ASKING) -> read_wakeups_and_take(true); ask_for_wakeup()
+        :: else -> ask_for_wakeup(); read_wakeups_and_take(true)
         fi;
         if
         :: KEEPS(WITH_LAST_LOOK_FOR_DESCRIPTOR) -> take()
@@ -141,11 +141,11 @@ inline waiting_update_descriptor()
     show_ready()
 }
 
-inline waiting_look()
+inline waiting_poll()
 {
     if
     :: has_leader && KEEPS(WITH_SOCKET_LEFT_TO_LEADER) -> take()
-    :: else -> listen_and_take(true)
+    :: else -> read_wakeups_and_take(true)
     fi;
     waiting_update_descriptor()
 }
@@ -164,7 +164,7 @@ inline lead()
     if
     :: memory[COMPLETED] >= expected /* It came while spinning, or in a nap, which times out by itself. */
     :: has_slept = true ->
-        ask_for_wake_up();
+        ask_for_wakeup();
         if
         :: memory[COMPLETED] >= expected && KEEPS(WITH_LAST_LOOK_BEFORE_SLEEP)
         :: else ->
@@ -177,7 +177,7 @@ end_leader: if
     fi;
     atomic { !client_lock -> client_lock = true; has_leader = false; expected = 0 };
     if
-    :: has_slept -> has_slept = false; listen_and_take(false)
+    :: has_slept -> has_slept = false; read_wakeups_and_take(false)
     :: else -> take()
     fi
 }
@@ -221,7 +221,7 @@ inline imux_poll()
 {
     lock(client_lock);
     if
-    :: ready == 0 -> waiting_look()
+    :: ready == 0 -> waiting_poll()
     :: else
     fi;
     d_step { collected = collected + (ready > 0); ready = ready - (ready > 0) };

@@ -1,4 +1,4 @@
-#include "tools/gateway/placement.h"
+#include "tools/gateway/input_alloc.h"
 
 #include "tools/gateway/dispatch.h"
 #include "tools/gateway/upstream.h"
@@ -16,10 +16,10 @@ static void release_inputs(const struct request *request)
 }
 
 /* Tensors whose sizes are powers of two would fill the arena exactly, and shut out the smallest request. */
-static imux_status check_headroom(size_t placed, imux_error *error)
+static imux_status check_headroom(size_t allocated, imux_error *error)
 {
-    imux_tensor spare = {.dtype = IMUX_UINT8, .rank = 1, .shape = {(int64_t)(placed / 16)}};
-    if (placed <= LIGHT_SIZE || holders == 0)
+    imux_tensor spare = {.dtype = IMUX_UINT8, .rank = 1, .shape = {(int64_t)(allocated / 16)}};
+    if (allocated <= LIGHT_SIZE || holders == 0)
         return IMUX_OK;
     TRY(imux_alloc(upstream_client(), &spare, error));
     imux_release(spare.buffer);
@@ -28,15 +28,15 @@ static imux_status check_headroom(size_t placed, imux_error *error)
 
 static imux_status allocate_inputs(const struct request *request, imux_error *error)
 {
-    size_t placed = 0;
+    size_t allocated = 0;
     for (size_t i = 0; i < request->input_count; i++) {
         TRY(imux_alloc(upstream_client(), &request->inputs[i], error));
-        placed += request->inputs[i].size;
+        allocated += request->inputs[i].size;
     }
-    return check_headroom(placed, error);
+    return check_headroom(allocated, error);
 }
 
-imux_status placement_try(struct inference *inference, imux_error *error)
+imux_status input_alloc_try(struct inference *inference, imux_error *error)
 {
     imux_error failure = {IMUX_OK};
     TRY(upstream_check(error));
@@ -45,26 +45,26 @@ imux_status placement_try(struct inference *inference, imux_error *error)
         upstream_note(failure.status, &failure);
         return error_copy(error, &failure);
     }
-    inference->is_placed = true;
+    inference->is_allocated = true;
     holders++;
     return IMUX_OK;
 }
 
-void placement_release(struct inference *inference)
+void input_alloc_release(struct inference *inference)
 {
-    if (!inference->is_placed)
+    if (!inference->is_allocated)
         return;
     release_inputs(&inference->request);
-    inference->is_placed = false;
+    inference->is_allocated = false;
     holders--;
     has_new_room = true;
 }
 
 /* Returns false if it has to wait. What does not fit into an empty arena never will. */
-static bool settle(struct inference *inference)
+static bool try_to_allocate(struct inference *inference)
 {
     imux_error error;
-    imux_status status = placement_try(inference, &error);
+    imux_status status = input_alloc_try(inference, &error);
     if (status == IMUX_OUT_OF_MEMORY && (holders || dispatch_in_flight()))
         return false;
     inference_dequeue(inference);
@@ -75,28 +75,29 @@ static bool settle(struct inference *inference)
     return true;
 }
 
-void placement_start(struct inference *inference)
+void input_alloc_start(struct inference *inference)
 {
-    if (!settle(inference))
+    if (!try_to_allocate(inference))
         inference_enqueue(inference, &waiters);
 }
 
-bool placement_has_waiters(void)
+bool input_alloc_has_waiters(void)
 {
     return !list_is_empty(&waiters);
 }
 
-void placement_advance(void)
+void input_alloc_advance(void)
 {
-    while (has_new_room && placement_has_waiters() && settle(list_first(&waiters, struct inference, link)))
+    while (has_new_room && input_alloc_has_waiters() &&
+           try_to_allocate(list_first(&waiters, struct inference, link)))
         continue;
     has_new_room = false;
 }
 
 /* Here a small request also gets past a large one that does not fit yet. */
-void placement_tick(int64_t now)
+void input_alloc_tick(int64_t now)
 {
     list_for_each(struct inference, inference, &waiters, link)
-        if (!settle(inference))
+        if (!try_to_allocate(inference))
             inference_expire(inference, now, "input arena");
 }

@@ -1,4 +1,4 @@
-#include "client/python/native/inquiries.h"
+#include "client/python/native/metadata.h"
 
 #include "client/python/native/tensor.h"
 
@@ -10,7 +10,7 @@ static void append(PyObject **list, PyObject *item)
     Py_XDECREF(item);
 }
 
-PyObject *inquire_models(struct connection *self, PyObject *unused)
+PyObject *metadata_models(struct connection *self, PyObject *unused)
 {
     (void)unused;
     const char **names;
@@ -47,7 +47,7 @@ static PyObject *list_specs(const imux_tensor_spec *specs, size_t count)
     return list;
 }
 
-PyObject *inquire_signature(struct connection *self, PyObject *arguments)
+PyObject *metadata_signature(struct connection *self, PyObject *arguments)
 {
     PyObject *name, *timeout;
     int timeout_ms;
@@ -71,7 +71,7 @@ PyObject *inquire_signature(struct connection *self, PyObject *arguments)
     return answer;
 }
 
-PyObject *inquire_as_admin(PyObject *module, PyObject *arguments)
+PyObject *metadata_admin(PyObject *module, PyObject *arguments)
 {
     (void)module;
     const char *socket, *command;

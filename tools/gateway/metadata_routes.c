@@ -1,8 +1,8 @@
-#include "tools/gateway/inquiry.h"
+#include "tools/gateway/metadata_routes.h"
 
-#include "tools/gateway/figures.h"
 #include "tools/gateway/protocol/metadata.h"
 #include "tools/gateway/protocol/quoting.h"
+#include "tools/gateway/stats.h"
 #include "tools/gateway/upstream.h"
 
 static imux_status answer_with(struct exchange *exchange, json_t *document, imux_error *error)
@@ -81,11 +81,11 @@ static imux_status write_answer(struct exchange *exchange, imux_error *error)
         TRY(upstream_probe(error));
         return answer_with(exchange, json_pack("{sb}", "ready", true), error);
     case ENDPOINT_SERVER:
-        return answer_with(exchange, metadata_of_server(figures_are_offered()), error);
+        return answer_with(exchange, metadata_of_server(stats_are_offered()), error);
     case ENDPOINT_METRICS:
-        return figures_add_brokers_metrics(&exchange->answer.body, error);
+        return stats_add_brokers_metrics(&exchange->answer.body, error);
     case ENDPOINT_STATISTICS:
-        TRY(figures_fetch_statistics(&exchange->route, &statistics, error));
+        TRY(stats_fetch_statistics(&exchange->route, &statistics, error));
         return answer_with(exchange, statistics, error);
     case ENDPOINT_INDEX:
         return upstream_ask(ask_for_index, exchange, error);
@@ -112,7 +112,7 @@ static void start(struct exchange *exchange)
 {
     enum endpoint endpoint = exchange->route.endpoint;
     if (endpoint == ENDPOINT_METRICS)
-        figures_write_own_metrics(&exchange->answer);
+        stats_write_own_metrics(&exchange->answer);
     if (peers_are_draining() && (endpoint == ENDPOINT_READY || endpoint == ENDPOINT_MODEL_READY))
         exchange_fail_with(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "the gateway is shutting down");
     else
@@ -120,4 +120,5 @@ static void start(struct exchange *exchange)
                      exchange_succeed);
 }
 
-const struct exchange_kind inquiry_kind = {.size = sizeof(struct exchange), .take = take, .start = start};
+const struct exchange_kind metadata_routes_kind = {
+    .size = sizeof(struct exchange), .take = take, .start = start};

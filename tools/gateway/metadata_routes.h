@@ -3,4 +3,4 @@
 
 #include "tools/gateway/exchange.h"
 
-extern const struct exchange_kind inquiry_kind;
+extern const struct exchange_kind metadata_routes_kind;

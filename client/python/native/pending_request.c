@@ -1,17 +1,17 @@
-#include "client/python/native/ticket.h"
+#include "client/python/native/pending_request.h"
 
 #include <structmember.h>
 
-PyTypeObject *ticket_type;
+PyTypeObject *pending_request_type;
 
 static void release_result(PyObject *capsule)
 {
     imux_result_release(PyCapsule_GetContext(capsule));
 }
 
-struct ticket *ticket_create(struct connection *connection, enum returns returns)
+struct pending_request *pending_request_create(struct connection *connection, enum returns returns)
 {
-    struct ticket *self = (struct ticket *)PyType_GenericAlloc(ticket_type, 0);
+    struct pending_request *self = (struct pending_request *)PyType_GenericAlloc(pending_request_type, 0);
     if (!self)
         return NULL;
     self->result = PyCapsule_New(self, NULL, release_result);
@@ -21,12 +21,12 @@ struct ticket *ticket_create(struct connection *connection, enum returns returns
     }
     self->connection = connection;
     self->returns = returns;
-    list_append(&connection->tickets, &self->link);
+    list_append(&connection->pending_requests, &self->link);
     Py_INCREF(&self->base);
     return self;
 }
 
-void ticket_withdraw(struct ticket *self)
+void pending_request_discard(struct pending_request *self)
 {
     list_remove(&self->link);
     Py_DECREF(&self->base);
@@ -34,7 +34,7 @@ void ticket_withdraw(struct ticket *self)
 }
 
 /* Another thread may do the same meanwhile, and the first to finish wins. */
-static PyObject *get_outputs(struct ticket *self, PyObject *unused)
+static PyObject *get_outputs(struct pending_request *self, PyObject *unused)
 {
     (void)unused;
     if (self->outputs)
@@ -54,14 +54,14 @@ static PyObject *get_outputs(struct ticket *self, PyObject *unused)
 }
 
 /* Copies leave the arena at once, to make room. After an ordinary error, whoever asks meets it again. */
-static void copy_early(struct ticket *self)
+static void copy_early(struct pending_request *self)
 {
     Py_XDECREF(get_outputs(self, NULL));
     if (PyErr_ExceptionMatches(PyExc_Exception))
         PyErr_Clear();
 }
 
-static void notify(struct ticket *self)
+static void notify(struct pending_request *self)
 {
     PyObject *listeners = self->listeners, *type, *value, *traceback;
     if (!listeners)
@@ -80,7 +80,7 @@ static void notify(struct ticket *self)
     PyErr_Restore(type, value, traceback);
 }
 
-static PyObject *add_listener(struct ticket *self, PyObject *listener)
+static PyObject *add_listener(struct pending_request *self, PyObject *listener)
 {
     if (self->ended)
         return PyObject_CallNoArgs(listener);
@@ -91,7 +91,7 @@ static PyObject *add_listener(struct ticket *self, PyObject *listener)
 
 /* The list's reference passes to the caller. Whoever sees the connection's count grow finds the listeners
  * done. */
-static void end(struct connection *connection, struct ticket *self)
+static void end(struct connection *connection, struct pending_request *self)
 {
     static uint64_t endings;
     list_remove(&self->link);
@@ -100,9 +100,9 @@ static void end(struct connection *connection, struct ticket *self)
     connection->ended++;
 }
 
-bool ticket_settle(struct connection *connection, imux_result *result)
+bool pending_request_complete(struct connection *connection, imux_result *result)
 {
-    struct ticket *self = result->user;
+    struct pending_request *self = result->user;
     imux_status status = result->error.status;
     /* The model may have been reloaded with other inputs, and nobody need look at this result. */
     if (status == IMUX_INVALID_ARGUMENT || status == IMUX_NOT_FOUND)
@@ -115,9 +115,10 @@ bool ticket_settle(struct connection *connection, imux_result *result)
     return !PyErr_Occurred();
 }
 
-void tickets_fail_all(struct connection *connection, const imux_error *reason)
+void pending_requests_fail_all(struct connection *connection, const imux_error *reason)
 {
-    for (struct ticket *self; (self = list_first(&connection->tickets, struct ticket, link));) {
+    for (struct pending_request *self;
+         (self = list_first(&connection->pending_requests, struct pending_request, link));) {
         self->failure = reason;
         Py_CLEAR(self->result);
         end(connection, self);
@@ -125,7 +126,7 @@ void tickets_fail_all(struct connection *connection, const imux_error *reason)
     }
 }
 
-static void ticket_free(struct ticket *self)
+static void pending_request_free(struct pending_request *self)
 {
     Py_XDECREF(self->listeners);
     Py_XDECREF(self->outputs);
@@ -137,12 +138,13 @@ static PyMethodDef methods[] = {{"listen", METHOD(add_listener), METH_O, NULL},
                                 {"outputs", METHOD(get_outputs), METH_NOARGS, NULL},
                                 {NULL}};
 
-static PyMemberDef members[] = {{"ended", T_ULONGLONG, offsetof(struct ticket, ended), READONLY, NULL},
+static PyMemberDef members[] = {
+    {"ended", T_ULONGLONG, offsetof(struct pending_request, ended), READONLY, NULL},
 
-                                {NULL}};
+    {NULL}};
 
 static PyType_Slot slots[] = {
-    {Py_tp_dealloc, ticket_free}, {Py_tp_methods, methods}, {Py_tp_members, members}, {0}};
+    {Py_tp_dealloc, pending_request_free}, {Py_tp_methods, methods}, {Py_tp_members, members}, {0}};
 
-PyType_Spec ticket_spec = {"infermux._native.Ticket", sizeof(struct ticket), 0,
-                           Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+PyType_Spec pending_request_spec = {"infermux._native.PendingRequest", sizeof(struct pending_request), 0,
+                                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};

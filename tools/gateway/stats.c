@@ -1,4 +1,4 @@
-#include "tools/gateway/figures.h"
+#include "tools/gateway/stats.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -14,14 +14,14 @@
 
 enum { TIMEOUT_MS = 3000 };
 
-/* One report at a time, so that remote callers cannot crowd out the broker's administrators. */
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+/* One report at a time, so that remote callers cannot starve the broker's administrators. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Returns the time that is left. */
-static int take_turn(void)
+static int lock_reports(void)
 {
     int64_t deadline = clock_deadline(TIMEOUT_MS);
-    pthread_mutex_lock(&turn);
+    pthread_mutex_lock(&lock);
     int left = clock_ms_until(deadline);
     return MAX(left, 1);
 }
@@ -35,7 +35,7 @@ static void write_series(struct bytes *out, const char *name, const char *help, 
     bytes_add_text(out, text);
 }
 
-void figures_write_own_metrics(struct answer *answer)
+void stats_write_own_metrics(struct answer *answer)
 {
     answer->type = METRICS_CONTENT_TYPE;
     statuses_write_metrics(&answer->body);
@@ -49,12 +49,12 @@ void figures_write_own_metrics(struct answer *answer)
                  dispatch_reruns());
 }
 
-imux_status figures_add_brokers_metrics(struct bytes *out, imux_error *error)
+imux_status stats_add_brokers_metrics(struct bytes *out, imux_error *error)
 {
     char *text;
     imux_error failure;
-    bool is_fetched = metrics_fetch(settings.socket, take_turn(), &text, &failure) == IMUX_OK;
-    pthread_mutex_unlock(&turn);
+    bool is_fetched = metrics_fetch(settings.socket, lock_reports(), &text, &failure) == IMUX_OK;
+    pthread_mutex_unlock(&lock);
     write_series(out, "infermux_gateway_has_broker_metrics", "1 if the broker's series follow.", is_fetched);
     if (is_fetched) {
         bytes_add_text(out, text);
@@ -69,12 +69,12 @@ imux_status figures_add_brokers_metrics(struct bytes *out, imux_error *error)
 
 static imux_status fetch_counters(json_t **counters, imux_error *error)
 {
-    imux_status status = report_fetch(settings.socket, "counters", take_turn(), counters, error);
-    pthread_mutex_unlock(&turn);
+    imux_status status = report_fetch(settings.socket, "counters", lock_reports(), counters, error);
+    pthread_mutex_unlock(&lock);
     return status;
 }
 
-bool figures_are_offered(void)
+bool stats_are_offered(void)
 {
     json_t *counters;
     if (fetch_counters(&counters, &(imux_error){IMUX_OK}) != IMUX_OK)
@@ -123,7 +123,7 @@ static imux_status list_statistics(json_t *models, const struct route *route, js
     return IMUX_OK;
 }
 
-imux_status figures_fetch_statistics(const struct route *route, json_t **statistics, imux_error *error)
+imux_status stats_fetch_statistics(const struct route *route, json_t **statistics, imux_error *error)
 {
     json_t *counters;
     TRY(fetch_counters(&counters, error));

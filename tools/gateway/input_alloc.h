@@ -3,17 +3,17 @@
 
 #include "tools/gateway/inference.h"
 
-imux_status placement_try(struct inference *inference, imux_error *error);
+imux_status input_alloc_try(struct inference *inference, imux_error *error);
 
 /* Waits for room if need be, and then calls inference_fill. */
-void placement_start(struct inference *inference);
+void input_alloc_start(struct inference *inference);
 
 /* Accepts one that has no place. */
-void placement_release(struct inference *inference);
+void input_alloc_release(struct inference *inference);
 
-bool placement_has_waiters(void);
+bool input_alloc_has_waiters(void);
 
 /* Lets waiters in, if room has been given back. */
-void placement_advance(void);
+void input_alloc_advance(void);
 
-void placement_tick(int64_t now);
+void input_alloc_tick(int64_t now);

@@ -93,16 +93,16 @@ imux_status imux_inspect(imux_client *client, const char *model, int timeout_ms,
     REQUIRE(model);
     REQUIRE(info);
     struct reply reply;
-    struct wire_model_info told;
+    struct wire_model_info received;
     TRY(ask(client, WIRE_INSPECT, model, timeout_ms, &reply, error));
-    wire_get(&reply.reader, &told, sizeof told);
+    wire_get(&reply.reader, &received, sizeof received);
     TRY(check_block(&reply, reply.bytes, error));
     free(reply.bytes);
-    *info = (imux_model_info){.version = told.version,
-                              .max_batch = told.max_batch,
-                              .window = told.window,
-                              .is_ready = told.is_ready};
-    memcpy(info->backend, told.backend, sizeof info->backend - 1);
+    *info = (imux_model_info){.version = received.version,
+                              .max_batch = received.max_batch,
+                              .window = received.window,
+                              .is_ready = received.is_ready};
+    memcpy(info->backend, received.backend, sizeof info->backend - 1);
     return IMUX_OK;
 }
 
@@ -116,7 +116,7 @@ static imux_status ask_as_admin(const char *socket, const char *command, int64_t
     int no_arena;
     TRY(socket_paths_init(&paths, socket, error));
     TRY(channel_open(&channel, &paths, &hello, deadline, &welcome, &no_arena, error));
-    imux_status status = channel_ask(&channel, WIRE_ADMIN, command, strlen(command) + 1, error);
+    imux_status status = channel_send_call(&channel, WIRE_ADMIN, command, strlen(command) + 1, error);
     if (status == IMUX_OK)
         status = channel_receive(&channel, deadline, reply, error);
     channel_shut(&channel);

@@ -7,4 +7,4 @@
 #include "tools/gateway/protocol/request.h"
 
 /* As request_parse. */
-imux_status precedents_parse(struct span json, struct request *request, imux_error *error);
+imux_status header_cache_parse(struct span json, struct request *request, imux_error *error);

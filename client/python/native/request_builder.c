@@ -1,20 +1,20 @@
-#include "client/python/native/draft.h"
+#include "client/python/native/request_builder.h"
 
 #include "client/python/native/gpu.h"
 #include "client/python/native/loans.h"
+#include "client/python/native/pending_request.h"
 #include "client/python/native/tensor.h"
-#include "client/python/native/ticket.h"
 
 /* Takes over the reference, which may be NULL. */
-static PyObject *hold(struct draft *draft, PyObject *object)
+static PyObject *hold(struct request_builder *builder, PyObject *object)
 {
-    return draft->held[draft->held_count++] = object;
+    return builder->held[builder->held_count++] = object;
 }
 
-void draft_release(struct draft *draft)
+void request_builder_release(struct request_builder *builder)
 {
-    while (draft->held_count > 0)
-        Py_XDECREF(draft->held[--draft->held_count]);
+    while (builder->held_count > 0)
+        Py_XDECREF(builder->held[--builder->held_count]);
 }
 
 static bool has_type(PyObject *value, imux_dtype dtype)
@@ -78,10 +78,10 @@ static PyObject *prepare(struct connection *connection, PyObject *converter, PyO
     return dense;
 }
 
-static bool add_tensor(struct draft *draft, struct connection *connection, const char *name, PyObject *value,
-                       imux_dtype dtype)
+static bool add_tensor(struct request_builder *builder, struct connection *connection, const char *name,
+                       PyObject *value, imux_dtype dtype)
 {
-    imux_tensor *input = &draft->inputs[draft->request.input_count++];
+    imux_tensor *input = &builder->inputs[builder->request.input_count++];
     if (Py_IS_TYPE(value, tensor_type))
         *input = ((struct tensor *)value)->described;
     else
@@ -91,20 +91,21 @@ static bool add_tensor(struct draft *draft, struct connection *connection, const
         return true;
     /* The reference stops another thread from ending the loan. */
     input->buffer = loans_find(connection, input);
-    return !input->buffer || hold(draft, tensor_share(input));
+    return !input->buffer || hold(builder, tensor_share(input));
 }
 
 /* The library has forgotten a request whose outputs Python has taken over, so those are sent instead. */
-static bool add_taken_output(struct draft *draft, struct connection *connection, const char *name,
-                             struct ticket *source, PyObject *output)
+static bool add_taken_output(struct request_builder *builder, struct connection *connection, const char *name,
+                             struct pending_request *source, PyObject *output)
 {
-    PyObject *tensor = hold(draft, outputs_find_again(&source->base, output));
-    return tensor && add_tensor(draft, connection, name, tensor, 0);
+    PyObject *tensor = hold(builder, outputs_find_again(&source->base, output));
+    return tensor && add_tensor(builder, connection, name, tensor, 0);
 }
 
-static bool add_link(struct draft *draft, struct connection *connection, const char *name, PyObject *link)
+static bool add_link(struct request_builder *builder, struct connection *connection, const char *name,
+                     PyObject *link)
 {
-    struct ticket *source = (struct ticket *)PyTuple_GetItem(link, 0);
+    struct pending_request *source = (struct pending_request *)PyTuple_GetItem(link, 0);
     const char *output = name_from(PyTuple_GetItem(link, 1), "an output");
     if (!output)
         return false;
@@ -112,22 +113,22 @@ static bool add_link(struct draft *draft, struct connection *connection, const c
         return raise_status(IMUX_INVALID_ARGUMENT, "input '%s' is an output of another client's request",
                             name);
     if (!source->result)
-        return add_taken_output(draft, connection, name, source, PyTuple_GetItem(link, 1));
-    draft->links[draft->request.link_count++] = (imux_link){name, source->id, output};
-    return hold(draft, Py_NewRef(source->result));
+        return add_taken_output(builder, connection, name, source, PyTuple_GetItem(link, 1));
+    builder->links[builder->request.link_count++] = (imux_link){name, source->id, output};
+    return hold(builder, Py_NewRef(source->result));
 }
 
-static bool add_input(struct draft *draft, struct connection *connection, PyObject *converter, PyObject *name,
-                      PyObject *value)
+static bool add_input(struct request_builder *builder, struct connection *connection, PyObject *converter,
+                      PyObject *name, PyObject *value)
 {
-    const char *text = name_from(hold(draft, Py_NewRef(name)), "an input");
+    const char *text = name_from(hold(builder, Py_NewRef(name)), "an input");
     if (!text)
         return false;
     PyObject *number = PyDict_GetItem(converter, name);
     imux_dtype dtype = number ? (imux_dtype)PyLong_AsLong(number) : 0;
-    value = hold(draft, prepare(connection, converter, name, value, dtype, &draft->request));
-    return value && (PyTuple_CheckExact(value) ? add_link(draft, connection, text, value)
-                                               : add_tensor(draft, connection, text, value, dtype));
+    value = hold(builder, prepare(connection, converter, name, value, dtype, &builder->request));
+    return value && (PyTuple_CheckExact(value) ? add_link(builder, connection, text, value)
+                                               : add_tensor(builder, connection, text, value, dtype));
 }
 
 static bool has_room(size_t count, const char *noun)
@@ -146,43 +147,43 @@ static PyObject *as_dict(PyObject *inputs)
                         Py_TYPE(inputs));
 }
 
-static bool add_inputs(struct draft *draft, struct connection *connection, PyObject *converter,
+static bool add_inputs(struct request_builder *builder, struct connection *connection, PyObject *converter,
                        PyObject *inputs)
 {
-    PyObject *name, *value, *dict = hold(draft, as_dict(inputs));
+    PyObject *name, *value, *dict = hold(builder, as_dict(inputs));
     for (Py_ssize_t position = 0; dict && PyDict_Next(dict, &position, &name, &value);)
         if (value != Py_None &&
-            !(has_room(draft->request.input_count + draft->request.link_count, "inputs") &&
-              add_input(draft, connection, converter, name, value)))
+            !(has_room(builder->request.input_count + builder->request.link_count, "inputs") &&
+              add_input(builder, connection, converter, name, value)))
             return false;
     return dict;
 }
 
-static bool add_outputs(struct draft *draft, PyObject *outputs)
+static bool add_outputs(struct request_builder *builder, PyObject *outputs)
 {
     if (PyUnicode_Check(outputs))
         return PyErr_Format(PyExc_TypeError, "outputs must be a list of names, such as [%R]", outputs);
-    PyObject *names = hold(draft, PySequence_Tuple(outputs));
+    PyObject *names = hold(builder, PySequence_Tuple(outputs));
     for (Py_ssize_t i = 0; names && i < PyTuple_Size(names); i++) {
         const char *name = name_from(PyTuple_GetItem(names, i), "an output");
         if (!name || !has_room((size_t)i, "outputs"))
             return false;
-        draft->outputs[draft->request.output_count++] = name;
+        builder->outputs[builder->request.output_count++] = name;
     }
     return names;
 }
 
-void draft_begin(struct draft *draft)
+void request_builder_begin(struct request_builder *builder)
 {
-    draft->held_count = 0;
-    draft->request =
-        (imux_request){.inputs = draft->inputs, .links = draft->links, .outputs = draft->outputs};
+    builder->held_count = 0;
+    builder->request =
+        (imux_request){.inputs = builder->inputs, .links = builder->links, .outputs = builder->outputs};
 }
 
-bool draft_compose(struct draft *draft, struct connection *connection, PyObject *model, PyObject *converter,
-                   PyObject *inputs, PyObject *outputs)
+bool request_builder_compose(struct request_builder *builder, struct connection *connection, PyObject *model,
+                             PyObject *converter, PyObject *inputs, PyObject *outputs)
 {
-    draft->request.model = name_from(model, "a model");
-    return draft->request.model && (outputs == Py_None || add_outputs(draft, outputs)) &&
-           add_inputs(draft, connection, converter, inputs);
+    builder->request.model = name_from(model, "a model");
+    return builder->request.model && (outputs == Py_None || add_outputs(builder, outputs)) &&
+           add_inputs(builder, connection, converter, inputs);
 }

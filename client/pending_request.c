@@ -1,0 +1,189 @@
+#include "client/pending_request.h"
+
+#include <stdlib.h>
+
+#include "client/buffer.h"
+#include "client/links.h"
+#include "shared/util/error.h"
+
+/* An id is the pending request's index, plus this for each time that the pending request has been used. */
+enum { MAX_REQUESTS = 1 << 20 };
+
+imux_status dynamic_array_reserve(struct dynamic_array *array, size_t size, imux_error *error)
+{
+    if (size <= array->capacity)
+        return IMUX_OK;
+    size = align_up(MAX(size, 2 * array->capacity), 256);
+    void *bytes = realloc(array->bytes, size);
+    if (!bytes)
+        return error_from_errno(error, "cannot allocate %zu bytes", size);
+    *array = (struct dynamic_array){bytes, size};
+    return IMUX_OK;
+}
+
+static imux_status add_spare(imux_client *client, imux_error *error)
+{
+    if (client->request_count == MAX_REQUESTS)
+        return error_set(error, IMUX_OUT_OF_MEMORY, "the client holds %d results; release some",
+                         MAX_REQUESTS);
+    TRY(dynamic_array_reserve(&client->requests,
+                              (client->request_count + 1) * sizeof(struct pending_request *), error));
+    struct pending_request *pending = calloc(1, sizeof *pending);
+    if (!pending)
+        return error_from_errno(error, "cannot allocate a request's record");
+    pending->client = client;
+    pending->result.id = client->request_count;
+    ((struct pending_request **)client->requests.bytes)[client->request_count++] = pending;
+    list_append(&client->spare_requests, &pending->link);
+    return IMUX_OK;
+}
+
+imux_status pending_request_take(imux_client *client, enum pending_kind kind, struct pending_request **taken,
+                                 imux_error *error)
+{
+    if (list_is_empty(&client->spare_requests))
+        TRY(add_spare(client, error));
+    struct pending_request *pending = *taken =
+        CONTAINER_OF(client->spare_requests.next, struct pending_request, link);
+    list_remove(&pending->link);
+    pending->result.id += MAX_REQUESTS;
+    pending->kind = kind;
+    pending->references = 1;
+    pending->is_owned = true;
+    pending->has_ended = false;
+    pending->allocator.allocate = NULL;
+    pending->response.count = 0;
+    pending->result.model_version = pending->result.weights_version = 0;
+    pending->result.queued_ns = pending->result.copy_ns = pending->result.run_ns = 0;
+    error_clear(&pending->result.error);
+    return IMUX_OK;
+}
+
+struct pending_request *pending_request_find(const imux_client *client, imux_id id)
+{
+    size_t index = id % MAX_REQUESTS;
+    struct pending_request *pending =
+        index < client->request_count ? ((struct pending_request **)client->requests.bytes)[index] : NULL;
+    bool is_sent = pending && (pending->has_ended || list_is_linked(&pending->link));
+    return is_sent && pending->is_owned && pending->result.id == id ? pending : NULL;
+}
+
+static void drop_reference(struct pending_request *pending)
+{
+    if (--pending->references > 0)
+        return;
+    pending_request_release_outputs(pending);
+    list_prepend(&pending->client->spare_requests, &pending->link);
+}
+
+void pending_request_release_inputs(struct pending_request *pending)
+{
+    const imux_tensor *inputs = pending->inputs.bytes;
+    const struct pending_link *links = pending->links.bytes;
+    while (pending->input_count > 0)
+        buffer_release(inputs[--pending->input_count].buffer);
+    while (pending->link_count > 0)
+        drop_reference(links[--pending->link_count].source);
+}
+
+static void release_output_buffers(struct pending_request *pending)
+{
+    imux_tensor *outputs = pending->outputs.bytes;
+    for (size_t i = 0; i < pending->result.output_count; i++) {
+        buffer_release(outputs[i].buffer);
+        outputs[i].buffer = NULL;
+    }
+}
+
+void pending_request_release_outputs(struct pending_request *pending)
+{
+    release_output_buffers(pending);
+    pending->result.output_count = 0;
+}
+
+void pending_request_recycle(struct pending_request *pending)
+{
+    pending->is_owned = false;
+    pending_request_release_inputs(pending);
+    drop_reference(pending);
+}
+
+void pending_request_free_spares(imux_client *client)
+{
+    list_for_each(struct pending_request, pending, &client->spare_requests, link) {
+        free(pending->inputs.bytes);
+        free(pending->links.bytes);
+        free(pending->body.bytes);
+        free(pending->outputs.bytes);
+        free(pending->allocations.bytes);
+        free(pending);
+    }
+    free(client->requests.bytes);
+}
+
+static imux_status copy_to_users_memory(struct pending_request *pending, imux_error *error)
+{
+    size_t count = pending->result.output_count;
+    imux_tensor *outputs = pending->outputs.bytes;
+    TRY(dynamic_array_reserve(&pending->allocations, count * sizeof(struct response_output), error));
+    response_start(&pending->response, &pending->allocator, pending->allocations.bytes, count);
+    for (size_t i = 0; i < count; i++) {
+        imux_tensor *output = &outputs[i];
+        const imux_allocation *allocation = &pending->response.outputs[i].allocation;
+        TRY(response_allocate(&pending->response, i,
+                              &(imux_allocation_request){output->name, output->size, output->memory}, error));
+        TRY(buffer_copy(pending->client,
+                        &(imux_tensor){.data = allocation->data, .memory = allocation->memory}, output,
+                        error));
+        output->data = allocation->data;
+        output->memory = allocation->memory;
+    }
+    return IMUX_OK;
+}
+
+static void run_users_allocator(struct pending_request *pending)
+{
+    imux_error error;
+    bool failed = copy_to_users_memory(pending, &error) != IMUX_OK;
+    if (failed)
+        response_release(&pending->response);
+    pthread_mutex_lock(&pending->client->lock);
+    release_output_buffers(pending);
+    client_leave(pending->client);
+    if (failed) {
+        pending->result.error = error;
+        pending->result.output_count = 0;
+    }
+}
+
+imux_result *pending_request_deliver(struct pending_request *pending)
+{
+    pending->client->references++;
+    client_leave(pending->client);
+    if (pending->allocator.allocate && pending->result.error.status == IMUX_OK)
+        run_users_allocator(pending);
+    return &pending->result;
+}
+
+void imux_result_release(imux_result *result)
+{
+    if (!result)
+        return;
+    struct pending_request *pending = CONTAINER_OF(result, struct pending_request, result);
+    imux_client *client = pending->client;
+    if (!pending->is_owned)
+        client_abort_on_misuse("imux_result_release: the result has been released already");
+    response_release(&pending->response);
+    pthread_mutex_lock(&client->lock);
+    pending_request_recycle(pending);
+    client->references--;
+    client_leave(client);
+}
+
+const imux_tensor *imux_output(const imux_result *result, const char *name)
+{
+    for (size_t i = 0; result && name && i < result->output_count; i++)
+        if (strcmp(result->outputs[i].name, name) == 0)
+            return &result->outputs[i];
+    return NULL;
+}

@@ -1,0 +1,40 @@
+/* PendingRequest: a submitted request, and in the end its outputs or its error. */
+#pragma once
+
+#include "client/python/native/connection.h"
+#include "client/python/native/outputs.h"
+
+struct pending_request {
+    PyObject base;
+    struct list link;                    /* among the connection's, until it ends */
+    const struct connection *connection; /* only compared */
+    imux_id id;
+    enum returns returns;
+    uint64_t ended;      /* 0, and then its place among all that have ended */
+    PyObject *listeners; /* NULL, or a list of what to call when it ends */
+
+    /*
+     * A capsule whose context is the imux_result, once there is one. `id` is valid for as long as somebody
+     * holds it. The pending request lets go when it has made `outputs` of it, or has a `failure` instead.
+     */
+    PyObject *result;
+    PyObject *outputs;
+    const imux_error *failure;
+};
+
+extern PyType_Spec pending_request_spec;
+extern PyTypeObject *pending_request_type;
+
+/* Lists a new pending request in the connection. The caller gets a reference too. */
+struct pending_request *pending_request_create(struct connection *connection, enum returns returns);
+
+/* For a pending request that was never submitted. Drops both references. */
+void pending_request_discard(struct pending_request *self);
+
+/* Hands a result to its pending request. It fails only with an exception such as KeyboardInterrupt, and loses
+ * nothing.
+ */
+bool pending_request_complete(struct connection *connection, imux_result *result);
+
+/* `reason` is static. Keeps any exception. */
+void pending_requests_fail_all(struct connection *connection, const imux_error *reason);
