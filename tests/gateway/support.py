@@ -18,7 +18,7 @@ SUPPRESSIONS = Path(__file__).parents[1] / "fixtures/support/leaks.supp"
 os.environ.setdefault("LSAN_OPTIONS", f"suppressions='{SUPPRESSIONS}'")
 os.environ.setdefault("TSAN_OPTIONS", "atexit_sleep_ms=0")
 
-PATIENCE = 30  # seconds; reached only by a failing test
+WAIT_LIMIT = 30  # seconds; reached only by a failing test
 JSON_SIZE = "Inference-Header-Content-Length"
 MIB = 1 << 20
 
@@ -44,7 +44,7 @@ ODD_NAMES = ["org/bert", 'a "b" 100% é?#\\+', "x/infer", "x/versions/2"]
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_LIMIT
     while not (outcome := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
@@ -72,7 +72,7 @@ class Program:
 
     def wait(self):
         try:
-            assert self.process.wait(PATIENCE) == self.status, self.log.read_text()
+            assert self.process.wait(WAIT_LIMIT) == self.status, self.log.read_text()
         finally:
             self.process.kill()
 
@@ -89,10 +89,10 @@ class Broker(Program):
 
     def __init__(self, folder, *arguments, has_onnx=False):
         self.folder = folder
-        echo, puppet = (f"{BUILD}/tests/plugins/{name}.so" for name in ("echo", "puppet"))
+        echo, scripted = (f"{BUILD}/tests/plugins/{name}.so" for name in ("echo", "scripted"))
         models = [{"name": name, "path": echo, "options": {"dtype": n}} for name, (n, _) in TYPES.items()]
         models += [{"name": name, "path": echo} for name in ODD_NAMES]
-        models += [{"path": puppet}, {"name": "single", "path": puppet, "instances": 1}]
+        models += [{"path": scripted}, {"name": "single", "path": scripted, "instances": 1}]
         if has_onnx:
             models += [{"path": f"{BUILD}/tests/models/affine.onnx", "max_batch": 8}]
         small = {"name": "small", "window": 5, "host_arena": {"input": "1MiB", "output": "24MiB"}}
@@ -110,7 +110,7 @@ class Broker(Program):
 
 
 class Gate:
-    """Holds the puppet until it is opened; see tests/fixtures/plugins/gate.h."""
+    """Holds the scripted plugin until it is opened; see tests/fixtures/plugins/gate.h."""
 
     def __init__(self, folder, number):
         self.number = number
@@ -180,11 +180,13 @@ def echo_bytes(data):
     return inference("UINT8", {"inputs": inputs, "parameters": {"binary_data_output": True}}, data)
 
 
-def puppet(value=0, gate=None, filler=0, fault=0, model="puppet", **parameters):
-    """See tests/fixtures/plugins/puppet.h."""
-    orders = tensor("INT64", [6], [value, 0, gate.number if gate else 0, 0, filler, fault], name="orders")
+def scripted(value=0, gate=None, filler=0, fault=0, model="scripted", **parameters):
+    """See tests/fixtures/plugins/scripted.h."""
+    directives = tensor(
+        "INT64", [6], [value, 0, gate.number if gate else 0, 0, filler, fault], name="directives"
+    )
     outputs = [{"name": "value"}, {"name": "filler", "parameters": {"binary_data": True}}]
-    return inference(model, {"inputs": [orders], "outputs": outputs, "parameters": parameters})
+    return inference(model, {"inputs": [directives], "outputs": outputs, "parameters": parameters})
 
 
 class Gateway(Program):
@@ -202,7 +204,7 @@ class Gateway(Program):
 
     def send(self, request):
         """Returns the connection, for Answer."""
-        self.connections.append(connection := socket.create_connection(self.address, PATIENCE))
+        self.connections.append(connection := socket.create_connection(self.address, WAIT_LIMIT))
         connection.sendall(request)
         return connection
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tritonclient.http as triton
-from support import ODD_NAMES, PATIENCE, TYPES
+from support import ODD_NAMES, TYPES, WAIT_LIMIT
 from tritonclient.utils import InferenceServerException
 
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
@@ -153,7 +153,9 @@ def test_perf_analyzer(gateway, perf_analyzer_environment, tmp_path, options):
         tmp_path / "out.csv",
     ]
     command += ["--concurrency-range", "2", "--measurement-interval", "50", "--stability-percentage", "9999"]
-    subprocess.run([*command, *options.split()], env=perf_analyzer_environment, check=True, timeout=PATIENCE)
+    subprocess.run(
+        [*command, *options.split()], env=perf_analyzer_environment, check=True, timeout=WAIT_LIMIT
+    )
     (row,) = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     assert float(row["Inferences/Second"]) > 0 and "Server Compute Infer" in row
     assert gateway.metric('responses_total{code="200"}') > before + 5

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from support import BUILD, Answer, Broker, Gateway, echo, echo_bytes, eventually, message, puppet
+from support import BUILD, Answer, Broker, Gateway, echo, echo_bytes, eventually, message, scripted
 
 READY = "/v2/health/ready"
 
@@ -21,7 +21,7 @@ def test_it_starts_first_and_outlives_brokers(tmp_path):
             assert gateway.ask(echo("INT8", [1])).data == [1]
             upload = echo_bytes(bytes(range(256)))
             half_sent = gateway.send(upload[:-100])
-            lost = gateway.send(puppet(1, gate := broker.gate()))
+            lost = gateway.send(scripted(1, gate := broker.gate()))
             gate.wait()
             pid = json.loads(broker.control("status").stdout)["pid"]
             os.kill(pid, signal.SIGKILL)
@@ -71,7 +71,7 @@ def test_a_frozen_broker_hangs_nobody(tmp_path):
 
 def test_readiness_follows_a_draining_broker(tmp_path):
     with Broker(tmp_path) as broker, Gateway(tmp_path) as gateway, broker.gate() as gate:
-        admitted = gateway.send(puppet(1, gate))
+        admitted = gateway.send(scripted(1, gate))
         gate.wait()
         broker.process.terminate()
         eventually(lambda: gateway.get(READY).status == 503)
@@ -86,7 +86,7 @@ def test_sigterm_finishes_what_has_begun(start, gate):
     idle = gateway.send(b"")
     request = echo("INT8", [2])
     uploading, probing = gateway.send(request[:-1]), gateway.send(message(READY)[:-1])
-    running = gateway.send(puppet(1, gate))
+    running = gateway.send(scripted(1, gate))
     gate.wait()
     gateway.process.terminate()
     assert idle.recv(1) == b""
@@ -103,7 +103,7 @@ def test_sigterm_finishes_what_has_begun(start, gate):
 
 def test_draining_has_an_end(start, gate):
     gateway = start("--drain-seconds", "0.05")
-    gateway.send(puppet(1, gate))
+    gateway.send(scripted(1, gate))
     gate.wait()
     gateway.process.terminate()
     gateway.status = 1

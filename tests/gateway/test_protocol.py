@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import numpy as np
 import pytest
-from support import JSON_SIZE, MIB, ODD_NAMES, Answer, echo, echo_bytes, inference, message, puppet, tensor
+from support import JSON_SIZE, MIB, ODD_NAMES, Answer, echo, echo_bytes, inference, message, scripted, tensor
 
 ROW = tensor("FP32", [1, 4], [0, 1, 2, 3])
 BINARY_ROW = tensor("FP32", [1, 4], size=16)
@@ -46,14 +46,14 @@ def test_any_spelling_of_the_json(gateway):
 
 
 @pytest.mark.parametrize("chunk", [None, 7, 5000])
-@pytest.mark.parametrize("are_orders_binary", [True, False])
-def test_several_inputs_and_outputs_keep_their_order(gateway, chunk, are_orders_binary):
-    x, orders = np.arange(10000, dtype=np.float32), np.array([5, 0, 0, 0, 3, 0])
-    first = tensor("INT64", [6], orders.tolist(), 48 if are_orders_binary else None, "orders")
+@pytest.mark.parametrize("are_directives_binary", [True, False])
+def test_several_inputs_and_outputs_keep_their_order(gateway, chunk, are_directives_binary):
+    x, directives = np.arange(10000, dtype=np.float32), np.array([5, 0, 0, 0, 3, 0])
+    first = tensor("INT64", [6], directives.tolist(), 48 if are_directives_binary else None, "directives")
     outputs = [{"name": "filler"}, {"name": "value", "parameters": {"binary_data": False}}, {"name": "y"}]
     document = {"inputs": [first, tensor("FP32", [x.size], size=x.nbytes)], "outputs": outputs}
     document["parameters"] = {"binary_data_output": True}
-    request = inference("puppet", document, orders.tobytes() * are_orders_binary + x.tobytes())
+    request = inference("scripted", document, directives.tobytes() * are_directives_binary + x.tobytes())
     answer = gateway.ask(chunked(request, chunk) if chunk else request)
     assert [output.get("data") for output in answer.json["outputs"]] == [None, [5], None]
     assert answer.binary == b"\1\2\3" + x.tobytes()
@@ -73,7 +73,7 @@ def test_a_bare_body(gateway):
     assert (answer.json["outputs"][0]["shape"], answer.binary) == ([2, 4], (2 * x + 1).tobytes())
     assert bare("BYTES", b"\xffjpeg").binary == struct.pack("<I", 5) + b"\xffjpeg"
     assert bare("affine", bytes(20)).is_error(400, "size is 20 bytes")
-    assert bare("puppet", bytes(48)).is_error(400, "one input")
+    assert bare("scripted", bytes(48)).is_error(400, "one input")
 
 
 def test_what_has_no_json_form_travels_as_binary_data(gateway):
@@ -172,7 +172,7 @@ WRONG = [
     (affine(ROW, headers={"Content-Encoding": "gzip"}), 400, "decompress"),
     (inference("affine", gzip.compress(b"{}")[:-3], headers={"Content-Encoding": "gzip"}), 400, "cut short"),
     (message("/v2/models/affine/infer", b"", {"Content-Length": 1 << 40}), 413, "--max-body"),
-    (puppet(9, fault=1), 500, "refused 9"),
+    (scripted(9, fault=1), 500, "refused 9"),
 ]
 
 

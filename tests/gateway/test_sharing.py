@@ -4,7 +4,7 @@ import select
 import socket
 
 import pytest
-from support import MIB, Answer, echo, echo_bytes, eventually, inference, message, puppet, tensor
+from support import MIB, Answer, echo, echo_bytes, eventually, inference, message, scripted, tensor
 
 DATA = bytes(range(256)) * 3000  # Two of these do not fit the small class's arena.
 
@@ -14,50 +14,50 @@ def has_answer(connection):
 
 
 def held_in_the_arena(gate, data=DATA):
-    orders = tensor("INT64", [6], [1, 0, gate.number, 0, 0, 0], name="orders")
-    inputs = [orders, tensor("FP32", [len(data) // 4], size=len(data))]
-    return inference("puppet", {"inputs": inputs, "outputs": [{"name": "value"}]}, data)
+    directives = tensor("INT64", [6], [1, 0, gate.number, 0, 0, 0], name="directives")
+    inputs = [directives, tensor("FP32", [len(data) // 4], size=len(data))]
+    return inference("scripted", {"inputs": inputs, "outputs": [{"name": "value"}]}, data)
 
 
 def test_a_slow_request_holds_up_no_other(gateway, gate):
-    slow = gateway.send(puppet(1, gate))
+    slow = gateway.send(scripted(1, gate))
     gate.wait()
-    assert gateway.ask(puppet(2)).data == [2]
+    assert gateway.ask(scripted(2)).data == [2]
     gate.open()
     assert Answer(slow).data == [1]
 
 
 def test_hanging_up_cancels(gateway, gate):
-    with gateway.send(puppet(1, gate)):
+    with gateway.send(scripted(1, gate)):
         gate.wait()
     gate.wait("interrupted")
     gateway.await_requests(in_flight=0)
 
 
 def test_a_timeout_ends_the_request(gateway, gate):
-    assert gateway.ask(puppet(1, gate, timeout=20000)).status == 504
+    assert gateway.ask(scripted(1, gate, timeout=20000)).status == 504
     gateway.await_requests(in_flight=0)
 
 
 def test_a_crowd_waits_for_the_window_and_leaves_room_for_other_models(start, gate):
     gateway = start("--class", "small")
-    crowd = [gateway.send(puppet(i, gate, model="single")) for i in range(12)]
+    crowd = [gateway.send(scripted(i, gate, model="single")) for i in range(12)]
     gateway.await_requests(in_flight=4, waiting=8)
     assert gateway.ask(echo("INT8", [1])).data == [1]
-    assert gateway.ask(puppet(model="single", timeout=1000)).is_error(504, "timeout")
-    gateway.send(puppet(model="single")).close()
+    assert gateway.ask(scripted(model="single", timeout=1000)).is_error(504, "timeout")
+    gateway.send(scripted(model="single")).close()
     gate.open()
     assert [Answer(connection).data for connection in crowd] == [[i] for i in range(12)]
 
 
-def test_priority_orders_those_that_wait(start, broker, gate):
+def test_priority_directives_those_that_wait(start, broker, gate):
     gateway = start("--class", "small")
     with broker.gate() as late, broker.gate() as early:
         for _ in range(4):
-            gateway.send(puppet(0, gate, model="single"))
+            gateway.send(scripted(0, gate, model="single"))
         gateway.await_requests(in_flight=4)
         for waiting, (its_gate, priority) in enumerate([(late, 0), (late, 2), (early, 1)], 1):
-            gateway.send(puppet(0, its_gate, model="single", priority=priority))
+            gateway.send(scripted(0, its_gate, model="single", priority=priority))
             gateway.await_requests(in_flight=4, waiting=waiting)
         gate.open()
         early.wait()
@@ -67,7 +67,7 @@ def test_priority_orders_those_that_wait(start, broker, gate):
 def test_waiting_has_an_end(start, gate, room):
     gateway = start("--class", "small", "--queue-timeout", "0.05")
     request, count = (
-        (puppet(0, gate, model="single"), 4) if room == "window" else (held_in_the_arena(gate), 1)
+        (scripted(0, gate, model="single"), 4) if room == "window" else (held_in_the_arena(gate), 1)
     )
     for _ in range(count):
         gateway.send(request)
@@ -79,7 +79,7 @@ def test_waiting_has_an_end(start, gate, room):
 def test_a_request_waits_for_the_arena_unless_it_can_never_fit(start, gate):
     gateway = start("--class", "small")
     assert gateway.ask(echo_bytes(bytes(2 * MIB))).is_error(413, "arena")
-    assert gateway.ask(puppet(filler=32 * MIB)).is_error(507, "arena")
+    assert gateway.ask(scripted(filler=32 * MIB)).is_error(507, "arena")
     assert gateway.metric("reruns_total") == 0
     gateway.send(held_in_the_arena(gate))
     gate.wait()
@@ -110,9 +110,9 @@ def test_a_slow_upload_gives_up_the_arena_and_still_succeeds(start):
 
 def test_a_slow_reader_loses_its_outputs_to_those_who_need_the_room(start):
     gateway = start("--class", "small")
-    slow = gateway.send(puppet(1, filler=16 * MIB))
+    slow = gateway.send(scripted(1, filler=16 * MIB))
     eventually(lambda: has_answer(slow))
-    assert len(gateway.ask(puppet(2, filler=9 * MIB)).binary) == 9 * MIB
+    assert len(gateway.ask(scripted(2, filler=9 * MIB)).binary) == 9 * MIB
     assert 1 <= gateway.metric("reruns_total") <= 5
     with pytest.raises(ConnectionResetError):
         Answer(slow)
@@ -130,7 +130,7 @@ def test_a_slow_upload_loses_its_memory_once_that_is_scarce(start):
 
 def test_stalled_callers_are_timed_out(start):
     gateway = start("--client-timeout", "0.3")
-    reader = gateway.send(puppet(filler=16 * MIB))
+    reader = gateway.send(scripted(filler=16 * MIB))
     stalled = [
         gateway.send(request)
         for request in (message("/v2")[:-2], echo("INT8", [1])[:-1], echo_bytes(DATA)[:999])
@@ -148,7 +148,7 @@ def test_idle_connections_make_way_and_busy_ones_do_not(start, broker, gate):
     with broker.gate() as second, broker.gate() as third:
         busy = []
         for its_gate in gate, second, third:
-            busy.append(gateway.send(puppet(7, its_gate)))
+            busy.append(gateway.send(scripted(7, its_gate)))
             its_gate.wait()
         assert Answer(gateway.send(b"")).is_error(503, "--max-connections")
     gate.open()

@@ -5,14 +5,14 @@ import os
 import subprocess
 from pathlib import Path
 
-from support import PATIENCE
+from support import WAIT_LIMIT
 
 PROGRAM = Path(os.environ["INFERMUX_TEST_BUILD"]).resolve() / "bin/infermuxctl"
 
 
 def attempt(broker, *arguments, **options):
     command = [PROGRAM, "--socket", broker.socket, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=WAIT_LIMIT, check=False, **options)
 
 
 def ctl(broker, *arguments, **options):

@@ -14,7 +14,7 @@ import infermux
 import numpy as np
 from infermux import _dtypes
 
-PATIENCE = 20  # seconds; reached only by a failing test
+WAIT_LIMIT = 20  # seconds; reached only by a failing test
 WINDOW = 8
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
 Y = (2 * X + 1).tolist()
@@ -44,8 +44,8 @@ class Stage:
             {"name": name, "path": f"{build}/tests/plugins/echo.so", "options": {"dtype": element.number}}
             for name, element in _dtypes.BY_NAME.items()
         ]
-        puppet = f"{build}/tests/plugins/puppet.so"
-        models += [{"path": puppet}, {"name": "single", "path": puppet, "instances": 1}]
+        scripted = f"{build}/tests/plugins/scripted.so"
+        models += [{"path": scripted}, {"name": "single", "path": scripted, "instances": 1}]
         small = {"name": "small", "window": WINDOW, "host_arena": {"input": "1MiB", "output": "8MiB"}}
         return {"models": models, "classes": [{"name": "default"}, small]}
 
@@ -87,13 +87,13 @@ class Gate:
         eventually((self.folder / f"gate-{self.number}.{state}").exists)
 
 
-def orders(value=0, gate=None, filler=0, x=None):
-    """Inputs of the puppet; see tests/fixtures/plugins/puppet.h."""
-    return {"orders": np.array([value, 0, gate.number if gate else 0, 0, filler, 0]), "x": x}
+def directives(value=0, gate=None, filler=0, x=None):
+    """Inputs of the scripted plugin; see tests/fixtures/plugins/scripted.h."""
+    return {"directives": np.array([value, 0, gate.number if gate else 0, 0, filler, 0]), "x": x}
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_LIMIT
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.001)
@@ -105,11 +105,11 @@ def echo(client, dtype, value, **options):
 
 def is_read_in_place(client, gate, value, change):
     """Whether the broker sees `change`, which is made to a float32 vector after its submission."""
-    request = client.submit("puppet", orders(gate=gate, x=value))
+    request = client.submit("scripted", directives(gate=gate, x=value))
     gate.wait()
     change[...] = 12345
     gate.open()
-    return bool((request.result(PATIENCE)["y"] == 12345).all())
+    return bool((request.result(WAIT_LIMIT)["y"] == 12345).all())
 
 
 def start_script(source, *arguments, **options):
@@ -120,7 +120,7 @@ def start_script(source, *arguments, **options):
 def run_script(source, *arguments):
     """Returns what it prints. It must succeed without a word on stderr."""
     with start_script(source, *arguments) as script:
-        output, errors = script.communicate(timeout=PATIENCE)
+        output, errors = script.communicate(timeout=WAIT_LIMIT)
     assert (script.returncode, errors) == (0, "")
     return output
 

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import infermux
 import pytest
-from support import PATIENCE, WINDOW, Gate, Stage, X, Y, orders
+from support import WAIT_LIMIT, WINDOW, Gate, Stage, X, Y, directives
 
 
 def run(coroutine):
-    return asyncio.run(asyncio.wait_for(coroutine, PATIENCE), debug=False)
+    return asyncio.run(asyncio.wait_for(coroutine, WAIT_LIMIT), debug=False)
 
 
 async def started(awaitable, gate):
@@ -23,7 +23,7 @@ async def started(awaitable, gate):
 
 
 async def value_of(client, value):
-    return (await client.infer_async("puppet", orders(value)))["value"]
+    return (await client.infer_async("scripted", directives(value)))["value"]
 
 
 def test_more_tasks_than_the_window_need_no_thread(stage):
@@ -37,7 +37,7 @@ def test_more_tasks_than_the_window_need_no_thread(stage):
 
 def test_a_task_waits_for_no_other(client, gate):
     async def main():
-        slow = await started(client.infer_async("puppet", orders(1, gate)), gate)
+        slow = await started(client.infer_async("scripted", directives(1, gate)), gate)
         assert (await client.infer_async("affine", {"x": X}))["y"].tolist() == Y
         with pytest.raises(infermux.ExecutionFailedError):
             await client.infer_async("lookup", {"index": [9]})
@@ -50,7 +50,7 @@ def test_a_task_waits_for_no_other(client, gate):
 
 def test_several_tasks_await_one_request(client, gate):
     async def main():
-        request = client.submit("puppet", orders(4, gate))
+        request = client.submit("scripted", directives(4, gate))
         tasks = [await started(request, gate) for _ in range(2)]
         gate.open()
         return [outputs["value"] for outputs in [*await asyncio.gather(*tasks), await request]]
@@ -61,7 +61,7 @@ def test_several_tasks_await_one_request(client, gate):
 @pytest.mark.parametrize("method", ["infer_async", "submit"])
 def test_cancelling_a_task_cancels_its_request(client, gate, method):
     async def main():
-        task = await started(getattr(client, method)("puppet", orders(gate=gate)), gate)
+        task = await started(getattr(client, method)("scripted", directives(gate=gate)), gate)
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task
@@ -73,7 +73,7 @@ def test_cancelling_a_task_cancels_its_request(client, gate, method):
 
 def test_a_timeout_cancels_the_request(client, gate):
     async def main():
-        task = await started(client.infer_async("puppet", orders(gate=gate), timeout=0.05), gate)
+        task = await started(client.infer_async("scripted", directives(gate=gate), timeout=0.05), gate)
         with pytest.raises(infermux.TimeoutError, match="no result"):
             await task
 
@@ -83,10 +83,10 @@ def test_a_timeout_cancels_the_request(client, gate):
 
 def test_tasks_that_wait_for_room_may_time_out_or_be_cancelled(stage, gate):
     async def main(client):
-        blocked = [client.submit("single", orders(gate=gate)) for _ in range(WINDOW)]
+        blocked = [client.submit("single", directives(gate=gate)) for _ in range(WINDOW)]
         first, second = (asyncio.ensure_future(value_of(client, value)) for value in (1, 2))
         with pytest.raises(infermux.TimeoutError, match="not sent"):
-            await client.infer_async("puppet", orders(), timeout=0.01)
+            await client.infer_async("scripted", directives(), timeout=0.01)
         first.cancel()
         gate.open()
         await asyncio.gather(*(asyncio.ensure_future(request) for request in blocked))
@@ -98,7 +98,7 @@ def test_tasks_that_wait_for_room_may_time_out_or_be_cancelled(stage, gate):
 
 def test_close_ends_waiting_tasks(client, gate):
     async def main():
-        task = await started(client.infer_async("puppet", orders(gate=gate)), gate)
+        task = await started(client.infer_async("scripted", directives(gate=gate)), gate)
         client.close()
         with pytest.raises(infermux.InvalidStateError, match="closed"):
             await task
@@ -108,12 +108,12 @@ def test_close_ends_waiting_tasks(client, gate):
 
 def test_a_lost_broker_ends_waiting_tasks(serve, build, tmp_path):
     async def main(stage, gate):
-        task = await started(stage.broker.connect().infer_async("puppet", orders(gate=gate)), gate)
+        task = await started(stage.broker.connect().infer_async("scripted", directives(gate=gate)), gate)
         stage.broker.stop()
         with pytest.raises(infermux.BrokerLostError):
             await task
 
-    config = {"drain_seconds": 0, "models": [{"path": f"{build}/tests/plugins/puppet.so"}]}
+    config = {"drain_seconds": 0, "models": [{"path": f"{build}/tests/plugins/scripted.so"}]}
     with Stage(serve, build, tmp_path, config) as stage:
         run(main(stage, Gate(tmp_path)))
 
@@ -123,13 +123,13 @@ def test_loops_and_blocking_threads_share_a_client(client):
         return [await value_of(client, value) for value in range(300)]
 
     def blocking(method):
-        return [method("puppet", orders(value))["value"] for value in range(300)]
+        return [method("scripted", directives(value))["value"] for value in range(300)]
 
     with ThreadPoolExecutor(4) as pool:
         jobs = [pool.submit(run, awaiting()) for _ in range(2)]
         jobs += [pool.submit(blocking, client.infer)]
         jobs += [pool.submit(blocking, lambda *arguments: client.submit(*arguments).result())]
-        assert [job.result(PATIENCE) for job in jobs] == [list(range(300))] * 4
+        assert [job.result(WAIT_LIMIT) for job in jobs] == [list(range(300))] * 4
 
 
 def test_loops_leave_no_descriptor_behind(client):

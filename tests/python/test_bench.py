@@ -15,7 +15,7 @@ import pytest
 from onnx import numpy_helper
 
 sys.path.append(str(Path(__file__).parents[2] / "tools/bench"))
-from matrix import page, targets
+from matrix import goals, page
 
 sys.path.pop()  # Its other folders, such as models, must not pass for packages.
 
@@ -203,7 +203,7 @@ def test_overhead_is_counted_from_the_in_process_call_in_c(ours, met):
             row("call/relu", name, p50, language=language)
             for name, p50 in (("infermux", ours), ("Triton", 101))
         ]
-    assert [verdict.met for verdict in targets.judge(rows)] == [met, met, True]
+    assert [verdict.met for verdict in goals.judge(rows)] == [met, met, True]
 
 
 def test_the_rows_that_are_behind_triton_are_named():
@@ -216,7 +216,7 @@ def test_the_rows_that_are_behind_triton_are_named():
     }
     rows = [row("policy/64", name, throughput=speed) for name, speed in speeds.items()]
     rows += [row("resnet/1", "infermux", p50=5, throughput=9), row("resnet/1", "Triton", p50=4)]
-    thrice, never_behind = targets.judge(rows)
+    thrice, never_behind = goals.judge(rows)
     assert (thrice.met, never_behind.met) == (True, False)
     assert (
         never_behind.measured

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import infermux
 import numpy as np
 import pytest
-from support import PATIENCE, X, Y, client_names, echo, eventually, orders, working_in
+from support import WAIT_LIMIT, X, Y, client_names, directives, echo, eventually, working_in
 
 
 def test_outputs_are_ordinary_arrays(client):
@@ -35,19 +35,19 @@ def test_shapes(client, shape):
 
 def test_inputs_may_be_missing_or_none_where_optional(client):
     assert client.infer("no_inputs", {})["y"].tolist() == [3, 4]
-    assert client.infer("puppet", orders(5, x=None))["y"].size == 0
-    assert client.infer("puppet", {"orders": orders(5)["orders"]})["value"] == 5
+    assert client.infer("scripted", directives(5, x=None))["y"].size == 0
+    assert client.infer("scripted", {"directives": directives(5)["directives"]})["value"] == 5
 
 
 def test_metadata(client):
-    assert {"affine", "puppet"} < set(client.models())
+    assert {"affine", "scripted"} < set(client.models())
     spec = infermux.TensorSpec
     x, y = (spec(name, "float32", ("batch", 4)) for name in "xy")
     assert client.describe("affine") == infermux.Signature("affine", {"x": x}, {"y": y}, on_device=False)
     assert client.describe("string").inputs == {"x": spec("x", "string", None)}
-    puppet = client.describe("puppet")
-    assert puppet.inputs["x"].optional
-    assert (puppet.outputs["value"].shape, puppet.outputs["filler"].shape) == ((), (None,))
+    scripted = client.describe("scripted")
+    assert scripted.inputs["x"].optional
+    assert (scripted.outputs["value"].shape, scripted.outputs["filler"].shape) == ((), (None,))
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_bad_request_is_explained_and_harms_no_other(client, arguments, option
 
 def test_timeout(client, gate):
     with pytest.raises(TimeoutError, match="20 ms"):
-        client.infer("puppet", orders(gate=gate), timeout=0.02)
+        client.infer("scripted", directives(gate=gate), timeout=0.02)
     gate.wait("interrupted")
 
 
@@ -123,25 +123,25 @@ def test_a_closed_client_says_so(client):
 
 def test_a_waiting_thread_holds_up_no_other(client, gate):
     with ThreadPoolExecutor(1) as pool:
-        slow = pool.submit(client.infer, "puppet", orders(7, gate))
+        slow = pool.submit(client.infer, "scripted", directives(7, gate))
         gate.wait()
         assert client.infer("affine", {"x": X})["y"].tolist() == Y
         gate.open()
-        assert slow.result(PATIENCE)["value"] == 7
+        assert slow.result(WAIT_LIMIT)["value"] == 7
 
 
 def test_threads_share_a_client(stage):
     def work(client, first):
         for value in range(first, first + 300):
-            inputs = orders(value)
+            inputs = directives(value)
             outputs = (
-                client.submit("puppet", inputs).result() if value % 3 else client.infer("puppet", inputs)
+                client.submit("scripted", inputs).result() if value % 3 else client.infer("scripted", inputs)
             )
             assert outputs["value"] == value
         return threading.get_ident()
 
     with stage.broker.connect(class_name="small") as client, ThreadPoolExecutor(12) as pool:
-        assert len(set(pool.map(work, [client] * 12, range(0, 12000, 1000), timeout=PATIENCE))) > 1
+        assert len(set(pool.map(work, [client] * 12, range(0, 12000, 1000), timeout=WAIT_LIMIT))) > 1
 
 
 def test_requests_leak_nothing(client):

@@ -97,12 +97,12 @@ def test_people_get_short_numbers_and_the_edges_of_a_large_tensor(broker):
 def test_all_outputs_are_saved_in_a_folder(broker):
     np.save("a=b.npy", np.array([7, 0, 0, 0, 0, 0]))
     np.save("x.npy", X[0])
-    ctl(broker, "infer", "puppet", "x=x.npy", "orders=a=b.npy", "--save", "out")
+    ctl(broker, "infer", "scripted", "x=x.npy", "directives=a=b.npy", "--save", "out")
     assert [np.load(f"out/{name}.npy").tolist() for name in ["value", "y", "filler"]] == [7, [0, 1, 2, 3], []]
-    assert "No space" in complaint(broker, "infer", "puppet", "a=b.npy", "--output", "y=/dev/full")
-    assert "'value', 'y', 'filler'" in complaint(broker, "infer", "puppet", "a=b.npy", "--output", "z")
-    assert "'orders', 'x'" in complaint(broker, "infer", "puppet", "z=x.npy")
-    assert "orders" in complaint(broker, "infer", "puppet", "x=x.npy")
+    assert "No space" in complaint(broker, "infer", "scripted", "a=b.npy", "--output", "y=/dev/full")
+    assert "'value', 'y', 'filler'" in complaint(broker, "infer", "scripted", "a=b.npy", "--output", "z")
+    assert "'directives', 'x'" in complaint(broker, "infer", "scripted", "z=x.npy")
+    assert "directives" in complaint(broker, "infer", "scripted", "x=x.npy")
 
 
 @pytest.mark.parametrize(

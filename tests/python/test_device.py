@@ -10,15 +10,15 @@ import numpy as np
 import pytest
 from driver import DlpackArray, Driver, InterfaceArray, Legacy, Versioned, open_capsule, take_over
 from support import (
-    PATIENCE,
+    WAIT_LIMIT,
     Gate,
     Stage,
     X,
+    directives,
     echo,
     eventually,
     in_forked_child,
     kill_broker,
-    orders,
     run_script,
 )
 
@@ -29,7 +29,7 @@ ORDINAL = 1  # The broker's first GPU is this process's second.
 @pytest.fixture(scope="module")
 def stage(serve, build, tmp_path_factory):
     folder = tmp_path_factory.mktemp("device")
-    plugins = [{"path": f"{build}/tests/plugins/{name}.so"} for name in ("gpu", "puppet")]
+    plugins = [{"path": f"{build}/tests/plugins/{name}.so"} for name in ("gpu", "scripted")]
     arenas = {"count": 4, "input": "2MiB", "output": "2MiB"}
     config = {"models": [{**plugin, "device_staging": "1MiB"} for plugin in plugins]}
     config["classes"] = [{"device_arena": arenas}]
@@ -57,7 +57,7 @@ def on_device(client, array):
 
 
 def increased(client, x, **options):
-    return client.infer("gpu", {"x": x}, timeout=PATIENCE, **options)["y"]
+    return client.infer("gpu", {"x": x}, timeout=WAIT_LIMIT, **options)["y"]
 
 
 def sees_change(client, stage, x, change):
@@ -65,7 +65,7 @@ def sees_change(client, stage, x, change):
         request = client.submit("gpu", {"x": x, "gate": gate.number})
         gate.wait()
         change()
-    return set(request.result(PATIENCE)["y"]) == {1}
+    return set(request.result(WAIT_LIMIT)["y"]) == {1}
 
 
 def test_outputs_stay_on_the_device_and_go_back_in(client):
@@ -73,7 +73,7 @@ def test_outputs_stay_on_the_device_and_go_back_in(client):
     y = increased(client, V, returns="device")
     assert (type(y), y.shape, y.dtype, y.nbytes) == (infermux.DeviceArray, (8,), np.float32, 32)
     assert increased(client, y).tolist() == (V + 2).tolist()
-    assert client.infer("puppet", orders(x=y))["y"].tolist() == (V + 1).tolist()
+    assert client.infer("scripted", directives(x=y))["y"].tolist() == (V + 1).tolist()
     assert increased(client, V[:0], returns="device").numpy().shape == (0,)
 
 
@@ -221,7 +221,7 @@ def test_the_ways_to_name_a_stream(client, driver):
     x, handle = DlpackArray(driver, V), driver.stream.value
     increased(client, x, stream=SimpleNamespace(cuda_stream=handle))
     increased(client, x, stream=SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
-    client.submit("gpu", {"x": x}, stream=SimpleNamespace(ptr=handle)).result(PATIENCE)
+    client.submit("gpu", {"x": x}, stream=SimpleNamespace(ptr=handle)).result(WAIT_LIMIT)
     asyncio.run(client.infer_async("gpu", {"x": x}, stream=handle))
     increased(client, x, stream=SimpleNamespace(cuda_stream=0))
     assert x.streams == [handle] * 4 + [1]
@@ -234,7 +234,7 @@ def test_the_ways_to_name_a_stream(client, driver):
 def test_another_librarys_array_in_any_layout(client, driver, view):
     x = InterfaceArray(driver, V, view)
     assert increased(client, x).tolist() == (view + 1).tolist()
-    assert client.infer("puppet", orders(x=x))["y"].tolist() == view.tolist()
+    assert client.infer("scripted", directives(x=x))["y"].tolist() == view.tolist()
 
 
 def test_another_librarys_array_of_another_type(client, driver):

@@ -13,7 +13,7 @@ import pytest
 
 TOOLS = str(Path(__file__).parents[2] / "tools")
 sys.path.append(TOOLS)
-from gpu_bench import bandwidth, subject, targets, trial  # noqa: E402
+from gpu_bench import bandwidth, compiled_model, goals, measurement  # noqa: E402
 
 
 def test_every_way_is_measured_and_checked(tmp_path):
@@ -37,16 +37,18 @@ def test_every_way_is_measured_and_checked(tmp_path):
 
 @pytest.mark.parametrize("wrong", [[1, 0.5], [1, 0.001], [np.nan, 0]], ids=["far", "another's", "nan"])
 def test_a_wrong_result_is_noticed(tmp_path, wrong):
-    model = subject.Subject("policy", "cpu", tmp_path)
+    model = compiled_model.CompiledModel("policy", "cpu", tmp_path)
     np.save(model.file(".y.npy"), [[1, 0], [1, 0.001]])
-    subject.Checker(model).check(0, np.array([[1.01, 0]]))
+    compiled_model.Checker(model).check(0, np.array([[1.01, 0]]))
     with pytest.raises(ValueError, match="input 0's result"):
-        subject.Checker(model).check(0, np.array([wrong]))
+        compiled_model.Checker(model).check(0, np.array([wrong]))
 
 
 @pytest.mark.parametrize("margin", [0, 1])
 def test_each_target_is_met_exactly_at_its_limit(margin):
-    alone = trial.Result("policy", "host", "copies", 1, median_us=50, p99_us=60, per_second=1, memory_mib=1)
+    alone = measurement.Result(
+        "policy", "host", "copies", 1, median_us=50, p99_us=60, per_second=1, memory_mib=1
+    )
     crowd = replace(alone, clients=14, per_second=100, memory_mib=4000)
     results = [
         alone,
@@ -56,19 +58,19 @@ def test_each_target_is_met_exactly_at_its_limit(margin):
     ]
     results.append(replace(crowd, way="infermux", per_second=400 - margin, memory_mib=1000 + margin))
     rates = bandwidth.Bandwidth(broker=45 - margin, pinned_copy=50)
-    verdicts = [*targets.judge(results), targets.judge_bandwidth(rates)]
+    verdicts = [*goals.judge(results), goals.judge_bandwidth(rates)]
     assert [met for met, _ in verdicts] == [margin == 0] * 5
 
 
 def test_memory_is_reported_but_not_judged_where_clients_have_contexts():
-    copies = trial.Result("policy", "device", "copies", 14, 50, 60, per_second=100, memory_mib=4000)
-    verdicts = targets.judge([copies, replace(copies, way="infermux", memory_mib=3000)])
+    copies = measurement.Result("policy", "device", "copies", 14, 50, 60, per_second=100, memory_mib=4000)
+    verdicts = goals.judge([copies, replace(copies, way="infermux", memory_mib=3000)])
     assert list(verdicts)[-1] == (None, "policy, device tensors, 14 clients: 75% of the memory of copies")
 
 
 def test_a_warm_up_lasts_until_two_windows_agree():
     rates = iter([10, 50, 100, 105, 7])
-    assert trial.warm_up(lambda: next(rates))
+    assert measurement.warm_up(lambda: next(rates))
     assert list(rates) == [7]
     rates = itertools.cycle([1, 2])
-    assert not trial.warm_up(lambda: next(rates))
+    assert not measurement.warm_up(lambda: next(rates))

@@ -9,20 +9,20 @@ from pathlib import Path
 
 import infermux
 import pytest
-from support import PATIENCE, WINDOW, X, Y, eventually, orders, run_script
+from support import WAIT_LIMIT, WINDOW, X, Y, directives, eventually, run_script
 
 
 def in_infer(client, gate):
-    client.infer("puppet", orders(gate=gate))
+    client.infer("scripted", directives(gate=gate))
 
 
 def in_result(client, gate):
-    client.submit("puppet", orders(gate=gate)).result()
+    client.submit("scripted", directives(gate=gate)).result()
 
 
 def in_submit(client, gate):
     for _ in range(WINDOW + 1):
-        client.submit("single", orders(gate=gate))
+        client.submit("single", directives(gate=gate))
 
 
 WAITS = pytest.mark.parametrize("wait", [in_infer, in_result, in_submit])
@@ -50,7 +50,7 @@ def test_ctrl_c_interrupts_a_wait(small, gate, signal_at_gate, wait):
     with pytest.raises(KeyboardInterrupt):
         wait(small, gate)
     gate.open()
-    assert small.submit("affine", {"x": X}).result(PATIENCE)["y"].tolist() == Y
+    assert small.submit("affine", {"x": X}).result(WAIT_LIMIT)["y"].tolist() == Y
 
 
 def test_ctrl_c_interrupts_connect(tmp_path, gate, signal_at_gate):
@@ -65,7 +65,7 @@ def test_ctrl_c_interrupts_connect(tmp_path, gate, signal_at_gate):
     [
         lambda client, socket, file: infermux.report("status", socket, timeout=None),
         lambda client, socket, file: client.lend(file),
-        lambda client, socket, file: client.update_weights("puppet", {"w": X}, timeout=None),
+        lambda client, socket, file: client.update_weights("scripted", {"w": X}, timeout=None),
     ],
     ids=["report", "lend", "update_weights"],
 )
@@ -91,7 +91,7 @@ def test_a_handler_may_use_the_client_and_the_wait_goes_on(small, gate, signal_a
 
     def handler(*_):
         gate.open()
-        answers.append(small.submit("affine", {"x": X}).result(PATIENCE)["y"].tolist())
+        answers.append(small.submit("affine", {"x": X}).result(WAIT_LIMIT)["y"].tolist())
 
     signal_at_gate(handler)
     wait(small, gate)
@@ -111,7 +111,7 @@ def test_another_thread_may_close_the_client(small, gate, wait):
         waiters = [pool.submit(wait, small, gate) for _ in range(2)]
         gate.wait()
         small.close()
-        assert all(isinstance(waiter.exception(PATIENCE), infermux.InvalidStateError) for waiter in waiters)
+        assert all(isinstance(waiter.exception(WAIT_LIMIT), infermux.InvalidStateError) for waiter in waiters)
     gate.wait("interrupted")
 
 

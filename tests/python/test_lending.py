@@ -6,7 +6,7 @@ from multiprocessing.shared_memory import SharedMemory
 import infermux
 import numpy as np
 import pytest
-from support import PATIENCE, echo, in_forked_child, is_read_in_place, orders
+from support import WAIT_LIMIT, directives, echo, in_forked_child, is_read_in_place
 
 
 @pytest.fixture
@@ -38,12 +38,12 @@ def test_a_memfd_is_mapped_for_the_caller(client, gate, memfd):
 
 def test_closing_waits_for_the_requests_that_read_it(client, gate, shared):
     loan = client.lend(shared)
-    request = client.submit("puppet", orders(gate=gate, x=loan.array.view(np.float32)))
+    request = client.submit("scripted", directives(gate=gate, x=loan.array.view(np.float32)))
     with pytest.raises(infermux.TimeoutError, match="still reads"):
         loan.close(timeout=0.01)
     gate.open()
-    loan.close(PATIENCE)
-    assert request.result(PATIENCE)["y"].shape == (1024,)
+    loan.close(WAIT_LIMIT)
+    assert request.result(WAIT_LIMIT)["y"].shape == (1024,)
 
 
 def test_a_loan_lasts_as_long_as_its_client(client, gate, shared):
@@ -62,7 +62,7 @@ def test_a_forked_child_copies_from_its_parents_loan(client, gate, memfd):
 
         def child():
             assert echo(client, "float32", x).tolist() == [0] * 16
-            loan.close(PATIENCE)
+            loan.close(WAIT_LIMIT)
 
         in_forked_child(child)
         assert is_read_in_place(client, gate, x, x)

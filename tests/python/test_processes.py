@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import infermux
 import pytest
 import torch
-from support import PATIENCE, X, Y, client_names, eventually, in_forked_child, orders, run_script
+from support import WAIT_LIMIT, X, Y, client_names, directives, eventually, in_forked_child, run_script
 
 
 def test_a_pickled_client_connects_on_first_use(stage):
@@ -24,22 +24,22 @@ def test_a_pickled_client_connects_on_first_use(stage):
 def test_a_pool_gets_clients_and_returns_errors(client, method):
     client.infer("affine", {"x": X})
     with multiprocessing.get_context(method).Pool(2) as pool:
-        results = pool.starmap_async(client.infer, [("puppet", orders(value)) for value in range(6)])
-        assert [outputs["value"] for outputs in results.get(PATIENCE)] == list(range(6))
+        results = pool.starmap_async(client.infer, [("scripted", directives(value)) for value in range(6)])
+        assert [outputs["value"] for outputs in results.get(WAIT_LIMIT)] == list(range(6))
         with pytest.raises(infermux.NotFoundError, match="absent"):
             pool.apply(client.infer, ("absent", {}))
 
 
 def test_a_child_has_none_of_its_parents_requests(client, gate):
-    request = client.submit("puppet", orders(3, gate))
+    request = client.submit("scripted", directives(3, gate))
 
     def child():
         request.cancel()
         for use in (request.result, lambda: client.infer("float32", {"x": request.output("y")})):
             with pytest.raises(infermux.InvalidStateError, match="parent"):
                 use()
-        assert client.submit("affine", {"x": X}).result(PATIENCE)["y"].tolist() == Y
-        assert asyncio.run(client.infer_async("affine", {"x": X}, timeout=PATIENCE))["y"].tolist() == Y
+        assert client.submit("affine", {"x": X}).result(WAIT_LIMIT)["y"].tolist() == Y
+        assert asyncio.run(client.infer_async("affine", {"x": X}, timeout=WAIT_LIMIT))["y"].tolist() == Y
 
     with ThreadPoolExecutor(1) as pool:
         waiter = pool.submit(request.result)
@@ -48,7 +48,7 @@ def test_a_child_has_none_of_its_parents_requests(client, gate):
             in_forked_child(child)
         finally:
             gate.open()
-        assert waiter.result(PATIENCE)["value"] == 3
+        assert waiter.result(WAIT_LIMIT)["value"] == 3
 
 
 def test_a_child_that_exits_normally_leaves_the_parent_connected(stage):
@@ -79,5 +79,5 @@ class Doubled(torch.utils.data.Dataset):
 def test_data_loader_workers(client):
     dataset = Doubled(client)
     assert dataset[0] == 1
-    loader = torch.utils.data.DataLoader(dataset, batch_size=5, num_workers=2, timeout=PATIENCE)
+    loader = torch.utils.data.DataLoader(dataset, batch_size=5, num_workers=2, timeout=WAIT_LIMIT)
     assert torch.cat(list(loader)).tolist() == list(range(1, 40, 2))

@@ -12,7 +12,7 @@ import infermux
 import numpy as np
 import pytest
 import torch
-from support import PATIENCE, X, Y
+from support import WAIT_LIMIT, X, Y
 
 sys.path.append(str(Path(__file__).parents[1] / "fixtures/models"))
 from torch_models import OUTPUTS, Policy, resnet18
@@ -140,7 +140,7 @@ def test_each_weight_takes_effect_alone_and_outlasts_a_restart(serve, policy, tm
 def act(broker, rows, modules):
     inputs, versions = draw(rows), [0]
     expected = [eager(module, inputs)["logits"] for module in modules]
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_LIMIT
     with broker.connect() as client:
         while versions[-1] < UPDATES and time.monotonic() < deadline:
             outputs = client.submit("policy", inputs, ["logits"]).result()

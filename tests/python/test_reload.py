@@ -10,12 +10,12 @@ import infermux
 import numpy as np
 import pytest
 from infermux import _dtypes
-from support import Stage, X, Y, orders, working_in
+from support import Stage, X, Y, directives, working_in
 
 
 @pytest.fixture(scope="module")
 def stage(serve, build, tmp_path_factory):
-    config = {"models": [{"path": f"{build}/tests/plugins/puppet.so", "instances": 1}]}
+    config = {"models": [{"path": f"{build}/tests/plugins/scripted.so", "instances": 1}]}
     with Stage(serve, build, tmp_path_factory.mktemp("reload"), config) as stage:
         yield stage
 
@@ -35,28 +35,28 @@ def retype(build):
 
 def test_a_model_comes_changes_and_goes(client, build):
     with working_in(build / "tests"):
-        assert infermux.load(Path("plugins/puppet.so"), name='é "1"', instances=np.int64(1)) == 1
-    first = client.infer('é "1"', orders(5))
+        assert infermux.load(Path("plugins/scripted.so"), name='é "1"', instances=np.int64(1)) == 1
+    first = client.infer('é "1"', directives(5))
     assert infermux.reload('é "1"', options={"factor": 3}) == 2
-    second = client.infer('é "1"', orders(5))
+    second = client.infer('é "1"', directives(5))
     assert [(each.model_version, each["value"]) for each in (first, second)] == [(1, 5), (2, 15)]
     infermux.unload('é "1"')
-    assert client.models() == ["puppet"]
+    assert client.models() == ["scripted"]
     with pytest.raises(infermux.NotFoundError):
-        client.infer('é "1"', orders())
+        client.infer('é "1"', directives())
 
 
 def test_refusals_change_nothing(client, build, tmp_path):
     (corrupt := tmp_path / "corrupt.so").write_text("no library")
     with pytest.raises(infermux.Error, match="corrupt"):
-        infermux.reload("puppet", corrupt)
+        infermux.reload("scripted", corrupt)
     with pytest.raises(infermux.InvalidArgumentError, match="max_bacth"):
-        infermux.reload("puppet", max_bacth=2)
+        infermux.reload("scripted", max_bacth=2)
     with pytest.raises(infermux.AlreadyExistsError):
-        infermux.load(build / "tests/plugins/puppet.so")
+        infermux.load(build / "tests/plugins/scripted.so")
     with pytest.raises(infermux.NotFoundError, match="absent"):
         infermux.unload("absent")
-    assert client.infer("puppet", orders()).model_version == 1
+    assert client.infer("scripted", directives()).model_version == 1
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -97,9 +97,9 @@ def test_a_reload_may_rename_the_inputs(client, build):
 
 def test_a_result_tells_its_times(client, gate):
     start = time.monotonic()
-    held = client.submit("puppet", orders(gate=gate))
+    held = client.submit("scripted", directives(gate=gate))
     gate.wait()
-    behind = client.submit("puppet", orders())
+    behind = client.submit("scripted", directives())
     while not infermux.report("models")[0]["queued"]:
         pass
     time.sleep(0.02)
@@ -110,6 +110,6 @@ def test_a_result_tells_its_times(client, gate):
 
 
 def test_copies_keep_the_attributes(client):
-    outputs = client.infer("puppet", orders())
+    outputs = client.infer("scripted", directives())
     for same in copy.deepcopy(outputs), pickle.loads(pickle.dumps(outputs)):
         assert (same.model_version, same.weights_version, same.run_seconds) == (1, 0, outputs.run_seconds)

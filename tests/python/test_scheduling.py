@@ -2,20 +2,20 @@
 
 import infermux
 import pytest
-from support import PATIENCE, X, Y, eventually, orders
+from support import WAIT_LIMIT, X, Y, directives, eventually
 
 TWICE = (4 * X + 3).tolist()
 
 
 def test_cancel(client, gate):
-    finished = client.submit("single", orders(1))
-    running, waiting = (client.submit("single", orders(gate=gate)) for _ in range(2))
+    finished = client.submit("single", directives(1))
+    running, waiting = (client.submit("single", directives(gate=gate)) for _ in range(2))
     gate.wait()
     for request in (waiting, running, finished):
         request.cancel()
     for request in (waiting, running):
         with pytest.raises(infermux.CancelledError):
-            request.result(PATIENCE)
+            request.result(WAIT_LIMIT)
     assert finished.result()["value"] == 1
     finished.cancel()
 
@@ -23,26 +23,26 @@ def test_cancel(client, gate):
 @pytest.mark.parametrize("deadline", [0, 0.01])
 def test_deadline(client, gate, deadline):
     with pytest.raises(infermux.DeadlineExceededError):
-        client.infer("puppet", orders(gate=gate), timeout=PATIENCE, deadline=deadline)
-    assert client.infer("puppet", orders(1), deadline=PATIENCE)["value"] == 1
+        client.infer("scripted", directives(gate=gate), timeout=WAIT_LIMIT, deadline=deadline)
+    assert client.infer("scripted", directives(1), deadline=WAIT_LIMIT)["value"] == 1
 
 
 def test_latest_only_replaces_within_its_stream(client, gate):
-    client.submit("single", orders(gate=gate), unordered=True)
+    client.submit("single", directives(gate=gate), unordered=True)
     gate.wait()
-    old, other, new = (client.submit("single", orders(n), latest_only=n % 2 or 2) for n in (1, 2, 3))
+    old, other, new = (client.submit("single", directives(n), latest_only=n % 2 or 2) for n in (1, 2, 3))
     with pytest.raises(infermux.ReplacedError):
-        old.result(PATIENCE)
+        old.result(WAIT_LIMIT)
     gate.open()
-    assert [request.result(PATIENCE)["value"] for request in (other, new)] == [2, 3]
+    assert [request.result(WAIT_LIMIT)["value"] for request in (other, new)] == [2, 3]
 
 
 def test_a_link_waits_for_its_source(client, gate):
-    link = client.submit("puppet", orders(gate=gate, x=[1, 2])).output("y")
+    link = client.submit("scripted", directives(gate=gate, x=[1, 2])).output("y")
     request = client.submit("arithmetic", {"a": link, "b": link})
     del link
     gate.open()
-    assert request.result(PATIENCE)["product"].tolist() == [1, 4]
+    assert request.result(WAIT_LIMIT)["product"].tolist() == [1, 4]
 
 
 @pytest.mark.parametrize("returns", ["copies", "views", "resident"])
@@ -69,7 +69,7 @@ def test_a_long_chain_carries_state(stage):
         for _ in range(2000):
             request = client.submit("arithmetic", {"a": state, "b": [1]}, ["sum"], returns="resident")
             state = request.output("sum")
-        assert request.result(PATIENCE)["sum"].tolist() == [2000]
+        assert request.result(WAIT_LIMIT)["sum"].tolist() == [2000]
 
 
 def test_a_link_belongs_to_its_client(stage, client):

@@ -43,7 +43,7 @@ def test_a_failed_start_carries_the_brokers_message(serve, affine, build, stage,
 
 def test_a_slow_start_times_out(serve, build, tmp_path):
     gate = Gate(tmp_path)
-    model = {"path": f"{build}/tests/plugins/puppet.so", "options": {"load_gate": gate.number}}
+    model = {"path": f"{build}/tests/plugins/scripted.so", "options": {"load_gate": gate.number}}
     with gate, pytest.raises(infermux.TimeoutError, match="did not start"):
         Stage(serve, build, tmp_path, {"models": [model]}, timeout=0.3)
 

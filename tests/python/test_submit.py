@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import infermux
 import pytest
-from support import PATIENCE, WINDOW, Gate, Stage, X, Y, eventually, orders
+from support import WAIT_LIMIT, WINDOW, Gate, Stage, X, Y, directives, eventually
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def small(stage):
 
 
 def test_a_plain_loop_of_submits_waits_for_room(small):
-    requests = [small.submit("puppet", orders(value)) for value in range(10_000)]
+    requests = [small.submit("scripted", directives(value)) for value in range(10_000)]
     assert [request.result()["value"] for request in reversed(requests)] == list(range(10_000))[::-1]
 
 
@@ -25,14 +25,14 @@ def test_collected_outputs_leave_the_arena(small):
 
 
 def test_results_arrive_in_submission_order_unless_unordered(client, gate):
-    slow = client.submit("puppet", orders(1, gate))
-    behind = client.submit("puppet", orders(2))
-    free = client.submit("puppet", orders(3), unordered=True)
-    assert free.result(PATIENCE)["value"] == 3
+    slow = client.submit("scripted", directives(1, gate))
+    behind = client.submit("scripted", directives(2))
+    free = client.submit("scripted", directives(3), unordered=True)
+    assert free.result(WAIT_LIMIT)["value"] == 3
     with pytest.raises(infermux.TimeoutError):
         behind.result(0.02)
     assert not slow.done() and not behind.done()
-    arrivals = client.as_completed([behind, slow, free], PATIENCE)
+    arrivals = client.as_completed([behind, slow, free], WAIT_LIMIT)
     assert next(arrivals) is free
     gate.open()
     assert list(arrivals) == [slow, behind]
@@ -40,7 +40,7 @@ def test_results_arrive_in_submission_order_unless_unordered(client, gate):
 
 
 def test_as_completed_refuses(client, small, gate):
-    request = client.submit("puppet", orders(gate=gate))
+    request = client.submit("scripted", directives(gate=gate))
     with pytest.raises(infermux.TimeoutError, match="1 request"):
         next(client.as_completed([request], 0.01))
     with pytest.raises(infermux.InvalidArgumentError, match="another client"):
@@ -57,7 +57,7 @@ def test_a_failure_belongs_to_its_request(client):
 
 
 def test_a_full_window(small, gate):
-    requests = [small.submit("single", orders(value, gate)) for value in range(WINDOW)]
+    requests = [small.submit("single", directives(value, gate)) for value in range(WINDOW)]
     with pytest.raises(infermux.WouldBlockError, match="window"):
         small.submit("affine", {"x": X}, timeout=0)
     with pytest.raises(infermux.TimeoutError, match="window"):
@@ -68,25 +68,25 @@ def test_a_full_window(small, gate):
 
 
 def test_a_thread_gets_its_result_while_another_collects(client, gate):
-    slow = client.submit("puppet", orders(1, gate), unordered=True)
+    slow = client.submit("scripted", directives(1, gate), unordered=True)
     with ThreadPoolExecutor(2) as pool:
         waiters = [pool.submit(slow.result) for _ in range(2)]
         for value in range(50):
-            assert client.submit("puppet", orders(value)).result(PATIENCE)["value"] == value
+            assert client.submit("scripted", directives(value)).result(WAIT_LIMIT)["value"] == value
         gate.open()
-        assert waiters[0].result(PATIENCE) is waiters[1].result(PATIENCE)
+        assert waiters[0].result(WAIT_LIMIT) is waiters[1].result(WAIT_LIMIT)
 
 
 def test_map_is_lazy_and_ordered(client):
     values = itertools.count()
-    results = client.map("puppet", map(orders, values), ["value"], ahead=4)
+    results = client.map("scripted", map(directives, values), ["value"], ahead=4)
     assert [outputs["value"] for outputs in itertools.islice(results, 100)] == list(range(100))
     assert next(values) == 103
-    assert len(list(client.map("puppet", [orders()] * 3))) == 3
+    assert len(list(client.map("scripted", [directives()] * 3))) == 3
 
 
 def test_leaving_map_cancels_what_is_in_flight(client, gate):
-    results = client.map("puppet", [orders(), orders(gate=gate)])
+    results = client.map("scripted", [directives(), directives(gate=gate)])
     next(results)
     gate.wait()
     results.close()
@@ -94,7 +94,7 @@ def test_leaving_map_cancels_what_is_in_flight(client, gate):
 
 
 def test_close_abandons_only_unfinished_requests(client, gate):
-    finished, unfinished = (client.submit("puppet", orders(1, held)) for held in (None, gate))
+    finished, unfinished = (client.submit("scripted", directives(1, held)) for held in (None, gate))
     eventually(finished.done)
     client.close()
     assert finished.result()["value"] == 1 and unfinished.done()
@@ -103,13 +103,13 @@ def test_close_abandons_only_unfinished_requests(client, gate):
 
 
 def test_a_lost_broker_fails_what_is_in_flight(serve, build, tmp_path):
-    config = {"drain_seconds": 0, "models": [{"path": f"{build}/tests/plugins/puppet.so"}]}
+    config = {"drain_seconds": 0, "models": [{"path": f"{build}/tests/plugins/scripted.so"}]}
     with Stage(serve, build, tmp_path, config) as stage, stage.broker.connect() as client:
         gate = Gate(tmp_path)
-        request = client.submit("puppet", orders(gate=gate))
+        request = client.submit("scripted", directives(gate=gate))
         gate.wait()
         stage.broker.stop()
         with pytest.raises(infermux.BrokerLostError):
             request.result()
         with pytest.raises(infermux.UnavailableError):
-            client.submit("puppet", orders(), timeout=0)
+            client.submit("scripted", directives(), timeout=0)

@@ -175,7 +175,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = suite_create("config");
+    Suite *suite = suite_create("config_command_line");
     TCase *tests = config_case(suite, "command line");
     tcase_add_test(tests, one_model_is_enough_and_all_else_has_a_default);
     tcase_add_test(tests, workers_follow_the_affinity_mask_from_two_to_sixteen);

@@ -370,7 +370,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = suite_create("config");
+    Suite *suite = suite_create("config_file");
     TCase *tests = config_case(suite, "file");
     tcase_add_loop_test(tests, every_setting_is_read_however_the_file_was_saved, 0, COUNT_OF(forms));
     tcase_add_test(tests, the_command_line_overrides_settings_and_adds_models);

@@ -219,7 +219,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = suite_create("manager");
+    Suite *suite = suite_create("manager_borrow");
     TCase *tests = manager_case(suite, "borrows");
     tcase_add_loop_test(tests, a_borrow_names_a_kind_a_stage_and_unless_it_is_a_stream_a_binding, 0,
                         COUNT_OF(bad_requests));

@@ -310,7 +310,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = suite_create("manager");
+    Suite *suite = suite_create("manager_declaration");
     TCase *tests = manager_case(suite, "declarations");
     tcase_add_test(tests, a_declaration_holds_memory_streams_events_and_an_arena);
     tcase_add_test(tests, declarations_are_copied_with_their_strings);

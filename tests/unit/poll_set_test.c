@@ -41,7 +41,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = suite_create("watchlist");
+    Suite *suite = suite_create("poll_set");
     TCase *tests = tcase_create("watchlist");
     suite_add_tcase(suite, tests);
     tcase_add_test(tests, a_client_is_watched_until_it_is_removed);

@@ -169,8 +169,8 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = suite_create("ledger");
-    TCase *tests = tcase_create("ledger");
+    Suite *suite = suite_create("quarantine_rules");
+    TCase *tests = tcase_create("quarantine_rules");
     tcase_add_test(tests, refusals_end_ten_minutes_after_the_crash_that_counts);
     tcase_add_test(tests, isolation_grows_and_uncertain_blame_disables_nothing);
     tcase_add_test(tests, other_models_and_later_versions_are_not_charged);

@@ -20,7 +20,7 @@ static imux_status prepare_input(imux_tensor *input, bool copy, imux_error *erro
 static imux_status prepare_request(const struct setting *setting, size_t turn, imux_error *error)
 {
     const struct workload *workload = &setting->workloads[turn];
-    requests[turn] = (imux_request){.model = setting->subject->name,
+    requests[turn] = (imux_request){.model = setting->target->name,
                                     .inputs = inputs[turn],
                                     .input_count = workload->input_count,
                                     .output_memory = setting->options->memory};

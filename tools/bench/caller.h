@@ -2,13 +2,13 @@
 #pragma once
 
 #include "tools/bench/schedule.h"
-#include "tools/bench/subject.h"
+#include "tools/bench/target.h"
 #include "tools/bench/workload.h"
 
 /* What one measurement calls, and with what. */
 struct setting {
     const struct options *options;
-    const struct subject *subject;
+    const struct target *target;
     const struct workload *workloads; /* each client takes them in turn */
     size_t turn_count;
     const struct reference *reference;

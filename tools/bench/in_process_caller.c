@@ -26,24 +26,24 @@ static imux_status prepare_turn(const struct setting *setting, size_t turn, imux
 {
     for (size_t i = 0; i < input_count; i++) {
         caller_inputs[turn][i] = setting->workloads[turn].inputs[i];
-        TRY(prepare_input(&caller_inputs[turn][i], &model_inputs[turn][i],
-                          setting->subject->signature->memory, error));
+        TRY(prepare_input(&caller_inputs[turn][i], &model_inputs[turn][i], setting->target->signature->memory,
+                          error));
     }
     return runtime->bind(turn, model_inputs[turn], input_count, error);
 }
 
 static imux_status open_in_process(const struct setting *setting, imux_error *error)
 {
-    const struct subject *subject = setting->subject;
-    imux_memory caller_memory = setting->options->memory, model_memory = subject->signature->memory;
+    const struct target *target = setting->target;
+    imux_memory caller_memory = setting->options->memory, model_memory = target->signature->memory;
     if (caller_memory == IMUX_DEVICE || model_memory == IMUX_DEVICE)
-        TRY(memory_use_gpu(report_text(subject->endpoints[0].status, "device.uuid"), error));
+        TRY(memory_use_gpu(report_text(target->endpoints[0].status, "device.uuid"), error));
     needs_transfers = caller_memory != model_memory;
     input_count = setting->workloads[0].input_count;
-    output_count = subject->signature->output_count;
+    output_count = target->signature->output_count;
     for (size_t i = 0; i < output_count; i++)
         caller_outputs[i].memory = caller_memory;
-    runtime = report_text(subject->model, "plugin") ? &plugin_runtime : &onnx_runtime;
+    runtime = report_text(target->model, "plugin") ? &plugin_runtime : &onnx_runtime;
     TRY(runtime->load(setting, error));
     /* What loading freed would otherwise count as the runtime's own memory, and flatter the broker. */
     malloc_trim(0);

@@ -16,7 +16,7 @@ struct size_step {
 
 struct plan {
     struct options options;
-    struct subject subject;
+    struct target target;
     struct size_step steps[MAX_VALUES];
     struct series series[MAX_SERIES];
     size_t series_count;
@@ -44,8 +44,8 @@ static imux_status add_series(struct plan *plan, const struct series *series, co
 
 static imux_status plan_brokers(struct plan *plan, struct series next, imux_error *error)
 {
-    for (size_t i = 0; i < plan->subject.endpoint_count; i++) {
-        next.setting.endpoint = &plan->subject.endpoints[i];
+    for (size_t i = 0; i < plan->target.endpoint_count; i++) {
+        next.setting.endpoint = &plan->target.endpoints[i];
         for (int flooded = 0; flooded <= plan->options.flood; flooded++) {
             next.setting.flooded = flooded;
             TRY(add_series(plan, &next, NULL, error));
@@ -77,7 +77,7 @@ static imux_status plan_served(struct plan *plan, struct series next, imux_error
 /* Python has no way to call a plugin. */
 static bool runs_in_process(const struct plan *plan, bool in_python)
 {
-    return !plan->options.broker_only && !(in_python && report_text(plan->subject.model, "plugin"));
+    return !plan->options.broker_only && !(in_python && report_text(plan->target.model, "plugin"));
 }
 
 static imux_status plan_language(struct plan *plan, const struct series *first, imux_error *error)
@@ -100,13 +100,13 @@ static imux_status plan_step(struct plan *plan, struct size_step *step, size_t s
 {
     const struct options *options = &plan->options;
     for (size_t turn = 0; turn < options->lengths.count; turn++)
-        TRY(workload_init(&step->workloads[turn], plan->subject.signature, options,
+        TRY(workload_init(&step->workloads[turn], plan->target.signature, options,
                           options->lengths.items[turn], size, error));
-    struct series first = {.setting = {options, &plan->subject, step->workloads, options->lengths.count,
+    struct series first = {.setting = {options, &plan->target, step->workloads, options->lengths.count,
                                        &step->reference, .clients = 1}};
     if (!options->broker_only) {
         imux_status status =
-            trial_find_reference(&first.setting, &step->reference, &step->in_process_resident, error);
+            measurement_find_reference(&first.setting, &step->reference, &step->in_process_resident, error);
         TRY(explain(&first.setting, status, error));
     }
     TRY(plan_language(plan, &first, error));
@@ -124,7 +124,7 @@ static imux_status watch_idle_brokers(const struct plan *plan, json_t *results, 
             setting->workloads != step->workloads)
             continue;
         struct footprint footprint;
-        TRY(explain(setting, trial_watch_idle(setting, &footprint, error), error));
+        TRY(explain(setting, measurement_watch_idle(setting, &footprint, error), error));
         results_add_footprint(results, setting, &footprint, step->in_process_resident);
     }
     return IMUX_OK;
@@ -135,7 +135,7 @@ static imux_status time_series(struct plan *plan, json_t *results, imux_error *e
 {
     for (int64_t repeat = 0; repeat < plan->options.repeats; repeat++)
         for (struct series *series = plan->series; series < plan->series + plan->series_count; series++) {
-            imux_status status = trial_time(&series->setting, &series->timings[repeat], error);
+            imux_status status = measurement_time(&series->setting, &series->timings[repeat], error);
             TRY(explain(&series->setting, status, error));
         }
     for (size_t i = 0; i < plan->series_count; i++)
@@ -145,10 +145,10 @@ static imux_status time_series(struct plan *plan, json_t *results, imux_error *e
 
 static imux_status measure(struct plan *plan, json_t **results, imux_error *error)
 {
-    TRY(subject_open(&plan->subject, &plan->options, error));
+    TRY(target_open(&plan->target, &plan->options, error));
     for (size_t i = 0; i < plan->options.sizes.count; i++)
         TRY(plan_step(plan, &plan->steps[i], plan->options.sizes.items[i], error));
-    *results = results_create(&plan->options, &plan->subject);
+    *results = results_create(&plan->options, &plan->target);
     if (plan->options.footprint)
         TRY(watch_idle_brokers(plan, *results, error));
     if (plan->options.python)
@@ -164,7 +164,7 @@ int main(int argc, char **argv)
     json_t *results = NULL;
     imux_status status = measure(&plan, &results, &error);
     python_stop();
-    subject_close(&plan.subject);
+    target_close(&plan.target);
     if (status == IMUX_OK && plan.options.json)
         report_print_json(results);
     else if (status == IMUX_OK)

@@ -24,13 +24,13 @@ static bool reuses_outputs = true;
 static imux_status load_onnx(const struct setting *setting, imux_error *error)
 {
     OrtSessionOptions *options;
-    signature = setting->subject->signature;
+    signature = setting->target->signature;
     ort_configure(NULL);
     TRY(ort_load(error));
     TRY_ORT(ort->CreateSessionOptions(&options));
     TRY_ORT(ort->SetIntraOpNumThreads(options, setting_threads(setting)));
     TRY_ORT(
-        ort->CreateSession(ort_environment, report_text(setting->subject->model, "path"), options, &session));
+        ort->CreateSession(ort_environment, report_text(setting->target->model, "path"), options, &session));
     TRY_ORT(ort->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &host));
     return IMUX_OK;
 }

@@ -8,7 +8,7 @@
 #include "shared/util/text.h"
 #include "shared/util/util.h"
 #include "tools/common/arguments.h"
-#include "tools/common/crew.h"
+#include "tools/common/process_group.h"
 
 _Static_assert((int)MAX_VALUES <= (int)IMUX_MAX_RANK, "a list of lengths must fit in a shape");
 
@@ -84,7 +84,7 @@ static imux_status parse_lane(const char *text, int64_t *value, imux_error *erro
 /* One process may be needed for a flood, and one for idle clients. */
 static imux_status parse_client_count(const char *text, int64_t *value, imux_error *error)
 {
-    return parse_number(text, 1, CREW_MAX_SIZE - 2, value, error);
+    return parse_number(text, 1, PROCESS_GROUP_MAX_SIZE - 2, value, error);
 }
 
 static imux_status parse_length(const char *text, int64_t *value, imux_error *error)

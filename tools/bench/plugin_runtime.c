@@ -89,15 +89,15 @@ static void prepare_batch(void)
 
 static imux_status load_plugin(const struct setting *setting, imux_error *error)
 {
-    const struct subject *subject = setting->subject;
+    const struct target *target = setting->target;
     void *library, *model;
-    signature = subject->signature;
+    signature = target->signature;
     turn_count = setting->turn_count;
-    TRY(plugin_open(report_text(subject->model, "plugin"), &library, &backend, error));
+    TRY(plugin_open(report_text(target->model, "plugin"), &library, &backend, error));
     config = (imux_model_config){
         .struct_size = sizeof config,
-        .name = subject->name,
-        .path = report_text(subject->model, "path"),
+        .name = target->name,
+        .path = report_text(target->model, "path"),
         .cuda_function = signature->memory == IMUX_DEVICE ? cuda_function : NULL,
     };
     error_clear(error);

@@ -161,13 +161,13 @@ static imux_status add_input(size_t turn, const imux_tensor *input, imux_error *
 
 static imux_status choose_model(const struct setting *setting, imux_error *error)
 {
-    const struct subject *subject = setting->subject;
+    const struct target *target = setting->target;
     if (!setting->endpoint)
         return command("load",
-                       json_pack("[si]", report_text(subject->model, "path"), setting_threads(setting)), NULL,
+                       json_pack("[si]", report_text(target->model, "path"), setting_threads(setting)), NULL,
                        error);
     return command("connect",
-                   json_pack("[ssb]", setting->endpoint->socket, subject->name, setting->options->copy), NULL,
+                   json_pack("[ssb]", setting->endpoint->socket, target->name, setting->options->copy), NULL,
                    error);
 }
 
@@ -204,7 +204,7 @@ static imux_status open_python(const struct setting *setting, imux_error *error)
     TRY(open_channel(error));
     if (setting->server)
         return open_tritonclient(setting, error);
-    output_count = setting->subject->signature->output_count;
+    output_count = setting->target->signature->output_count;
     TRY(choose_model(setting, error));
     for (size_t turn = 0; turn < setting->turn_count; turn++)
         for (size_t i = 0; i < setting->workloads[turn].input_count; i++)

@@ -93,7 +93,7 @@ imux_status reference_fill(struct reference *reference, const struct setting *se
     int64_t end = clock_now() + duration;
     for (int round = 0; round < 2 || clock_now() < end; round++)
         for (size_t turn = 0; turn < setting->turn_count; turn++)
-            TRY(observe(reference, setting->subject->signature, turn, round == 0, error));
+            TRY(observe(reference, setting->target->signature, turn, round == 0, error));
     return IMUX_OK;
 }
 

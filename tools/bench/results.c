@@ -8,13 +8,13 @@
 #include "shared/util/util.h"
 #include "tools/common/table.h"
 
-json_t *results_create(const struct options *options, const struct subject *subject)
+json_t *results_create(const struct options *options, const struct target *target)
 {
     json_t *results = json_object();
-    json_object_set(results, "model", report_get(subject->model, "path"));
-    json_object_set(results, "backend", report_get(subject->model, "backend"));
-    json_object_set(results, "device", report_get(subject->model, "device"));
-    json_object_set(results, "gpu", report_get(subject->endpoints[0].status, "device"));
+    json_object_set(results, "model", report_get(target->model, "path"));
+    json_object_set(results, "backend", report_get(target->model, "backend"));
+    json_object_set(results, "device", report_get(target->model, "device"));
+    json_object_set(results, "gpu", report_get(target->endpoints[0].status, "device"));
     json_object_set_new(results, "memory", json_string(memory_name(options->memory)));
     json_object_set_new(results, "copy", json_boolean(options->copy));
     json_object_set_new(results, "rate", options->rate ? json_real(options->rate) : json_null());
@@ -63,7 +63,7 @@ static json_t *row_of(const struct setting *setting)
 static const char *comparison_of(const struct series *series)
 {
     const struct setting *setting = &series->setting;
-    size_t known = 0, count = setting->subject->signature->output_count;
+    size_t known = 0, count = setting->target->signature->output_count;
     bool rounded = false;
     for (size_t turn = 0; turn < setting->turn_count; turn++)
         for (size_t i = 0; i < count; i++)

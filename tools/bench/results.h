@@ -1,7 +1,7 @@
 /* What the benchmark found, as one JSON object, and as tables. */
 #pragma once
 
-#include "tools/bench/trial.h"
+#include "tools/bench/measurement.h"
 
 /* One setting's repeated measurements. */
 struct series {
@@ -15,7 +15,7 @@ struct series {
 const char *results_lane(const struct setting *setting);
 
 /* Pass the result to json_decref. */
-json_t *results_create(const struct options *options, const struct subject *subject);
+json_t *results_create(const struct options *options, const struct target *target);
 
 void results_add_series(json_t *results, const struct series *series);
 

@@ -49,7 +49,7 @@ static size_t region_size(void)
     size_t size = 0;
     for (size_t turn = 0; turn < opened->turn_count; turn++) {
         size += opened->workloads[turn].size + opened->workloads[turn].input_count * CACHE_LINE;
-        for (size_t i = 0; i < opened->subject->signature->output_count; i++)
+        for (size_t i = 0; i < opened->target->signature->output_count; i++)
             size += output_size(turn, i) + CACHE_LINE;
     }
     return size;
@@ -100,7 +100,7 @@ static json_t *describe_input(imux_tensor input)
 static json_t *describe_output(size_t turn, size_t index)
 {
     imux_tensor *output = &outputs[turn][index];
-    *output = (imux_tensor){.name = opened->subject->signature->outputs[index].name,
+    *output = (imux_tensor){.name = opened->target->signature->outputs[index].name,
                             .size = output_size(turn, index)};
     return json_pack("{ss so}", "name", output->name, "parameters",
                      region.data ? place(output) : json_pack("{sb}", "binary_data", true));
@@ -111,7 +111,7 @@ static json_t *describe(size_t turn)
     json_t *inputs = json_array(), *wanted = json_array();
     for (size_t i = 0; i < opened->workloads[turn].input_count; i++)
         json_array_append_new(inputs, describe_input(opened->workloads[turn].inputs[i]));
-    for (size_t i = 0; i < opened->subject->signature->output_count; i++)
+    for (size_t i = 0; i < opened->target->signature->output_count; i++)
         json_array_append_new(wanted, describe_output(turn, i));
     return json_pack("{so so}", "inputs", inputs, "outputs", wanted);
 }
@@ -160,7 +160,7 @@ static imux_status call_server(size_t turn, imux_error *error)
 /* The outputs follow the JSON in the order in which it lists them, which need not be the model's. */
 static imux_status locate_outputs(json_t *listed, size_t offset, imux_tensor *found, imux_error *error)
 {
-    const imux_signature *signature = opened->subject->signature;
+    const imux_signature *signature = opened->target->signature;
     memset(found, 0, signature->output_count * sizeof *found);
     for (size_t i = 0; i < json_array_size(listed); i++) {
         const char *name = report_text(json_array_get(listed, i), "name");

@@ -49,7 +49,7 @@ static _Noreturn void run_broker(const char *const *command, const sigset_t *sig
 }
 
 /* Runs the broker until it ends by itself or a signal asks for its end. */
-static _Noreturn void run_keeper(struct private_broker *broker, const char *const *command)
+static _Noreturn void run_reaper(struct private_broker *broker, const char *const *command)
 {
     sigset_t awaited, original;
     sigemptyset(&awaited);
@@ -88,8 +88,8 @@ static imux_status await_start(struct private_broker *broker, imux_error *error)
 {
     while (!is_operational(broker)) {
         int status = 0;
-        if (waitpid(broker->keeper, &status, WNOHANG) != 0) {
-            broker->keeper = 0;
+        if (waitpid(broker->reaper, &status, WNOHANG) != 0) {
+            broker->reaper = 0;
             return error_set(error, IMUX_UNAVAILABLE, "infermuxd ended with status %d before it could serve",
                              WEXITSTATUS(status));
         }
@@ -101,7 +101,7 @@ static imux_status await_start(struct private_broker *broker, imux_error *error)
 imux_status private_broker_start(struct private_broker *broker, const char *const *arguments,
                                  imux_error *error)
 {
-    broker->keeper = 0;
+    broker->reaper = 0;
     char program[PATH_MAX];
     TRY(process_find_file("infermuxd", program, error));
     const char *command[MAX_WORDS] = {program, "--socket", broker->socket};
@@ -110,21 +110,21 @@ imux_status private_broker_start(struct private_broker *broker, const char *cons
         command[count] = *arguments++;
     }
     TRY(make_folder(broker, error));
-    imux_status status = process_fork(SIGTERM, &broker->keeper, error);
+    imux_status status = process_fork(SIGTERM, &broker->reaper, error);
     if (status != IMUX_OK) {
         remove_folder(broker);
         return status;
     }
-    if (broker->keeper == 0)
-        run_keeper(broker, command);
+    if (broker->reaper == 0)
+        run_reaper(broker, command);
     return await_start(broker, error);
 }
 
 void private_broker_stop(struct private_broker *broker)
 {
-    if (!broker->keeper)
+    if (!broker->reaper)
         return;
-    kill(broker->keeper, SIGTERM);
-    process_reap(broker->keeper);
-    broker->keeper = 0;
+    kill(broker->reaper, SIGTERM);
+    process_reap(broker->reaper);
+    broker->reaper = 0;
 }

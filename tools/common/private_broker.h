@@ -8,7 +8,7 @@
 
 /* All zeros is a broker that is not running. */
 struct private_broker {
-    pid_t keeper; /* a process that stops the broker and removes the folder, even if the tool is killed */
+    pid_t reaper; /* a process that stops the broker and removes the folder, even if the tool is killed */
     char socket[PATH_MAX];
 };
 

@@ -5,10 +5,10 @@
 #include "shared/util/model_argument.h"
 #include "tools/common/arguments.h"
 #include "tools/common/report.h"
-#include "tools/ctl/asking.h"
 #include "tools/ctl/commands.h"
 #include "tools/ctl/model_settings.h"
 #include "tools/ctl/output.h"
+#include "tools/ctl/rpc.h"
 
 static void view_served(json_t *model)
 {
@@ -25,7 +25,7 @@ static imux_status change_model(const struct invocation *invocation, const char 
 {
     json_auto_t *answer = NULL;
     json_t *command = json_pack("{ss sO}", "command", invocation->command->name, key, value);
-    TRY(ask_patiently(invocation, command, &answer, error));
+    TRY(rpc_slow_command(invocation, command, &answer, error));
     output_show(invocation, answer, print);
     return IMUX_OK;
 }
@@ -75,7 +75,7 @@ static imux_status evict(const struct invocation *invocation, json_int_t id, jso
                          imux_error *error)
 {
     json_auto_t *answer = NULL;
-    TRY(ask_for(invocation, json_pack("{ss sI}", "command", "evict", "id", id), &answer, error));
+    TRY(rpc_command(invocation, json_pack("{ss sI}", "command", "evict", "id", id), &answer, error));
     json_array_append_new(evicted, json_integer(id));
     return IMUX_OK;
 }
@@ -83,7 +83,7 @@ static imux_status evict(const struct invocation *invocation, json_int_t id, jso
 static imux_status evict_process(const struct invocation *invocation, json_t *evicted, imux_error *error)
 {
     json_auto_t *clients = NULL;
-    TRY(ask(invocation, "clients", &clients, error));
+    TRY(rpc_report(invocation, "clients", &clients, error));
     report_for_each(client, clients) {
         if (report_integer(client, "pid") != invocation->pid)
             continue;
@@ -104,7 +104,7 @@ imux_status run_evict(const struct invocation *invocation, imux_error *error)
         arguments_refuse("evict takes either an ID or --pid");
     json_auto_t *answer = json_pack("{s[]}", "evicted");
     json_t *evicted = report_get(answer, "evicted");
-    TRY(id ? evict(invocation, ask_client_id(id), evicted, error)
+    TRY(id ? evict(invocation, rpc_client_id(id), evicted, error)
            : evict_process(invocation, evicted, error));
     output_show(invocation, answer, view_evicted);
     return IMUX_OK;

@@ -4,11 +4,11 @@
 
 #include "shared/protocol/status_page.h"
 #include "tools/common/report.h"
-#include "tools/ctl/asking.h"
 #include "tools/ctl/findings.h"
 #include "tools/ctl/formats.h"
 #include "tools/ctl/page.h"
 #include "tools/ctl/processes.h"
+#include "tools/ctl/rpc.h"
 
 static void examine_silence(struct examination *examination, json_t *page)
 {
@@ -32,7 +32,7 @@ static void examine_refusal(struct examination *examination)
 {
     imux_client *client;
     imux_error error;
-    if (ask_connect(examination->invocation, &client, &error) == IMUX_OK)
+    if (rpc_connect(examination->invocation, &client, &error) == IMUX_OK)
         find_warning(examination, "permissions", "run doctor as the broker's user to see more",
                      "this user may send requests, but not administer the broker");
     else
@@ -69,7 +69,7 @@ static void examine_state(struct examination *examination, json_t *status)
 static void examine_models(struct examination *examination)
 {
     json_auto_t *models = NULL;
-    if (ask(examination->invocation, "models", &models, NULL) != IMUX_OK)
+    if (rpc_report(examination->invocation, "models", &models, NULL) != IMUX_OK)
         return;
     report_for_each(model, models) {
         const char *name = report_text(model, "name");
@@ -116,7 +116,7 @@ void examine_broker(struct examination *examination)
 {
     imux_error error;
     json_auto_t *page = NULL;
-    imux_status status = ask(examination->invocation, "counters", &examination->report, &error);
+    imux_status status = rpc_report(examination->invocation, "counters", &examination->report, &error);
     page_read(examination->invocation->socket, &page, NULL);
     if (status == IMUX_OK) {
         examine_state(examination, report_get(examination->report, "status"));

@@ -8,8 +8,8 @@
 #include "shared/util/text.h"
 #include "shared/util/util.h"
 #include "tools/common/report.h"
-#include "tools/ctl/asking.h"
 #include "tools/ctl/findings.h"
+#include "tools/ctl/rpc.h"
 
 static bool has_gpu_device(void)
 {
@@ -112,9 +112,9 @@ static void examine_lease(struct examination *examination)
     imux_client *client;
     imux_error error;
     json_auto_t *status = NULL;
-    if (ask_connect(examination->invocation, &client, &error) == IMUX_OK &&
+    if (rpc_connect(examination->invocation, &client, &error) == IMUX_OK &&
         imux_alloc(client, &tensor, &error) == IMUX_OK &&
-        ask(examination->invocation, "status", &status, &error) == IMUX_OK)
+        rpc_report(examination->invocation, "status", &status, &error) == IMUX_OK)
         find_ok(examination, "ipc", "opened a device arena; the broker exports by %s",
                 report_text(status, "device.export"));
     else

@@ -5,10 +5,10 @@
 
 #include "shared/util/text.h"
 #include "shared/util/util.h"
-#include "tools/ctl/asking.h"
 #include "tools/ctl/commands.h"
 #include "tools/ctl/infer_results.h"
 #include "tools/ctl/npy.h"
+#include "tools/ctl/rpc.h"
 
 struct inference {
     const struct invocation *invocation;
@@ -94,10 +94,10 @@ static imux_status prepare(struct inference *inference, imux_error *error)
     const struct invocation *invocation = inference->invocation;
     const char *model = invocation->operands[0];
     inference->request = (imux_request){model, inference->inputs, .outputs = inference->outputs};
-    TRY(ask_connect(invocation, &inference->client, error));
-    TRY(ask_explain(
+    TRY(rpc_connect(invocation, &inference->client, error));
+    TRY(rpc_explain(
         invocation,
-        imux_describe(inference->client, model, ask_timeout_ms(invocation), &inference->signature, error),
+        imux_describe(inference->client, model, rpc_timeout_ms(invocation), &inference->signature, error),
         error));
     for (size_t i = 0; i < invocation->output_count; i++)
         TRY(add_output(inference, invocation->outputs[i], error));
@@ -113,7 +113,7 @@ static imux_status perform(struct inference *inference, imux_error *error)
     imux_status status = imux_infer(inference->client, &inference->request, invocation_timeout_ms(invocation),
                                     &inference->result, error);
     if (status == IMUX_TIMEOUT)
-        return ask_explain_wait(invocation, "the request did not end", error);
+        return rpc_explain_wait(invocation, "the request did not end", error);
     TRY(status);
     return infer_results_show(invocation, inference->result, inference->files, error);
 }

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "tools/common/report.h"
-#include "tools/ctl/asking.h"
 #include "tools/ctl/processes.h"
+#include "tools/ctl/rpc.h"
 #include "tools/ctl/sample.h"
 
 static void name_processes(struct sampler *sampler, json_t *report)
@@ -27,7 +27,7 @@ static void name_processes(struct sampler *sampler, json_t *report)
 imux_status sampler_next(struct sampler *sampler, json_t **sample, imux_error *error)
 {
     json_t *report;
-    TRY(ask(sampler->invocation, "activity", &report, error));
+    TRY(rpc_report(sampler->invocation, "activity", &report, error));
     if (!sample_is_continuous(sampler->last, report))
         sampler_destroy(sampler);
     name_processes(sampler, report);

@@ -1,4 +1,5 @@
-/* infermuxctl top. On a terminal a thread does the asking, so that the keys work while the broker hangs. */
+/* infermuxctl top. On a terminal a thread fetches the reports, so that the keys work while the broker hangs.
+ */
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>

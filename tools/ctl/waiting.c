@@ -2,10 +2,10 @@
 #include "shared/protocol/status_page.h"
 #include "shared/util/clock.h"
 #include "tools/common/report.h"
-#include "tools/ctl/asking.h"
 #include "tools/ctl/commands.h"
 #include "tools/ctl/output.h"
 #include "tools/ctl/page.h"
+#include "tools/ctl/rpc.h"
 
 /* A short wait ends promptly, and a long one costs the broker little. */
 static void pause_after(int64_t start, int64_t deadline)
@@ -27,9 +27,9 @@ static imux_status look_as_client(const struct invocation *invocation, imux_erro
     const char *name = invocation->operands[0];
     imux_client *client;
     imux_model_info info = {.is_ready = true};
-    TRY(ask_connect(invocation, &client, error));
+    TRY(rpc_connect(invocation, &client, error));
     imux_status status =
-        name ? imux_inspect(client, name, ask_timeout_ms(invocation), &info, error) : IMUX_OK;
+        name ? imux_inspect(client, name, rpc_timeout_ms(invocation), &info, error) : IMUX_OK;
     imux_close(client);
     return status == IMUX_OK ? check_model(name, info.is_ready, error) : status;
 }
@@ -38,7 +38,7 @@ static imux_status look(const struct invocation *invocation, imux_error *error)
 {
     const char *name = invocation->operands[0];
     json_auto_t *report = NULL;
-    imux_status status = ask(invocation, "counters", &report, error);
+    imux_status status = rpc_report(invocation, "counters", &report, error);
     if (status == IMUX_PERMISSION_DENIED)
         return look_as_client(invocation, error);
     TRY(status);
@@ -94,7 +94,7 @@ static imux_status start_draining(const struct invocation *invocation, imux_erro
 {
     const char *socket = invocation->socket;
     json_auto_t *answer = NULL;
-    imux_status status = ask_for(invocation, json_pack("{ss}", "command", "drain"), &answer, error);
+    imux_status status = rpc_command(invocation, json_pack("{ss}", "command", "drain"), &answer, error);
     if (status != IMUX_BROKER_LOST)
         return status;
     bool has_obeyed =
@@ -106,7 +106,7 @@ static imux_status start_draining(const struct invocation *invocation, imux_erro
 static imux_status check_stopped(const struct invocation *invocation, bool *has_stopped, imux_error *error)
 {
     json_auto_t *report = NULL;
-    imux_status status = ask(invocation, "status", &report, error);
+    imux_status status = rpc_report(invocation, "status", &report, error);
     if (status == IMUX_OK)
         *has_stopped = report_is_operational(report) ||
                        report_has_text(report, "state", broker_state_name(BROKER_INITIALIZATION));
@@ -121,7 +121,7 @@ imux_status run_drain(const struct invocation *invocation, imux_error *error)
     TRY(start_draining(invocation, error));
     for (bool has_stopped = false; !has_stopped;) {
         if (clock_now() >= deadline)
-            return ask_explain_wait(invocation, "the broker is draining, but did not stop", error);
+            return rpc_explain_wait(invocation, "the broker is draining, but did not stop", error);
         pause_after(start, deadline);
         TRY(check_stopped(invocation, &has_stopped, error));
     }

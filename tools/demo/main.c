@@ -5,10 +5,10 @@
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
 #include "tools/common/arguments.h"
-#include "tools/common/crew.h"
 #include "tools/common/latency.h"
 #include "tools/common/private_broker.h"
 #include "tools/common/process.h"
+#include "tools/common/process_group.h"
 #include "tools/common/report.h"
 #include "tools/demo/samples.h"
 
@@ -22,13 +22,13 @@ struct demo {
     const char *model;
 };
 
-struct scoreboard {
+struct scores {
     struct latency latency;
     size_t correct[CLIENTS];
 };
 
 static imux_status classify_all(struct classifier *classifier, const struct samples *samples, size_t client,
-                                struct scoreboard *board, imux_error *error)
+                                struct scores *shared, imux_error *error)
 {
     static struct latency latency;
     size_t correct = 0;
@@ -42,20 +42,20 @@ static imux_status classify_all(struct classifier *classifier, const struct samp
         latency_record(&latency, clock_now() - start);
         correct += digit == sample->digit;
     }
-    board->correct[client] = correct;
-    latency_merge(&board->latency, &latency);
+    shared->correct[client] = correct;
+    latency_merge(&shared->latency, &latency);
     return IMUX_OK;
 }
 
-static imux_status client_job(const struct crew_member *self, const void *context, void *board,
+static imux_status client_job(const struct process_group_member *self, const void *context, void *shared,
                               imux_error *error)
 {
     const struct demo *demo = context;
     struct classifier classifier;
     imux_status status = classifier_open(&classifier, demo->broker.socket, demo->model, error);
     if (status == IMUX_OK) {
-        crew_pause(self);
-        status = classify_all(&classifier, &demo->samples, self->index, board, error);
+        process_group_pause(self);
+        status = classify_all(&classifier, &demo->samples, self->index, shared, error);
     }
     classifier_close(&classifier);
     return status;
@@ -80,18 +80,18 @@ static imux_status choose_model(struct demo *demo, imux_error *error)
     return IMUX_OK;
 }
 
-static imux_status race(struct crew *crew, imux_error *error)
+static imux_status race(struct process_group *group, imux_error *error)
 {
     int64_t start = clock_now();
-    TRY(crew_advance(crew, error));
+    TRY(process_group_advance(group, error));
     double seconds = (double)(clock_now() - start) / SECOND;
-    const struct scoreboard *board = crew->board;
-    size_t correct = 0, total = board->latency.count;
+    const struct scores *shared = group->shared;
+    size_t correct = 0, total = shared->latency.count;
     for (size_t i = 0; i < CLIENTS; i++)
-        correct += board->correct[i];
+        correct += shared->correct[i];
     printf("Accuracy    %.1f%% (%zu of %zu)\n", 100 * (double)correct / (double)total, correct, total);
     printf("Latency     %.1f us median, %.1f us at the 99th percentile\n",
-           latency_percentile(&board->latency, 50), latency_percentile(&board->latency, 99));
+           latency_percentile(&shared->latency, 50), latency_percentile(&shared->latency, 99));
     printf("Throughput  %.0f images a second\n", (double)total / seconds);
     if (100 * correct < LEAST_ACCURACY_PERCENT * total)
         return error_set(error, IMUX_EXECUTION_FAILED, "the accuracy is below %d%%", LEAST_ACCURACY_PERCENT);
@@ -108,11 +108,11 @@ static imux_status run_demo(struct demo *demo, imux_error *error)
     TRY(choose_model(demo, error));
     printf("Clients     %d processes; each classifies %zu held-out digits %d times, one at a time\n", CLIENTS,
            demo->samples.count, PASSES);
-    struct crew crew;
-    imux_status status = crew_start(&crew, CLIENTS, sizeof(struct scoreboard), client_job, demo, error);
+    struct process_group group;
+    imux_status status = process_group_start(&group, CLIENTS, sizeof(struct scores), client_job, demo, error);
     if (status == IMUX_OK)
-        status = race(&crew, error);
-    crew_stop(&crew);
+        status = race(&group, error);
+    process_group_stop(&group);
     return status;
 }
 

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from . import bandwidth, targets, torch, trial
+from . import bandwidth, goals, measurement, torch
+from .compiled_model import CompiledModel
 from .models import MODELS
-from .subject import Subject
 from .ways import TENSORS, WAYS, Setting
 
 ROW = "{:<12} {:<7} {:<10} {:>7} {:>11} {:>11} {:>11} {:>9}"
@@ -26,7 +26,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="where models run")
     for name, choices in ("models", [*MODELS]), ("ways", [*WAYS]), ("tensors", TENSORS):
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices, help="which to measure")
-    parser.add_argument("--clients", nargs="+", type=int, default=[1, 8, targets.CROWD], help="processes")
+    parser.add_argument(
+        "--clients", nargs="+", type=int, default=[1, 8, goals.MANY_CLIENTS], help="processes"
+    )
     parser.add_argument("--seconds", type=float, default=1.0, help="of each measurement")
     parser.add_argument("--folder", type=Path, help="keeps the compiled models for another run")
     options = parser.parse_args()
@@ -56,48 +58,48 @@ class Benchmark:
             traceback.print_exc()
             self.failures.append(part)
 
-    def prepare(self, subjects: Sequence[Subject]) -> list[Subject]:
+    def prepare(self, targets: Sequence[CompiledModel]) -> list[CompiledModel]:
         """Returns those that compiled."""
-        ready, rows = [], self.options.clients[-1] * trial.INPUTS_PER_CLIENT
-        with ProcessPoolExecutor(len(subjects), multiprocessing.get_context("spawn")) as pool:
+        ready, rows = [], self.options.clients[-1] * measurement.INPUTS_PER_CLIENT
+        with ProcessPoolExecutor(len(targets), multiprocessing.get_context("spawn")) as pool:
             jobs = [
                 pool.submit(each.prepare, bandwidth.IN_FLIGHT if each.name == "bandwidth" else rows)
-                for each in subjects
+                for each in targets
             ]
-            for subject, job in zip(subjects, jobs, strict=True):
-                with self.attempt(f"compiling {subject.name}"):
+            for target, job in zip(targets, jobs, strict=True):
+                with self.attempt(f"compiling {target.name}"):
                     job.result()
-                    ready.append(subject)
+                    ready.append(target)
         return ready
 
-    def print_verdicts(self, verdicts: Iterable[targets.Verdict]) -> None:
+    def print_verdicts(self, verdicts: Iterable[goals.Verdict]) -> None:
         """Targets are judged only on a GPU."""
         for met, text in verdicts:
             verdict = "-" if met is None or self.options.device != "cuda" else "met" if met else "MISSED"
             print(f"  {verdict:<7}{text}")
 
-    def compare(self, subject: Subject, tensors: str) -> None:
+    def compare(self, target: CompiledModel, tensors: str) -> None:
         options, results = self.options, []
-        setting = Setting(subject, tensors, options.clients[-1])
+        setting = Setting(target, tensors, options.clients[-1])
         for way in options.ways:
-            with self.attempt(f"{subject.name} with {tensors} tensors through {way}"):
-                for result in trial.measure(way, setting, options.clients, options.seconds):
+            with self.attempt(f"{target.name} with {tensors} tensors through {way}"):
+                for result in measurement.measure(way, setting, options.clients, options.seconds):
                     results.append(result)
                     print_result(result)
-        self.print_verdicts(targets.judge(results))
+        self.print_verdicts(goals.judge(results))
 
-    def run(self, subjects: Sequence[Subject]) -> None:
+    def run(self, targets: Sequence[CompiledModel]) -> None:
         memory = "GPU MiB" if self.options.device == "cuda" else "RAM MiB"
         print(ROW.format("MODEL", "TENSORS", "WAY", "CLIENTS", "MEDIAN US", "P99 US", "PER SECOND", memory))
-        for subject in subjects:
-            if subject.name != "bandwidth":
+        for target in targets:
+            if target.name != "bandwidth":
                 for tensors in self.options.tensors:
-                    self.compare(subject, tensors)
+                    self.compare(target, tensors)
                 continue
-            with self.attempt(subject.name):
-                rates = bandwidth.measure(subject, self.options.seconds)
+            with self.attempt(target.name):
+                rates = bandwidth.measure(target, self.options.seconds)
                 print(f"Host tensors: {rates.broker:.1f} GB/s; a pinned copy: {rates.pinned_copy:.1f} GB/s")
-                self.print_verdicts([targets.judge_bandwidth(rates)])
+                self.print_verdicts([goals.judge_bandwidth(rates)])
 
     def conclude(self) -> None:
         if self.failures:
@@ -105,7 +107,7 @@ class Benchmark:
         print("Every result that was checked matched eager PyTorch.")
 
 
-def print_result(result: trial.Result) -> None:
+def print_result(result: measurement.Result) -> None:
     way = "in-process" if (result.way, result.clients) == ("copies", 1) else result.way
     figures = (f"{figure:.1f}" for figure in (result.median_us, result.p99_us, result.per_second))
     print(ROW.format(result.model, result.tensors, way, result.clients, *figures, f"{result.memory_mib:.0f}"))
@@ -122,7 +124,7 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         benchmark.run(
             benchmark.prepare(
-                [Subject(name, options.device, folder) for name in dict.fromkeys(options.models)]
+                [CompiledModel(name, options.device, folder) for name in dict.fromkeys(options.models)]
             )
         )
     benchmark.conclude()

@@ -8,7 +8,7 @@ from typing import Any
 import infermux
 
 from . import torch
-from .subject import Checker, Subject
+from .compiled_model import Checker, CompiledModel
 from .ways import Setting, through_broker
 
 IN_FLIGHT = 2
@@ -33,11 +33,11 @@ def _rate(run_round: Callable[[], None], size: int, seconds: float) -> float:
     return rounds * ROUND * size / (time.monotonic() - start) / 1e9
 
 
-def _pinned_copy(subject: Subject, seconds: float) -> float:
-    on_gpu = subject.device == "cuda"
-    source = torch.from_numpy(subject.input(0))
+def _pinned_copy(target: CompiledModel, seconds: float) -> float:
+    on_gpu = target.device == "cuda"
+    source = torch.from_numpy(target.input(0))
     source = source.pin_memory() if on_gpu else source
-    target = torch.empty_like(source, device=subject.device)
+    target = torch.empty_like(source, device=target.device)
 
     def run_round() -> None:
         for _ in range(ROUND):
@@ -48,21 +48,21 @@ def _pinned_copy(subject: Subject, seconds: float) -> float:
     return _rate(run_round, source.nbytes, seconds)
 
 
-def _through(client: infermux.Client, subject: Subject, seconds: float) -> float:
-    checker = Checker(subject)
+def _through(client: infermux.Client, target: CompiledModel, seconds: float) -> float:
+    checker = Checker(target)
     inputs: list[Any] = []
-    for array in map(subject.input, range(IN_FLIGHT)):
+    for array in map(target.input, range(IN_FLIGHT)):
         inputs.append(client.empty(array.shape, array.dtype))
         inputs[-1][...] = array
 
     def run_round() -> None:
         requests = ({"x": inputs[index % IN_FLIGHT]} for index in range(ROUND))
-        for index, outputs in enumerate(client.map(subject.name, requests, ahead=IN_FLIGHT)):
+        for index, outputs in enumerate(client.map(target.name, requests, ahead=IN_FLIGHT)):
             checker.check(index % IN_FLIGHT, outputs["y"])
 
     return _rate(run_round, inputs[0].nbytes, seconds)
 
 
-def measure(subject: Subject, seconds: float) -> Bandwidth:
-    with through_broker(Setting(subject, "host", 1)) as service, infermux.connect(service.address) as client:
-        return Bandwidth(_through(client, subject, seconds), _pinned_copy(subject, seconds))
+def measure(target: CompiledModel, seconds: float) -> Bandwidth:
+    with through_broker(Setting(target, "host", 1)) as service, infermux.connect(service.address) as client:
+        return Bandwidth(_through(client, target, seconds), _pinned_copy(target, seconds))

@@ -20,7 +20,7 @@ from ._pytorch import broker_environment
 
 Model = PathLike | Mapping[str, PathLike]
 
-_KEEPER = Path(__file__).absolute().with_name("_keeper.py")
+_REAPER = Path(__file__).absolute().with_name("_reaper.py")
 _READY = "infermuxd: serving at "
 _RETRY_SECONDS = 0.002
 
@@ -35,10 +35,10 @@ class Broker:
         self._owner = os.getpid()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it is read until `stop`
         self._last_log = ""
-        keeper = [sys.executable, "-I", "-S", str(_KEEPER), str(self._owner), folder]
+        reaper = [sys.executable, "-I", "-S", str(_REAPER), str(self._owner), folder]
         # In a session of its own, Ctrl-C reaches only the owner, which may want to carry on.
-        self._keeper = subprocess.Popen(
-            [*keeper, str(_programs.FOLDER / "infermuxd"), "--socket", self.socket, *arguments],
+        self._reaper = subprocess.Popen(
+            [*reaper, str(_programs.FOLDER / "infermuxd"), "--socket", self.socket, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=self._log,
@@ -81,8 +81,8 @@ class Broker:
         """Lets requests finish, and waits for the broker to exit. In a forked child it does nothing."""
         if os.getpid() != self._owner:
             return
-        self._keeper.terminate()
-        self._keeper.wait()
+        self._reaper.terminate()
+        self._reaper.wait()
         self._last_log = self.log
         self._log.close()
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -92,7 +92,7 @@ class Broker:
         # Asking the socket would not do: another broker may be the one that answers.
         start = time.monotonic()
         while _READY not in self.log:
-            if (status := self._keeper.poll()) is not None:
+            if (status := self._reaper.poll()) is not None:
                 raise UnavailableError(self.log.strip() or f"infermuxd ended with status {status}")
             if timeout is not None and time.monotonic() - start > timeout:
                 raise TimeoutError(f"the broker did not start within {timeout} s\n{self.log}".strip())
@@ -138,7 +138,7 @@ def serve(
     try:
         broker._await_start(timeout)
     except BaseException:
-        broker._keeper.send_signal(signal.SIGINT)  # A model that is loading would be waited for.
+        broker._reaper.send_signal(signal.SIGINT)  # A model that is loading would be waited for.
         broker.stop()
         raise
     return broker

@@ -18,13 +18,13 @@ import pytest
 
 CONFIG = Path(__file__).parents[3] / "docs/examples/haproxy.cfg"
 BUILD = Path(infermux.__file__).parents[2]
-PATIENCE = 30
+WAIT_LIMIT = 30
 CALLERS = 8
 SOME = 500  # requests
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_LIMIT
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
@@ -86,7 +86,7 @@ class Balancer:
 
 def call_until(address, stop, caller):
     """Checks each answer, never tries again, and returns how many it got."""
-    with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE)) as connection:
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=WAIT_LIMIT)) as connection:
         for count in itertools.count():
             if stop.is_set():
                 return count

@@ -1,21 +1,21 @@
-# make test-scarcity [THOROUGH=1] [SCENES='NAME...']: see docs/hardening.md. A sanitizer takes over the same calls, so it runs without.
+# make test-fault-injection [THOROUGH=1] [SCENARIOS='NAME...']: see docs/hardening.md. A sanitizer takes over the same calls, so it runs without.
 
-SCARCITY_LIBRARY := $(BUILD)/lib/libscarcity.so
-SCARCITY_TEST := $(BUILD)/tests/scarcity_test
-TEST_PROGRAMS += $(if $(SANITIZE),,$(SCARCITY_TEST))
+FAULT_INJECTION_LIBRARY := $(BUILD)/lib/libfault_injection.so
+FAULT_INJECTION_TEST := $(BUILD)/tests/fault_injection_test
+TEST_PROGRAMS += $(if $(SANITIZE),,$(FAULT_INJECTION_TEST))
 
 # What libc allocates inside a call that the library has taken over, such as setenv, must be traced to the library.
 $(BUILD)/obj/tests/stress/fault_injection/preload/calls.o: private override CFLAGS += -fno-optimize-sibling-calls
 
-$(SCARCITY_LIBRARY): private LDLIBS = -Wl,-soname,$(@F),--version-script,tests/stress/fault_injection/preload/exports.map
-$(SCARCITY_LIBRARY): $(call objects,tests/stress/fault_injection/preload/*.c) $(SHARED_ARCHIVE)
+$(FAULT_INJECTION_LIBRARY): private LDLIBS = -Wl,-soname,$(@F),--version-script,tests/stress/fault_injection/preload/exports.map
+$(FAULT_INJECTION_LIBRARY): $(call objects,tests/stress/fault_injection/preload/*.c) $(SHARED_ARCHIVE)
 	$(link_shared_object)
 
-$(SCARCITY_TEST): private LDLIBS = -L$(BUILD)/lib -lscarcity -linfermux -lcheck -ljansson
-$(SCARCITY_TEST): $(call objects,tests/stress/fault_injection/*.c tests/fixtures/support/*.c) $(SHARED_ARCHIVE) \
-		| $(SCARCITY_LIBRARY) $(SHARED_LIBRARY) $(BUILD)/bin/infermuxd $(TEST_PLUGINS) $(TEST_MODELS) $(CUDA_DOUBLE)
+$(FAULT_INJECTION_TEST): private LDLIBS = -L$(BUILD)/lib -lfault_injection -linfermux -lcheck -ljansson
+$(FAULT_INJECTION_TEST): $(call objects,tests/stress/fault_injection/*.c tests/fixtures/support/*.c) $(SHARED_ARCHIVE) \
+		| $(FAULT_INJECTION_LIBRARY) $(SHARED_LIBRARY) $(BUILD)/bin/infermuxd $(TEST_PLUGINS) $(TEST_MODELS) $(CUDA_DOUBLE)
 	$(link_program)
 
-.PHONY: test-scarcity
-test-scarcity: $(SCARCITY_TEST)
-	@$(if $(THOROUGH),INFERMUX_TEST_THOROUGH=1) $(if $(SCENES),INFERMUX_TEST_SCENES='$(SCENES)') $<
+.PHONY: test-fault-injection
+test-fault-injection: $(FAULT_INJECTION_TEST)
+	@$(if $(THOROUGH),INFERMUX_TEST_THOROUGH=1) $(if $(SCENARIOS),INFERMUX_TEST_SCENARIOS='$(SCENARIOS)') $<

@@ -40,7 +40,7 @@ $(addprefix $(BUILD)/fuzzers/,$(ALL_FUZZERS)): $(BUILD)/fuzzers/%: $(BUILD)/obj/
 	$(link_program)
 
 $(addprefix $(BUILD)/fuzzers/,control records ring): $(BUILD)/obj/tests/stress/fuzz/session.o \
-	$(BUILD)/tests/plugins/echo.so $(BUILD)/tests/plugins/witness.so
+	$(BUILD)/tests/plugins/echo.so $(BUILD)/tests/plugins/recorder.so
 
 client_FUZZ_LIBS := -Wl,--wrap=poll
-$(BUILD)/fuzzers/client: $(BUILD)/obj/tests/stress/fuzz/impostor.o $(BUILD)/obj/client.a
+$(BUILD)/fuzzers/client: $(BUILD)/obj/tests/stress/fuzz/fake_broker.o $(BUILD)/obj/client.a

@@ -1,9 +1,10 @@
-/* Whatever a broker can say to the library: welcomes, replies, frames, completions, answers and farewells. */
+/* Whatever a broker can say to the library: welcomes, replies, frames, completions, answers and close
+ * reasons. */
 #include <sys/mman.h>
 
 #include "client/infermux.h"
 #include "shared/util/tensor.h"
-#include "tests/stress/fuzz/impostor.h"
+#include "tests/stress/fuzz/fake_broker.h"
 
 enum {
     CONNECT,
@@ -26,7 +27,7 @@ static volatile size_t sink; /* what is read ends up here, so that the reads sta
 
 static bool succeeds(imux_status status)
 {
-    impostor_plan(SAY_REPLY, NULL);
+    fake_broker_plan(MESSAGE_REPLY, NULL);
     expect_clean_error(status, &error);
     return status == IMUX_OK;
 }
@@ -34,14 +35,14 @@ static bool succeeds(imux_status status)
 static void connect_with(struct wire_reader *welcome)
 {
     imux_close(client);
-    impostor_plan(SAY_WELCOME, welcome);
-    succeeds(imux_connect(&(imux_options){.socket = IMPOSTOR_SOCKET}, 0, &client, &error));
+    fake_broker_plan(MESSAGE_WELCOME, welcome);
+    succeeds(imux_connect(&(imux_options){.socket = FAKE_BROKER_SOCKET}, 0, &client, &error));
 }
 
-static void list_models_with(enum utterance utterance, const struct wire_reader *step)
+static void list_models_with(enum message_kind message_kind, const struct wire_reader *step)
 {
     const char **names;
-    impostor_plan(utterance, step);
+    fake_broker_plan(message_kind, step);
     if (succeeds(imux_models(client, 0, &names, &error)))
         for (const char **name = names; *name; name++)
             expect(strlen(*name) <= IMUX_MAX_NAME);
@@ -50,12 +51,12 @@ static void list_models_with(enum utterance utterance, const struct wire_reader 
 
 static void list_models(struct wire_reader *step)
 {
-    list_models_with(SAY_REPLY, step);
+    list_models_with(MESSAGE_REPLY, step);
 }
 
 static void send_unframed(struct wire_reader *step)
 {
-    list_models_with(SAY_UNFRAMED, step);
+    list_models_with(MESSAGE_UNFRAMED, step);
 }
 
 static void read_specs(const imux_tensor_spec *specs, size_t count)
@@ -70,7 +71,7 @@ static void read_specs(const imux_tensor_spec *specs, size_t count)
 static void describe(struct wire_reader *step)
 {
     imux_signature *signature;
-    impostor_plan(SAY_REPLY, step);
+    fake_broker_plan(MESSAGE_REPLY, step);
     if (succeeds(imux_describe(client, "model", 0, &signature, &error))) {
         read_specs(signature->inputs, signature->input_count);
         read_specs(signature->outputs, signature->output_count);
@@ -81,7 +82,7 @@ static void describe(struct wire_reader *step)
 static void inspect(struct wire_reader *step)
 {
     imux_model_info info;
-    impostor_plan(SAY_REPLY, step);
+    fake_broker_plan(MESSAGE_REPLY, step);
     if (succeeds(imux_inspect(client, "model", 0, &info, &error)))
         expect(memchr(info.backend, '\0', sizeof info.backend));
 }
@@ -89,8 +90,8 @@ static void inspect(struct wire_reader *step)
 static void ask_as_admin(struct wire_reader *step)
 {
     char *json;
-    impostor_plan(SAY_REPLY, step);
-    if (succeeds(imux_admin(IMPOSTOR_SOCKET, "status", 0, &json, &error)))
+    fake_broker_plan(MESSAGE_REPLY, step);
+    if (succeeds(imux_admin(FAKE_BROKER_SOCKET, "status", 0, &json, &error)))
         sink = strlen(json);
     imux_free(json);
 }
@@ -101,7 +102,7 @@ static void lend(struct wire_reader *step)
     imux_buffer *buffer;
     if (file < 0)
         file = memfd_create("loan", 0);
-    impostor_plan(SAY_ANSWER, step);
+    fake_broker_plan(MESSAGE_ANSWER, step);
     succeeds(imux_lend_file(client, file, &file, sizeof file, &buffer, &error));
     imux_release(buffer);
 }
@@ -140,12 +141,12 @@ static void complete(struct wire_reader *step)
 {
     uint16_t slot;
     wire_get(step, &slot, sizeof slot);
-    impostor_complete(slot, step);
+    fake_broker_complete(slot, step);
 }
 
 static void send_packet(struct wire_reader *step)
 {
-    impostor_send_packet(step);
+    fake_broker_send_packet(step);
 }
 
 static void read_output(const imux_tensor *output)
@@ -180,7 +181,7 @@ static struct wire_writer *start_success(uint8_t action, const uint32_t *numbers
     return writer;
 }
 
-static void put_receipt(struct wire_writer *writer)
+static void put_completion_stats(struct wire_writer *writer)
 {
     wire_put(writer, &(struct wire_completion_stats){.model_version = 1},
              sizeof(struct wire_completion_stats));
@@ -192,13 +193,13 @@ static void save_completion_seed(size_t submission_size)
     struct wire_writer *writer = start_success(COMPLETE, (uint32_t[]){1}, 1);
     wire_put_tensor(writer, &(imux_tensor){"y", IMUX_INT32, .size = 8, .rank = 1, .shape = {2}},
                     (struct wire_place){honest_welcome.arena.output.offset, 0});
-    put_receipt(writer);
+    put_completion_stats(writer);
     seed_step(COLLECT);
     wire_put(seed_step(SUBMIT), "  ", 2);
     writer = seed_step(COMPLETE);
     wire_put(writer, &(uint16_t){0}, sizeof(uint16_t));
     wire_put_failure(writer, &(imux_error){IMUX_NOT_FOUND, false, "no"});
-    put_receipt(writer);
+    put_completion_stats(writer);
     seed_step(COLLECT);
     seed_save();
 }
@@ -227,7 +228,7 @@ static void save_regression_seeds(void)
     seed_save();
     wire_put_failure(seed_step(LIST_MODELS), &(imux_error){1000, false, "an unknown status"});
     seed_save();
-    for (int i = 0; i <= IMPOSTOR_WINDOW; i++)
+    for (int i = 0; i <= FAKE_BROKER_WINDOW; i++)
         seed_step(COMPLETE);
     seed_step(SEND_UNFRAMED);
     seed_save();
@@ -253,7 +254,7 @@ static void save_packet_seeds(void)
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
-    impostor_listen();
+    fake_broker_listen();
     save_completion_seed(1);
     save_reply_seeds();
     save_packet_seeds();
@@ -273,6 +274,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     imux_result_release(kept);
     client = NULL;
     kept = NULL;
-    impostor_hang_up();
+    fake_broker_hang_up();
     return 0;
 }

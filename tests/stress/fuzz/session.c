@@ -8,7 +8,7 @@
 #include "broker/engine/loan_mapping.h"
 #include "broker/engine/workers.h"
 #include "broker/models/loader.h"
-#include "tests/fixtures/plugins/witness.h"
+#include "tests/fixtures/plugins/recorder.h"
 
 enum { WINDOW = 8, FACTOR = 3, BYSTANDER_TAG = 5, BYSTANDER_X = 7, MAX_RUNNING = 2 };
 
@@ -17,7 +17,7 @@ static const char config_text[] =
     "workers: 2\n"
     "classes: [{window: 8, host_arena: {input: 64KiB, output: 64KiB}}]\n"
     "models:\n"
-    "- {name: w, path: plugins/witness.so, options: {factor: 3}, host_staging: 64KiB, instances: 1,\n"
+    "- {name: w, path: plugins/recorder.so, options: {factor: 3}, host_staging: 64KiB, instances: 1,\n"
     "   max_batch: 4, pad: {x: {dimension: 1}}}\n"
     "- {name: f, path: plugins/echo.so, host_staging: 64KiB}\n"
     "- {name: i, path: plugins/echo.so, host_staging: 64KiB, options: {dtype: 6}}\n"
@@ -146,8 +146,8 @@ static void put_input(struct wire_writer *writer, imux_tensor tensor, size_t off
     wire_put_tensor(writer, &tensor, (struct wire_place){wire_body_offset(WINDOW) + offset, 0});
 }
 
-static void put_witness_request(struct wire_writer *writer, uint64_t number, struct wire_submit submit,
-                                int64_t length)
+static void put_recorder_request(struct wire_writer *writer, uint64_t number, struct wire_submit submit,
+                                 int64_t length)
 {
     submit.input_count = 2;
     session_put_submission(writer, number, submit, "w");
@@ -165,7 +165,7 @@ void ask_as_bystander(struct wire_reader *step)
     uint64_t number = bystander->next_record;
     if (number == WINDOW)
         return;
-    put_witness_request(&writer, number, (struct wire_submit){.slot = (uint16_t)number}, 1);
+    put_recorder_request(&writer, number, (struct wire_submit){.slot = (uint16_t)number}, 1);
     admission_receive(core, bystander, record, writer.size, now);
 }
 
@@ -178,7 +178,7 @@ static void expect_bystander_served(uint32_t slot)
     reader.next = wire_find_completion(bystander->arena.base, slot, &reader.left);
     expect(wire_get_outcome(&reader, NULL) == IMUX_OK && wire_get_u32(&reader) == 1);
     wire_get_tensor(&reader, &y, &place);
-    uint32_t answer = witness_answer(BYSTANDER_X, BYSTANDER_TAG, FACTOR);
+    uint32_t answer = recorder_answer(BYSTANDER_X, BYSTANDER_TAG, FACTOR);
     expect(y.size == sizeof answer && memcmp(bystander->arena.base + place.offset, &answer, y.size) == 0);
 }
 
@@ -287,9 +287,9 @@ void session_save_seeds(uint8_t sending)
     save_echo_seed(sending, "s", IMUX_STRING, 8);
     save_echo_seed(sending, "n", IMUX_INT4, 1);
     seed_step(ASK_AS_BYSTANDER);
-    put_witness_request(seed_step(sending), 0, (struct wire_submit){.latest_only = 1}, 2);
-    put_witness_request(seed_step(sending), 0, (struct wire_submit){.slot = 1, .latest_only = 1}, 3);
-    put_witness_request(seed_step(sending), 0, (struct wire_submit){.slot = 2, .deadline_us = 9}, 4);
+    put_recorder_request(seed_step(sending), 0, (struct wire_submit){.latest_only = 1}, 2);
+    put_recorder_request(seed_step(sending), 0, (struct wire_submit){.slot = 1, .latest_only = 1}, 3);
+    put_recorder_request(seed_step(sending), 0, (struct wire_submit){.slot = 2, .deadline_us = 9}, 4);
     put_link(seed_step(sending), 3, 2);
     put_link(seed_step(sending), 4, 3);
     seed_step(START_JOB);

@@ -4,13 +4,13 @@ SOAK := $(BUILD)/tests/soak
 SOAK_TEST := $(BUILD)/tests/soak_test
 TEST_PROGRAMS += $(SOAK_TEST)
 
-$(SOAK): $(call objects,tests/stress/soak/*.c) | $(BUILD)/bin/infermuxd $(BUILD)/tests/plugins/witness.so $(TEST_MODELS)
-$(SOAK_TEST): $(BUILD)/obj/tests/stress/soak/self_test/soak_test.o | $(SOAK) $(BUILD)/tests/saboteur.so
+$(SOAK): $(call objects,tests/stress/soak/*.c) | $(BUILD)/bin/infermuxd $(BUILD)/tests/plugins/recorder.so $(TEST_MODELS)
+$(SOAK_TEST): $(BUILD)/obj/tests/stress/soak/self_test/soak_test.o | $(SOAK) $(BUILD)/tests/faulty_wait.so
 $(SOAK) $(SOAK_TEST): private LDLIBS = $(SHARED_ARCHIVE) -L$(BUILD)/lib -linfermux -lcheck -ljansson
 $(SOAK) $(SOAK_TEST): $(call objects,tests/fixtures/support/*.c) $(SHARED_ARCHIVE) | $(SHARED_LIBRARY)
 	$(link_program)
 
-$(BUILD)/tests/saboteur.so: $(BUILD)/obj/tests/stress/soak/self_test/saboteur.o
+$(BUILD)/tests/faulty_wait.so: $(BUILD)/obj/tests/stress/soak/self_test/faulty_wait.o
 	$(link_shared_object)
 
 .PHONY: soak

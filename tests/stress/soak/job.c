@@ -21,38 +21,38 @@ static uint64_t forgotten_deaths, forgotten_drains;
 
 void job_forget_deaths(void)
 {
-    forgotten_deaths = board->deaths.ended;
-    forgotten_drains = board->drains.ended;
+    forgotten_deaths = shared->deaths.ended;
+    forgotten_drains = shared->drains.ended;
     usleep(TRUST_US);
 }
 
-static struct job plan(size_t seat, enum job_model model, int64_t rows, int64_t length)
+static struct job plan(size_t slot, enum job_model model, int64_t rows, int64_t length)
 {
-    uint64_t number = atomic_fetch_add(&board->seats[seat].numbers, (uint64_t)rows);
-    return (struct job){seat, number, model, rows, .length = model == AFFINE ? AFFINE_LENGTH : length};
+    uint64_t number = atomic_fetch_add(&shared->slots[slot].numbers, (uint64_t)rows);
+    return (struct job){slot, number, model, rows, .length = model == AFFINE ? AFFINE_LENGTH : length};
 }
 
-struct job job_plan(size_t seat, uint64_t *random)
+struct job job_plan(size_t slot, uint64_t *random)
 {
     enum job_model model = test_random(random, 8) ? test_random(random, 2) : AFFINE;
     int64_t rows = 1 + (int64_t)test_random(random, MAX_ROWS);
-    return plan(seat, model, rows, 1 + (int64_t)test_random(random, test_random(random, 8) ? 8 : MAX_LENGTH));
+    return plan(slot, model, rows, 1 + (int64_t)test_random(random, test_random(random, 8) ? 8 : MAX_LENGTH));
 }
 
-struct job job_plan_largest(size_t seat)
+struct job job_plan_largest(size_t slot)
 {
-    return plan(seat, PLAIN, MAX_ROWS, MAX_LENGTH);
+    return plan(slot, PLAIN, MAX_ROWS, MAX_LENGTH);
 }
 
 static uint64_t tag_of(const struct job *job, int64_t row)
 {
-    return witness_tag(job->seat, job->number + (uint64_t)row);
+    return recorder_tag(job->slot, job->number + (uint64_t)row);
 }
 
 /* Small enough for a float to hold 2x + 1 exactly. */
 static uint32_t element_of(const struct job *job, int64_t index)
 {
-    return (uint32_t)((job->number * MAX_SEATS + job->seat) * 7919 + (uint64_t)index) % (1 << 22);
+    return (uint32_t)((job->number * MAX_SLOTS + job->slot) * 7919 + (uint64_t)index) % (1 << 22);
 }
 
 static const imux_request *write_request(const struct job *job, struct draft *draft)
@@ -73,22 +73,22 @@ static const imux_request *write_request(const struct job *job, struct draft *dr
 }
 
 #define fail_job(job, format, ...)                                                                           \
-    ck_abort_msg("request %" PRIu64 " of seat %zu, to model '%s', " format, (job)->number, (job)->seat,      \
+    ck_abort_msg("request %" PRIu64 " of slot %zu, to model '%s', " format, (job)->number, (job)->slot,      \
                  job_model_names[(job)->model], ##__VA_ARGS__)
 
 static void check_failure(const struct job *job, const imux_error *error)
 {
-    if (error->status == IMUX_BROKER_LOST && board->deaths.begun > forgotten_deaths)
-        board->seats[job->seat].failed++;
-    else if (error->status == IMUX_UNAVAILABLE && board->drains.begun > forgotten_drains)
-        board->seats[job->seat].refused++;
+    if (error->status == IMUX_BROKER_LOST && shared->deaths.begun > forgotten_deaths)
+        shared->slots[job->slot].failed++;
+    else if (error->status == IMUX_UNAVAILABLE && shared->drains.begun > forgotten_drains)
+        shared->slots[job->slot].refused++;
     else if (error->status == IMUX_TIMEOUT)
         fail_job(job, "is lost: %s", error->message);
     else
         fail_job(job, "failed for no reason: %s (%s)", error->message, status_name(error->status));
 }
 
-/* Each reload sets a witness's factor to its new version. */
+/* Each reload sets a recorder's factor to its new version. */
 void job_check_values(const struct job *job, const imux_result *result)
 {
     const imux_tensor *y = imux_output(result, "y");
@@ -96,7 +96,7 @@ void job_check_values(const struct job *job, const imux_result *result)
         fail_job(job, "has the wrong shape");
     for (int64_t i = 0; i < job->rows * job->length; i++) {
         uint32_t x = element_of(job, i);
-        uint32_t answer = witness_answer(x, tag_of(job, i / job->length), (uint32_t)result->model_version);
+        uint32_t answer = recorder_answer(x, tag_of(job, i / job->length), (uint32_t)result->model_version);
         if (job->model == AFFINE ? ((float *)y->data)[i] != (float)(2 * x + 1)
                                  : ((uint32_t *)y->data)[i] != answer)
             fail_job(job, "has a wrong value at %" PRId64, i);
@@ -106,13 +106,13 @@ void job_check_values(const struct job *job, const imux_result *result)
 static void check_runs(const struct job *job)
 {
     for (int64_t row = 0; job->model != AFFINE && row < job->rows; row++)
-        if (*witness_entry(witness, tag_of(job, row)) != tag_of(job, row))
+        if (*recorder_entry(recorder, tag_of(job, row)) != tag_of(job, row))
             fail_job(job, "succeeded without running");
-    if (witness->reruns > 0)
+    if (recorder->reruns > 0)
         ck_abort_msg("a request was run twice");
 }
 
-void job_conclude(const struct job *job, const imux_result *result)
+void job_check_outcome(const struct job *job, const imux_result *result)
 {
     if (result->user != (void *)job->number)
         fail_job(job, "was due, but the result of %" PRIuPTR " came %s", (uintptr_t)result->user,
@@ -123,7 +123,7 @@ void job_conclude(const struct job *job, const imux_result *result)
     }
     job_check_values(job, result);
     check_runs(job);
-    board->seats[job->seat].succeeded++;
+    shared->slots[job->slot].succeeded++;
 }
 
 bool job_submit(imux_client *client, const struct job *job)
@@ -142,8 +142,8 @@ imux_result *job_infer(imux_client *client, const struct job *job)
     struct draft draft;
     imux_result *result;
     imux_error error;
-    if (imux_infer(client, write_request(job, &draft), PATIENCE_MS, &result, &error) == IMUX_OK)
-        job_conclude(job, result);
+    if (imux_infer(client, write_request(job, &draft), WAIT_LIMIT_MS, &result, &error) == IMUX_OK)
+        job_check_outcome(job, result);
     else
         check_failure(job, &error);
     return result;

@@ -1,21 +1,22 @@
-/* The soak: rounds of a storm, in which brokers die, and a calm, over which one broker must not grow. */
+/* The soak: rounds of a crash phase, in which brokers die, and a steady phase, over which one broker must not
+ * grow. */
 #include <fcntl.h>
 #include <stdlib.h>
 
 #include "shared/util/pages.h"
 #include "shared/util/parse.h"
 #include "tests/stress/soak/footprint.h"
-#include "tests/stress/soak/troupe.h"
+#include "tests/stress/soak/processes.h"
 
 #define LONGEST_ROUND (600 * SECOND)
 
 static const struct footprint broker_slack = {.kibibytes = 3072, .mappings = 12};
 static const struct footprint client_slack = {.kibibytes = 512, .mappings = 2};
 
-struct board *board;
-struct witness_record *witness;
+struct shared_state *shared;
+struct recorder_log *recorder;
 
-static int64_t seconds, seats, seed;
+static int64_t seconds, slots, seed;
 
 struct traffic {
     int64_t by_ring, by_nng, batched, batches;
@@ -51,72 +52,72 @@ static void check_traffic(struct traffic before, struct traffic after)
 }
 
 /* The first call notes what they hold. */
-static void check_veterans(void)
+static void check_long_lived_clients(void)
 {
-    static struct footprint first[MAX_SEATS];
+    static struct footprint first[MAX_SLOTS];
     struct footprint before = {0}, after = {0};
-    for (size_t seat = 0; seat < seat_count; seat += VETERAN_SPACING) {
-        if (first[seat].mappings == 0)
-            first[seat] = footprint_of(actors[seat]);
-        struct footprint now = footprint_assert_flat("client", actors[seat], first[seat], client_slack);
-        if (now.kibibytes - first[seat].kibibytes > after.kibibytes - before.kibibytes || seat == 0) {
-            before = first[seat];
+    for (size_t slot = 0; slot < client_count; slot += LONG_LIVED_SPACING) {
+        if (first[slot].mappings == 0)
+            first[slot] = footprint_of(client_pids[slot]);
+        struct footprint now = footprint_assert_flat("client", client_pids[slot], first[slot], client_slack);
+        if (now.kibibytes - first[slot].kibibytes > after.kibibytes - before.kibibytes || slot == 0) {
+            before = first[slot];
             after = now;
         }
     }
     footprint_print("client", before, after);
 }
 
-static void play_round(int64_t time)
+static void run_round(int64_t time)
 {
     int64_t end = clock_now() + time;
-    troupe_storm(time / 3);
+    processes_run_crash_phase(time / 3);
     struct traffic traffic = read_traffic();
-    troupe_calm(time / 6);
-    troupe_halt();
+    processes_run_steady_phase(time / 6);
+    processes_halt();
     struct footprint broker = footprint_of(broker_pid), supervisor = footprint_of(supervisor_pid);
     int64_t start = clock_now();
-    troupe_resume();
-    troupe_calm(MAX(end - start, time / 4));
-    troupe_halt();
+    processes_resume();
+    processes_run_steady_phase(MAX(end - start, time / 4));
+    processes_halt();
     printf("Over %.1f s of one broker:\n", (double)(clock_now() - start) / SECOND);
     footprint_print("broker", broker, footprint_assert_flat("broker", broker_pid, broker, broker_slack));
     footprint_print("supervisor", supervisor,
                     footprint_assert_flat("supervisor", supervisor_pid, supervisor, client_slack));
-    check_veterans();
+    check_long_lived_clients();
     check_traffic(traffic, read_traffic());
-    troupe_resume();
+    processes_resume();
 }
 
 static void check_totals(void)
 {
     uint64_t succeeded = 0, failed = 0, refused = 0;
-    for (const struct seat *seat = board->seats; seat < board->seats + seat_count; seat++) {
-        succeeded += seat->succeeded;
-        failed += seat->failed;
-        refused += seat->refused;
+    for (const struct slot *slot = shared->slots; slot < shared->slots + client_count; slot++) {
+        succeeded += slot->succeeded;
+        failed += slot->failed;
+        refused += slot->refused;
     }
-    troupe_print_events();
+    processes_print_events();
     printf("%" PRIu64 " results were right; %" PRIu64 " requests failed with their broker, and %" PRIu64
            " were refused by a draining one\n",
            succeeded, failed, refused);
     fflush(stdout);
-    ck_assert_msg(witness->reruns == 0, "a request was run twice");
+    ck_assert_msg(recorder->reruns == 0, "a request was run twice");
 }
 
 START_TEST(every_request_gets_its_result_and_nothing_grows)
 {
-    board = share_file("board", sizeof *board);
-    witness = share_file("witness", sizeof *witness);
-    printf("%" PRId64 " clients for %" PRId64 " s, seed %" PRId64 "\nAt the start:\n", seats, seconds, seed);
-    troupe_start((size_t)seats, (uint64_t)seed);
-    troupe_halt();
-    check_veterans();
-    troupe_resume();
+    shared = share_file("shared_state", sizeof *shared);
+    recorder = share_file("recorder", sizeof *recorder);
+    printf("%" PRId64 " clients for %" PRId64 " s, seed %" PRId64 "\nAt the start:\n", slots, seconds, seed);
+    processes_start((size_t)slots, (uint64_t)seed);
+    processes_halt();
+    check_long_lived_clients();
+    processes_resume();
     int64_t end = clock_now() + seconds * SECOND;
     for (int64_t rounds = (seconds * SECOND + LONGEST_ROUND - 1) / LONGEST_ROUND; rounds > 0; rounds--)
-        play_round(MAX(end - clock_now(), SECOND) / rounds);
-    troupe_dismiss();
+        run_round(MAX(end - clock_now(), SECOND) / rounds);
+    processes_finish();
     check_totals();
 }
 END_TEST
@@ -137,9 +138,9 @@ Suite *test_suite(void)
     TCase *tests;
     Suite *suite = system_suite("soak", &tests);
     seconds = setting("INFERMUX_SOAK_SECONDS", "1800", 1, INT32_MAX);
-    seats = setting("INFERMUX_SOAK_CLIENTS", "64", 2, MAX_SEATS);
+    slots = setting("INFERMUX_SOAK_CLIENTS", "64", 2, MAX_SLOTS);
     seed = setting("INFERMUX_TEST_SEED", "0", 0, INT64_MAX);
-    tcase_set_timeout(tests, (double)seconds + 4 * PATIENCE_MS / 1000.0);
+    tcase_set_timeout(tests, (double)seconds + 4 * WAIT_LIMIT_MS / 1000.0);
     tcase_add_test(tests, every_request_gets_its_result_and_nothing_grows);
     return suite;
 }

@@ -21,10 +21,10 @@ static void make_requests(imux_client *client, imux_memory memory)
 {
     imux_tensor x = copy_into(client, memory, TENSOR("x", IMUX_FLOAT32, ((float[]){1, 2, 3, 4}), 1, 4));
     for (int64_t i = 0; i < 8; i++)
-        submit(client, PUPPET(.value = i, .filler_size = 100 * i));
+        submit(client, SCRIPTED(.value = i, .filler_size = 100 * i));
     submit(client, &REQUEST("absent"));
     submit(client, &REQUEST(NULL));
-    submit(client, PUPPET(.fault = FAULT_REFUSE_LATE));
+    submit(client, SCRIPTED(.fault = FAULT_REFUSE_LATE));
     imux_result_release(infer(client, &REQUEST("affine", INPUTS(x), .output_memory = memory)));
     imux_result_release(infer(client, &REQUEST("nonzero", INPUTS(FLOATS("x", 0, 1)))));
     imux_result_release(infer(client, &REQUEST("gpu", INPUTS(FLOATS("x", 0, 1)), .output_memory = memory)));
@@ -50,10 +50,10 @@ static void schedule_requests(imux_client *client, int64_t refuse)
 static void fill_pools(imux_client *client)
 {
     imux_result *results[16];
-    imux_id id =
-        start(client, &REQUEST("puppet", INPUTS(ORDERS(.gate = FILLING, .filler_size = 1), FLOATS("x", 1))));
+    imux_id id = start(
+        client, &REQUEST("scripted", INPUTS(DIRECTIVES(.gate = FILLING, .filler_size = 1), FLOATS("x", 1))));
     for (size_t i = 1; i < COUNT_OF(results); i++)
-        submit(client, &REQUEST("puppet", INPUTS(ORDERS(.filler_size = 1)), LINKS({"x", id, "y"})));
+        submit(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.filler_size = 1)), LINKS({"x", id, "y"})));
     gate_open(FILLING);
     for (size_t i = 0; i < COUNT_OF(results); i++)
         results[i] = next_result(client);
@@ -75,7 +75,7 @@ static void be_client(const char *role)
     }
     /* A report is built with jansson in the broker, and copied to the heap in the client. */
     char *json = NULL;
-    require(strcmp(role, "frugal") == 0 || imux_admin(NULL, "status", PATIENCE_MS, &json, NULL) == IMUX_OK);
+    require(strcmp(role, "frugal") == 0 || imux_admin(NULL, "status", WAIT_LIMIT_MS, &json, NULL) == IMUX_OK);
     imux_free(json);
     gate_pass(DONE, NULL);
     imux_close(client);
@@ -92,7 +92,7 @@ static struct counts count_allocations(const char *role)
     /* Through the link, because this variable cannot hold a path with a space. */
     setenv("LD_PRELOAD", "bin/../tests/allocation_counter.so", 1);
     broker_serve(
-        "models: [{path: plugins/puppet.so}, {path: models/affine.onnx}, {path: models/nonzero.onnx},\n"
+        "models: [{path: plugins/scripted.so}, {path: models/affine.onnx}, {path: models/nonzero.onnx},\n"
         "         {path: plugins/gpu.so, device_staging: 1MiB}, " ROWS_MODEL(
             "max_batch: 8, instances: 1") "]\n"
                                           "classes: [" TWO_ARENAS "]");

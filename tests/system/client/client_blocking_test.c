@@ -16,9 +16,9 @@ static void *send_large_inputs(void *client)
     for (int64_t i = 0; i < 25; i++) {
         imux_result *result;
         imux_request request =
-            REQUEST("puppet", INPUTS(ORDERS(.value = i), TENSOR("x", IMUX_FLOAT32, x, FLOATS_EACH)),
+            REQUEST("scripted", INPUTS(DIRECTIVES(.value = i), TENSOR("x", IMUX_FLOAT32, x, FLOATS_EACH)),
                     OUTPUTS("value"));
-        require(imux_infer(client, &request, PATIENCE_MS, &result, NULL) == IMUX_OK);
+        require(imux_infer(client, &request, WAIT_LIMIT_MS, &result, NULL) == IMUX_OK);
         require(*(int64_t *)result->outputs[0].data == i);
         imux_result_release(result);
     }
@@ -28,7 +28,7 @@ static void *send_large_inputs(void *client)
 
 START_TEST(threads_take_turns_in_an_arena_that_holds_one_input)
 {
-    imux_client *client = serve_puppet("{name: tight, host_arena: {input: 4MiB}}");
+    imux_client *client = serve_scripted("{name: tight, host_arena: {input: 4MiB}}");
     pthread_t threads[THREADS];
     for (size_t i = 0; i < THREADS; i++)
         require(pthread_create(&threads[i], NULL, send_large_inputs, client) == 0);
@@ -40,31 +40,31 @@ END_TEST
 
 START_TEST(a_frozen_brokers_full_socket_does_not_outlast_a_timeout)
 {
-    imux_client *client = serve_puppet("{name: wide, window: 4096}");
+    imux_client *client = serve_scripted("{name: wide, window: 4096}");
     imux_error error = {IMUX_OK};
     imux_result *result;
     broker_pause();
     for (int i = 0; i < 2000; i++)
-        ck_assert_int_eq(imux_infer(client, PUPPET(.gate = 1), 0, &result, &error), IMUX_TIMEOUT);
-    assert_fails(imux_submit(client, PUPPET(0), NULL, &error), IMUX_WOULD_BLOCK, "socket");
+        ck_assert_int_eq(imux_infer(client, SCRIPTED(.gate = 1), 0, &result, &error), IMUX_TIMEOUT);
+    assert_fails(imux_submit(client, SCRIPTED(0), NULL, &error), IMUX_WOULD_BLOCK, "socket");
     kill(broker_pid, SIGCONT);
     gate_open(1);
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     imux_close(client);
 }
 END_TEST
 
 START_TEST(by_default_one_models_slow_requests_leave_a_worker_for_the_next)
 {
-    broker_start(LIST("plugins/puppet.so", "other=plugins/puppet.so"));
+    broker_start(LIST("plugins/scripted.so", "other=plugins/scripted.so"));
     imux_client *slow = client_connect(), *quick = client_connect();
-    int64_t instances = report_number("models.puppet.instances");
+    int64_t instances = report_number("models.scripted.instances");
     for (int64_t i = 0; i < instances + 2; i++)
-        submit(slow, PUPPET(.gate = 1));
-    eventually(report_number("models.puppet.running") == instances);
+        submit(slow, SCRIPTED(.gate = 1));
+    eventually(report_number("models.scripted.running") == instances);
     for (int64_t i = 0; i < 200; i++)
-        expect_value(infer(quick, &REQUEST("other", INPUTS(ORDERS(.value = i, .delay_us = 100 * (i % 2))))),
-                     i);
+        expect_value(
+            infer(quick, &REQUEST("other", INPUTS(DIRECTIVES(.value = i, .delay_us = 100 * (i % 2))))), i);
     imux_close(slow);
     imux_close(quick);
 }
@@ -94,7 +94,7 @@ static void do_nothing(void *unused)
 
 START_TEST(connecting_to_a_frozen_broker_holds_up_no_fork_and_can_be_interrupted)
 {
-    broker_start(LIST("plugins/puppet.so"));
+    broker_start(LIST("plugins/scripted.so"));
     broker_pause();
     pthread_t thread;
     int sockets = process_descriptors(getpid(), "socket:");
@@ -112,16 +112,16 @@ START_TEST(asking_a_frozen_broker_can_be_interrupted)
     imux_client *client;
     imux_signature *signature;
     imux_error error;
-    broker_start(LIST("plugins/puppet.so"));
-    assert_ok(imux_connect(&(imux_options){.interrupted = gives_up}, PATIENCE_MS, &client, &error));
+    broker_start(LIST("plugins/scripted.so"));
+    assert_ok(imux_connect(&(imux_options){.interrupted = gives_up}, WAIT_LIMIT_MS, &client, &error));
     broker_pause();
     /* It has stopped once it leaves a call unanswered. */
     eventually(imux_describe(client, "absent", 20, &signature, NULL) == IMUX_TIMEOUT);
     may_give_up = true;
-    assert_fails(imux_describe(client, "puppet", IMUX_FOREVER, &signature, &error), IMUX_INTERRUPTED, "");
+    assert_fails(imux_describe(client, "scripted", IMUX_FOREVER, &signature, &error), IMUX_INTERRUPTED, "");
     may_give_up = false;
     kill(broker_pid, SIGCONT);
-    assert_ok(imux_describe(client, "puppet", PATIENCE_MS, &signature, &error));
+    assert_ok(imux_describe(client, "scripted", WAIT_LIMIT_MS, &signature, &error));
     imux_free(signature);
     imux_close(client);
 }
@@ -132,7 +132,7 @@ static void release_wrongly(void *how)
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     require(freopen("misuse.log", "w", stderr) && setvbuf(stderr, NULL, _IONBF, 0) == 0);
     imux_client *client = client_connect();
-    imux_result *result = infer(client, PUPPET(0));
+    imux_result *result = infer(client, SCRIPTED(0));
     if (how)
         imux_release(result->outputs[0].buffer);
     imux_result_release(result);
@@ -141,7 +141,7 @@ static void release_wrongly(void *how)
 
 START_TEST(releasing_what_is_not_yours_aborts_with_the_reason)
 {
-    broker_start(LIST("plugins/puppet.so"));
+    broker_start(LIST("plugins/scripted.so"));
     ck_assert_int_eq(process_wait(process_fork(release_wrongly, _i ? "output" : NULL)), 128 + SIGABRT);
     assert_mentions(file_read("misuse.log"), LIST(_i ? "imux_retain" : "released already"));
 }
@@ -150,7 +150,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("hindrance", &tests);
+    Suite *suite = system_suite("client_blocking", &tests);
     tcase_add_test(tests, threads_take_turns_in_an_arena_that_holds_one_input);
     tcase_add_test(tests, a_frozen_brokers_full_socket_does_not_outlast_a_timeout);
     tcase_add_test(tests, connecting_to_a_frozen_broker_holds_up_no_fork_and_can_be_interrupted);

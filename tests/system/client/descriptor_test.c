@@ -26,7 +26,7 @@ static imux_result *result_by_descriptor(imux_client *client, int descriptor)
     imux_result *result;
     imux_status status;
     do
-        require(is_readable(descriptor, PATIENCE_MS));
+        require(is_readable(descriptor, WAIT_LIMIT_MS));
     while ((status = imux_poll(client, &result, NULL)) == IMUX_WOULD_BLOCK);
     require(status == IMUX_OK);
     return result;
@@ -40,11 +40,11 @@ static bool falls_quiet(imux_client *client, int descriptor)
 
 START_TEST(the_descriptor_is_readable_while_there_are_results)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     int descriptor = descriptor_of(client);
     ck_assert_int_eq(descriptor_of(client), descriptor);
     for (int64_t i = 0; i < 3; i++)
-        submit(client, PUPPET(.value = i, .gate = i == 0));
+        submit(client, SCRIPTED(.value = i, .gate = i == 0));
     eventually(falls_quiet(client, descriptor));
     gate_open(1);
     for (int64_t i = 0; i < 3; i++)
@@ -56,8 +56,8 @@ END_TEST
 
 START_TEST(a_result_from_before_the_descriptor_makes_it_readable)
 {
-    imux_client *client = serve_puppet("");
-    submit(client, PUPPET(.value = 1));
+    imux_client *client = serve_scripted("");
+    submit(client, SCRIPTED(.value = 1));
     eventually(report_number("status.requests.succeeded") == 1);
     expect_value(result_by_descriptor(client, descriptor_of(client)), 1);
     imux_close(client);
@@ -66,7 +66,7 @@ END_TEST
 
 START_TEST(a_request_that_the_library_refuses_makes_it_readable)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     int descriptor = descriptor_of(client);
     eventually(falls_quiet(client, descriptor));
     submit(client, &REQUEST(NULL));
@@ -77,11 +77,11 @@ END_TEST
 
 START_TEST(a_result_that_a_blocking_call_drained_makes_it_readable)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     int descriptor = descriptor_of(client);
-    submit(client, PUPPET(.value = 1));
+    submit(client, SCRIPTED(.value = 1));
     eventually(report_number("status.requests.succeeded") == 1);
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     expect_value(result_by_descriptor(client, descriptor), 1);
     imux_close(client);
 }
@@ -89,14 +89,14 @@ END_TEST
 
 START_TEST(edge_triggered_epoll_misses_no_result)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     int epoll = epoll_create1(EPOLL_CLOEXEC);
     struct epoll_event event = {.events = EPOLLIN | EPOLLET};
     require(epoll_ctl(epoll, EPOLL_CTL_ADD, descriptor_of(client), &event) == 0);
     for (int64_t submitted = 0, collected = 0; collected < 1000;) {
         while (submitted < collected + 1 + collected % 3)
-            submit(client, PUPPET(.value = submitted++));
-        require(epoll_wait(epoll, &event, 1, PATIENCE_MS) == 1);
+            submit(client, SCRIPTED(.value = submitted++));
+        require(epoll_wait(epoll, &event, 1, WAIT_LIMIT_MS) == 1);
         for (imux_result *result; imux_poll(client, &result, NULL) == IMUX_OK;)
             expect_value(result, collected++);
     }
@@ -110,19 +110,19 @@ static atomic_bool finished;
 static void *infer_until_finished(void *client)
 {
     for (int64_t i = 0; !finished; i++)
-        expect_value(infer(client, PUPPET(.value = i, .delay_us = i % 4 * 150)), i);
+        expect_value(infer(client, SCRIPTED(.value = i, .delay_us = i % 4 * 150)), i);
     return NULL;
 }
 
 START_TEST(threads_in_blocking_calls_steal_no_wake_up)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     int descriptor = descriptor_of(client);
     pthread_t threads[3];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         require(pthread_create(&threads[i], NULL, infer_until_finished, client) == 0);
     for (int64_t i = 0; i < 500; i++) {
-        submit(client, PUPPET(.value = i, .delay_us = i % 3 * 150));
+        submit(client, SCRIPTED(.value = i, .delay_us = i % 3 * 150));
         expect_value(result_by_descriptor(client, descriptor), i);
     }
     finished = true;
@@ -134,15 +134,15 @@ END_TEST
 
 START_TEST(it_reports_the_death_of_the_broker_and_serves_the_next)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     int descriptor = descriptor_of(client);
-    submit(client, PUPPET(.gate = 1));
+    submit(client, SCRIPTED(.gate = 1));
     eventually(falls_quiet(client, descriptor));
     broker_kill();
     expect_failure(result_by_descriptor(client, descriptor), IMUX_BROKER_LOST, LIST("broker"));
     ck_assert(falls_quiet(client, descriptor));
-    broker_start(LIST("plugins/puppet.so"));
-    submit(client, PUPPET(.value = 7, .gate = 2));
+    broker_start(LIST("plugins/scripted.so"));
+    submit(client, SCRIPTED(.value = 7, .gate = 2));
     eventually(falls_quiet(client, descriptor));
     gate_open(2);
     expect_value(result_by_descriptor(client, descriptor), 7);
@@ -160,13 +160,13 @@ static void count_alarm(int signal)
 
 START_TEST(signals_end_no_wait)
 {
-    broker_start(LIST("plugins/puppet.so"));
+    broker_start(LIST("plugins/scripted.so"));
     require(sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_alarm}, NULL) == 0);
     require(setitimer(ITIMER_REAL, &(struct itimerval){{.tv_usec = 500}, {.tv_usec = 500}}, NULL) == 0);
     for (int64_t i = 0; alarms < 100; i++) {
         imux_client *client = client_connect();
-        expect_value(infer(client, PUPPET(.value = i, .delay_us = 5000)), i);
-        submit(client, PUPPET(.value = i, .delay_us = 5000));
+        expect_value(infer(client, SCRIPTED(.value = i, .delay_us = 5000)), i);
+        submit(client, SCRIPTED(.value = i, .delay_us = 5000));
         expect_value(next_result(client), i);
         ck_assert(report_says("status.state", "Operational"));
         imux_close(client);

@@ -7,27 +7,27 @@
 static void infer_own_pid(void *client)
 {
     for (int i = 0; i < 20; i++)
-        expect_value(infer(client, PUPPET(.value = getpid())), getpid());
+        expect_value(infer(client, SCRIPTED(.value = getpid())), getpid());
     imux_close(client);
 }
 
 static void infer_and_linger(void *client)
 {
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     gate_pass(1, NULL);
     infer_own_pid(client);
 }
 
 START_TEST(workers_forked_after_connecting_are_clients_of_their_own)
 {
-    imux_client *client = serve_puppet("");
-    assert_puppet_answers(client);
+    imux_client *client = serve_scripted("");
+    assert_scripted_answers(client);
     pid_t workers[8];
     for (size_t i = 0; i < COUNT_OF(workers); i++)
         workers[i] = process_fork(infer_and_linger, client);
     eventually(report_number("status.clients") == 1 + COUNT_OF(workers));
     gate_open(1);
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     for (size_t i = 0; i < COUNT_OF(workers); i++)
         process_join(workers[i]);
     eventually(report_number("status.clients") == 1);
@@ -42,8 +42,8 @@ static void see_only_own_results(void *client)
     imux_error error;
     struct pollfd descriptor = {.events = POLLIN};
     assert_ok(imux_descriptor(client, &descriptor.fd, &error));
-    submit(client, PUPPET(.value = 100, .delay_us = 2000));
-    require(poll(&descriptor, 1, PATIENCE_MS) == 1);
+    submit(client, SCRIPTED(.value = 100, .delay_us = 2000));
+    require(poll(&descriptor, 1, WAIT_LIMIT_MS) == 1);
     expect_value(next_result(client), 100);
     assert_no_result(client);
     imux_close(client);
@@ -52,14 +52,14 @@ static void see_only_own_results(void *client)
 
 START_TEST(requests_in_flight_stay_with_the_parent)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     imux_error error;
     assert_ok(imux_descriptor(client, &(int){0}, &error));
-    submit(client, PUPPET(.value = 1));
-    submit(client, PUPPET(.value = 2, .gate = 1));
-    submit(client, PUPPET(.value = 3));
+    submit(client, SCRIPTED(.value = 1));
+    submit(client, SCRIPTED(.value = 2, .gate = 1));
+    submit(client, SCRIPTED(.value = 3));
     eventually(report_number("status.requests.succeeded") == 2);
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     process_join(process_fork(see_only_own_results, client));
     gate_open(1);
     for (int64_t value = 1; value <= 3; value++)
@@ -72,33 +72,34 @@ static struct {
     imux_client *client;
     imux_tensor x;
     imux_result *result;
-} heritage;
+} inherited;
 
-static void spend_heritage(void *unused)
+static void use_inherited(void *unused)
 {
     (void)unused;
-    assert_output(heritage.result, FLOATS("y", 1, 2));
-    ((float *)heritage.x.data)[0] = 8;
-    ((float *)imux_output(heritage.result, "y")->data)[0] = 9;
-    expect_output(infer(heritage.client, &REQUEST("puppet", INPUTS(ORDERS(0), heritage.x))),
+    assert_output(inherited.result, FLOATS("y", 1, 2));
+    ((float *)inherited.x.data)[0] = 8;
+    ((float *)imux_output(inherited.result, "y")->data)[0] = 9;
+    expect_output(infer(inherited.client, &REQUEST("scripted", INPUTS(DIRECTIVES(0), inherited.x))),
                   FLOATS("y", 8, 2));
-    imux_release(heritage.x.buffer);
-    expect_output(heritage.result, FLOATS("y", 9, 2));
-    infer_own_pid(heritage.client);
+    imux_release(inherited.x.buffer);
+    expect_output(inherited.result, FLOATS("y", 9, 2));
+    infer_own_pid(inherited.client);
     require(process_mappings(getpid(), ARENA_NAME) == 0);
 }
 
 START_TEST(a_child_reads_writes_and_releases_what_it_inherited_in_private)
 {
-    imux_client *client = heritage.client = serve_puppet("");
-    heritage.x = alloc_like(client, FLOATS("x", 0, 0), IMUX_HOST);
-    memcpy(heritage.x.data, (float[]){1, 2}, heritage.x.size);
-    heritage.result = infer(client, &REQUEST("puppet", INPUTS(ORDERS(0), heritage.x)));
-    process_join(process_fork(spend_heritage, NULL));
-    expect_output(infer(client, &REQUEST("puppet", INPUTS(ORDERS(0), FLOATS("x", 5, 5)))), FLOATS("y", 5, 5));
-    expect_output(infer(client, &REQUEST("puppet", INPUTS(ORDERS(0), heritage.x))), FLOATS("y", 1, 2));
-    expect_output(heritage.result, FLOATS("y", 1, 2));
-    imux_release(heritage.x.buffer);
+    imux_client *client = inherited.client = serve_scripted("");
+    inherited.x = alloc_like(client, FLOATS("x", 0, 0), IMUX_HOST);
+    memcpy(inherited.x.data, (float[]){1, 2}, inherited.x.size);
+    inherited.result = infer(client, &REQUEST("scripted", INPUTS(DIRECTIVES(0), inherited.x)));
+    process_join(process_fork(use_inherited, NULL));
+    expect_output(infer(client, &REQUEST("scripted", INPUTS(DIRECTIVES(0), FLOATS("x", 5, 5)))),
+                  FLOATS("y", 5, 5));
+    expect_output(infer(client, &REQUEST("scripted", INPUTS(DIRECTIVES(0), inherited.x))), FLOATS("y", 1, 2));
+    expect_output(inherited.result, FLOATS("y", 1, 2));
+    imux_release(inherited.x.buffer);
     imux_close(client);
 }
 END_TEST
@@ -110,8 +111,8 @@ static void only_close(void *client)
 
 START_TEST(a_child_that_closes_leaves_the_parent_connected)
 {
-    imux_client *client = serve_puppet("");
-    submit(client, PUPPET(.value = 1, .gate = 1));
+    imux_client *client = serve_scripted("");
+    submit(client, SCRIPTED(.value = 1, .gate = 1));
     process_join(process_fork(only_close, client));
     gate_open(1);
     expect_value(next_result(client), 1);
@@ -127,7 +128,7 @@ static void linger_and_infer(void *client)
 
 START_TEST(an_idle_child_does_not_keep_the_parents_slot)
 {
-    imux_client *client = serve_puppet("{name: single, clients: 1}");
+    imux_client *client = serve_scripted("{name: single, clients: 1}");
     pid_t child = process_fork(linger_and_infer, client);
     gate_await(1);
     imux_close(client);
@@ -140,14 +141,14 @@ END_TEST
 static void fork_again(void *client)
 {
     process_join(process_fork(infer_own_pid, client));
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     process_join(process_fork(infer_own_pid, client));
     infer_own_pid(client);
 }
 
 START_TEST(a_child_forks_in_turn)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     process_join(process_fork(fork_again, client));
     infer_own_pid(client);
 }
@@ -158,13 +159,13 @@ static atomic_bool finished;
 static void *keep_busy(void *client)
 {
     for (int64_t i = 0; !finished; i++)
-        expect_value(infer(client, PUPPET(.value = i, .delay_us = i % 16 ? 0 : 500)), i);
+        expect_value(infer(client, SCRIPTED(.value = i, .delay_us = i % 16 ? 0 : 500)), i);
     return NULL;
 }
 
 START_TEST(a_child_of_a_busy_threaded_parent_finds_no_lock_held)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     pthread_t threads[3];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         require(pthread_create(&threads[i], NULL, keep_busy, client) == 0);
@@ -190,7 +191,7 @@ static int count_inheritable(void)
 START_TEST(a_program_that_a_client_starts_inherits_no_descriptor)
 {
     int before = count_inheritable();
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     imux_error error;
     assert_ok(imux_descriptor(client, &(int){0}, &error));
     ck_assert_int_eq(count_inheritable(), before);

@@ -72,16 +72,16 @@ static imux_tensor slice(struct pool pool, size_t first)
     return x;
 }
 
-#define ECHO(x, ...) (&REQUEST("puppet", INPUTS(ORDERS(__VA_ARGS__), x)))
+#define ECHO(x, ...) (&REQUEST("scripted", INPUTS(DIRECTIVES(__VA_ARGS__), x)))
 
-static int broker_holdings(void)
+static int broker_loan_count(void)
 {
     return process_mappings(broker_pid, FILE_NAME) + process_descriptors(broker_pid, FILE_NAME);
 }
 
 START_TEST(a_lent_file_is_read_in_place)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     struct pool pool = lend(client, _i ? pool_in(posix_object()) : new_pool());
     ck_assert_int_eq(report_number("clients.0.lent_bytes"), POOL_SIZE);
     submit(client, ECHO(slice(pool, 5000), .gate = RUNNING));
@@ -94,7 +94,7 @@ START_TEST(a_lent_file_is_read_in_place)
                        LIST("do not lie in its buffer"));
     free_pool(pool);
     ck_assert_int_eq(report_number("clients.0.lent_bytes"), 0);
-    ck_assert_int_eq(broker_holdings(), 0);
+    ck_assert_int_eq(broker_loan_count(), 0);
     imux_close(client);
 }
 END_TEST
@@ -102,7 +102,7 @@ END_TEST
 /* protocol_scheduling_test has a client that names the loan's id. */
 START_TEST(another_client_gets_only_a_copy)
 {
-    imux_client *lender = serve_puppet(""), *other = client_connect();
+    imux_client *lender = serve_scripted(""), *other = client_connect();
     struct pool pool = lend(lender, new_pool()), others = lend(other, new_pool());
     pool.data[0] = 77;
     submit(other, ECHO(slice(pool, 0), .gate = RUNNING));
@@ -120,7 +120,7 @@ enum moment { BEFORE, BETWEEN, DURING, MOMENTS };
 
 START_TEST(truncation_harms_only_the_requests_that_read_that_file)
 {
-    imux_client *client = serve_puppet(""), *other = client_connect();
+    imux_client *client = serve_scripted(""), *other = client_connect();
     struct pool pool = lend(client, pool_in(posix_object())), intact = lend(client, new_pool());
     if (_i == BETWEEN)
         expect_output(infer(client, ECHO(slice(pool, 20000), 0)), FLOATS("y", 20000, 20001));
@@ -131,7 +131,7 @@ START_TEST(truncation_harms_only_the_requests_that_read_that_file)
     gate_open(RUNNING);
     expect_failure(next_result(client), SHRUNK);
     expect_output(infer(client, ECHO(slice(intact, 4), 0)), FLOATS("y", 4, 5));
-    assert_puppet_answers(other);
+    assert_scripted_answers(other);
 
     struct pool regrown = pool_in(dup(pool.file));
     assert_infer_fails(client, ECHO(slice(pool, 0), 0), SHRUNK);
@@ -173,28 +173,28 @@ static void lend_and_stay(void *unused)
     (void)unused;
     imux_client *client = client_connect();
     struct pool pool = lend(client, new_pool());
-    submit(client, ECHO(slice(pool, 0), .gate = RUNNING, .stubborn = 1));
+    submit(client, ECHO(slice(pool, 0), .gate = RUNNING, .uninterruptible = 1));
     pause();
 }
 
 START_TEST(a_dead_lenders_memory_lasts_as_long_as_its_request)
 {
-    imux_client *survivor = serve_puppet("");
+    imux_client *survivor = serve_scripted("");
     pid_t lender = process_fork(lend_and_stay, NULL);
     gate_await(RUNNING);
     process_kill(lender);
-    assert_puppet_answers(survivor);
-    eventually(broker_holdings() == 1);
+    assert_scripted_answers(survivor);
+    eventually(broker_loan_count() == 1);
     gate_open(RUNNING);
-    eventually(broker_holdings() == 0 && report_number("status.clients") == 1);
-    assert_puppet_answers(survivor);
+    eventually(broker_loan_count() == 0 && report_number("status.clients") == 1);
+    assert_scripted_answers(survivor);
     imux_close(survivor);
 }
 END_TEST
 
 START_TEST(memory_in_use_is_not_reclaimed_but_may_be_released)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     struct pool pool = lend(client, new_pool());
     imux_error error;
     submit(client, ECHO(slice(pool, 0), .gate = RUNNING));
@@ -204,7 +204,7 @@ START_TEST(memory_in_use_is_not_reclaimed_but_may_be_released)
     free_pool(pool);
     gate_open(RUNNING);
     expect_output(next_result(client), FLOATS("y", 0, 1));
-    eventually(broker_holdings() == 0);
+    eventually(broker_loan_count() == 0);
     imux_tensor ordinary = alloc_like(client, FLOATS("x", 0), IMUX_HOST);
     assert_fails(imux_reclaim(ordinary.buffer, &error), IMUX_INVALID_ARGUMENT, "not lent");
     imux_release(ordinary.buffer);
@@ -214,7 +214,7 @@ END_TEST
 
 START_TEST(loans_are_limited_in_bytes_and_in_number_and_leave_nothing_behind)
 {
-    imux_client *client = serve_puppet("{lent_bytes: 300KiB}");
+    imux_client *client = serve_scripted("{lent_bytes: 300KiB}");
     int descriptors = process_descriptors(broker_pid, "");
     struct pool pool = lend(client, new_pool());
     imux_buffer *buffers[WIRE_MAX_LOANS];
@@ -229,14 +229,14 @@ START_TEST(loans_are_limited_in_bytes_and_in_number_and_leave_nothing_behind)
         imux_release(buffers[i]);
     free_pool(pool);
     ck_assert_int_eq(report_number("clients.0.lent_bytes"), 0);
-    eventually(broker_holdings() == 0 && process_descriptors(broker_pid, "") <= descriptors);
+    eventually(broker_loan_count() == 0 && process_descriptors(broker_pid, "") <= descriptors);
     imux_close(client);
 }
 END_TEST
 
 START_TEST(only_shared_memory_of_the_stated_size_is_accepted)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     struct pool pool = new_pool();
     imux_buffer *buffer;
     imux_error error;
@@ -259,7 +259,7 @@ START_TEST(only_shared_memory_of_the_stated_size_is_accepted)
                  "descriptor");
     assert_fails(imux_lend_file(client, pool.file, NULL, 8, &buffer, &error), IMUX_INVALID_ARGUMENT, "NULL");
     ck_assert_ptr_null(buffer);
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     free_pool(pool);
     imux_close(client);
 }
@@ -283,14 +283,14 @@ static void use_in_child(void *argument)
 
 START_TEST(a_forked_child_leaves_its_parents_loan_alone)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     struct pool pool = lend(client, new_pool());
     submit(client, ECHO(slice(pool, 0), .gate = RUNNING));
     process_join(process_fork(use_in_child, &(struct inheritance){client, pool, _i}));
     gate_open(RUNNING);
     expect_output(next_result(client), FLOATS("y", 0, 1));
     expect_output(infer(client, ECHO(slice(pool, 4), 0)), FLOATS("y", 4, 5));
-    eventually(broker_holdings() == 1);
+    eventually(broker_loan_count() == 1);
     free_pool(pool);
     imux_close(client);
 }
@@ -298,7 +298,7 @@ END_TEST
 
 START_TEST(a_loan_can_be_reclaimed_after_the_connection_has_ended)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     struct pool pool = lend(client, new_pool());
     if (_i) {
         broker_stop();
@@ -306,7 +306,7 @@ START_TEST(a_loan_can_be_reclaimed_after_the_connection_has_ended)
     }
     imux_close(client);
     if (!_i) {
-        eventually(broker_holdings() == 0);
+        eventually(broker_loan_count() == 0);
         free_pool(pool);
     }
 }
@@ -372,7 +372,7 @@ START_TEST(reclaiming_device_memory_waits_for_the_broker_even_after_closing)
     float *base = device_pool();
     imux_tensor x = lend_two_floats(client, base);
     imux_error error;
-    submit(client, ECHO(x, .gate = RUNNING, .stubborn = 1));
+    submit(client, ECHO(x, .gate = RUNNING, .uninterruptible = 1));
     gate_await(RUNNING);
     imux_close(client);
     assert_fails(imux_reclaim(x.buffer, &error), IMUX_WOULD_BLOCK, "request");
@@ -401,7 +401,7 @@ END_TEST
 
 START_TEST(a_broker_without_a_gpu_refuses_device_memory)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     use_gpu();
     float *base = device_pool();
     imux_error error;

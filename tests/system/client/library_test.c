@@ -62,11 +62,11 @@ END_TEST
 START_TEST(it_starts_no_thread_and_loads_no_other_library)
 {
     int threads = process_threads(getpid()), libraries = process_mappings(getpid(), ".so");
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     imux_error error;
     assert_ok(imux_descriptor(client, &(int){0}, &error));
-    submit(client, PUPPET(.value = 1, .delay_us = 5000));
-    assert_puppet_answers(client);
+    submit(client, SCRIPTED(.value = 1, .delay_us = 5000));
+    assert_scripted_answers(client);
     expect_value(next_result(client), 1);
     ck_assert_int_eq(process_threads(getpid()), threads);
     ck_assert_int_eq(process_mappings(getpid(), ".so"), libraries);

@@ -28,8 +28,9 @@ static void *infer_own_values(void *number)
         int64_t value = (intptr_t)number * 1000 + i;
         imux_tensor x = alloc_like(client, FLOATS("x", 0), IMUX_HOST);
         *(float *)x.data = (float)value;
-        imux_result *result = infer(
-            client, &REQUEST("puppet", INPUTS(ORDERS(.value = value, .delay_us = value % 7 ? 0 : 300), x)));
+        imux_result *result =
+            infer(client, &REQUEST("scripted",
+                                   INPUTS(DIRECTIVES(.value = value, .delay_us = value % 7 ? 0 : 300), x)));
         imux_release(x.buffer);
         assert_output(result, FLOATS("y", (float)value));
         expect_value(result, value);
@@ -39,7 +40,7 @@ static void *infer_own_values(void *number)
 
 START_TEST(threads_make_their_first_call_together)
 {
-    client = serve_puppet(_i ? "{name: narrower than the threads, window: 4}" : "");
+    client = serve_scripted(_i ? "{name: narrower than the threads, window: 4}" : "");
     run_together(MOST_THREADS, infer_own_values);
     imux_close(client);
 }
@@ -49,14 +50,14 @@ static void *connect_and_infer(void *number)
 {
     pthread_barrier_wait(&starting_line);
     imux_client *own = client_connect();
-    expect_value(infer(own, PUPPET(.value = (intptr_t)number)), (intptr_t)number);
+    expect_value(infer(own, SCRIPTED(.value = (intptr_t)number)), (intptr_t)number);
     imux_close(own);
     return NULL;
 }
 
 START_TEST(threads_connect_together)
 {
-    broker_start(LIST("plugins/puppet.so"));
+    broker_start(LIST("plugins/scripted.so"));
     run_together(MOST_THREADS, connect_and_infer);
 }
 END_TEST
@@ -70,8 +71,8 @@ static void produce(int64_t producer)
     for (int64_t value = producer * EACH; value < (producer + 1) * EACH; value++) {
         imux_status status;
         while ((status = imux_submit(
-                    client, &REQUEST("puppet", INPUTS(ORDERS(.value = value)), .user = (void *)value), NULL,
-                    NULL)) == IMUX_WOULD_BLOCK)
+                    client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = value)), .user = (void *)value),
+                    NULL, NULL)) == IMUX_WOULD_BLOCK)
             usleep(100);
         require(status == IMUX_OK);
     }
@@ -101,7 +102,7 @@ static void *produce_or_consume(void *number)
 
 START_TEST(several_waiters_receive_each_result_once)
 {
-    client = serve_puppet("{name: narrow, window: 16}");
+    client = serve_scripted("{name: narrow, window: 16}");
     run_together(PRODUCERS + CONSUMERS, produce_or_consume);
     for (size_t i = 0; i < COUNT_OF(deliveries); i++)
         require(deliveries[i] == 1);
@@ -113,15 +114,15 @@ END_TEST
 static void *overtake_a_sleeper(void *number)
 {
     if ((intptr_t)number == 0) {
-        expect_value(infer(client, PUPPET(.value = 1, .gate = 1)), 1);
+        expect_value(infer(client, SCRIPTED(.value = 1, .gate = 1)), 1);
         return NULL;
     }
     gate_await(1);
-    expect_value(infer(client, PUPPET(.value = 2, .delay_us = 5000)), 2);
+    expect_value(infer(client, SCRIPTED(.value = 2, .delay_us = 5000)), 2);
     require(imux_wait(client, 5, &(imux_result *){0}, NULL) == IMUX_TIMEOUT);
     imux_error error;
     imux_signature *signature;
-    assert_ok(imux_describe(client, "puppet", PATIENCE_MS, &signature, &error));
+    assert_ok(imux_describe(client, "scripted", WAIT_LIMIT_MS, &signature, &error));
     imux_free(signature);
     gate_open(1);
     return NULL;
@@ -129,7 +130,7 @@ static void *overtake_a_sleeper(void *number)
 
 START_TEST(a_thread_that_waits_long_holds_no_other_up)
 {
-    client = serve_puppet("");
+    client = serve_scripted("");
     run_together(2, overtake_a_sleeper);
     imux_close(client);
 }
@@ -142,14 +143,14 @@ static void *take_over_from_a_waiter(void *number)
         gate_open(1);
     } else {
         usleep(10000); /* makes it likely, not necessary, that the other thread is the one draining */
-        expect_value(infer(client, PUPPET(.value = 1, .gate = 1)), 1);
+        expect_value(infer(client, SCRIPTED(.value = 1, .gate = 1)), 1);
     }
     return NULL;
 }
 
 START_TEST(a_waiter_that_times_out_hands_over_to_the_next)
 {
-    client = serve_puppet("");
+    client = serve_scripted("");
     run_together(2, take_over_from_a_waiter);
     imux_close(client);
 }
@@ -161,18 +162,19 @@ static void *ask_for_metadata(void *number)
     for (int i = 0; i < 30; i++) {
         imux_error error;
         imux_signature *signature;
-        bool is_puppet = ((intptr_t)number + i) % 2;
-        assert_ok(imux_describe(client, is_puppet ? "puppet" : "echo", PATIENCE_MS, &signature, &error));
-        require(signature->output_count == (is_puppet ? 3 : 1));
+        bool is_scripted = ((intptr_t)number + i) % 2;
+        assert_ok(
+            imux_describe(client, is_scripted ? "scripted" : "echo", WAIT_LIMIT_MS, &signature, &error));
+        require(signature->output_count == (is_scripted ? 3 : 1));
         imux_free(signature);
-        assert_puppet_answers(client);
+        assert_scripted_answers(client);
     }
     return NULL;
 }
 
 START_TEST(each_thread_gets_the_metadata_that_it_asked_for)
 {
-    broker_start(LIST("plugins/puppet.so", "plugins/echo.so"));
+    broker_start(LIST("plugins/scripted.so", "plugins/echo.so"));
     client = client_connect();
     run_together(8, ask_for_metadata);
     imux_close(client);
@@ -190,10 +192,10 @@ static void *wait_for_the_end(void *number)
         broker_await_restarts(1);
         gate_open(1);
         eventually(returned == 6);
-        submit(client, PUPPET(.value = 7));
-        submit(client, PUPPET(.value = 7));
+        submit(client, SCRIPTED(.value = 7));
+        submit(client, SCRIPTED(.value = 7));
     } else if ((intptr_t)number <= 6) {
-        imux_status status = imux_infer(client, PUPPET(.gate = 1), IMUX_FOREVER, &result, NULL);
+        imux_status status = imux_infer(client, SCRIPTED(.gate = 1), IMUX_FOREVER, &result, NULL);
         require(status == IMUX_OK || status == IMUX_BROKER_LOST);
         lost += status == IMUX_BROKER_LOST;
         imux_result_release(result);
@@ -208,7 +210,7 @@ static void *wait_for_the_end(void *number)
 /* Four threads wait for their requests, two for room in the window, and two for any result. */
 START_TEST(a_restart_fails_what_was_sent_and_no_other_wait)
 {
-    client = serve_puppet("{name: narrow, window: 4}");
+    client = serve_scripted("{name: narrow, window: 4}");
     run_together(9, wait_for_the_end);
     ck_assert_int_eq(lost, 4);
     imux_close(client);

@@ -25,7 +25,7 @@ static void say_half_a_hello(void)
 
 static void leave_the_welcome_unread(void)
 {
-    require(poll(&(struct pollfd){send_hello(&hello, sizeof hello), POLLIN, 0}, 1, PATIENCE_MS) == 1);
+    require(poll(&(struct pollfd){send_hello(&hello, sizeof hello), POLLIN, 0}, 1, WAIT_LIMIT_MS) == 1);
 }
 
 static void take_the_welcome(void)
@@ -58,7 +58,7 @@ static void send_half_a_record(void)
 static void write_half_a_record_in_the_ring(void)
 {
     struct raw_client client = raw_connect();
-    by_nng(&client, submission(&client, 0, 0, (struct orders){.value = 1}));
+    by_nng(&client, submission(&client, 0, 0, (struct directives){.value = 1}));
     expect_completion(&client, 0, 1);
     memset(client.shm->submissions.bytes, 0xff, 40);
 }
@@ -73,10 +73,10 @@ static void have_a_chain_running_and_waiting(void)
     imux_error error;
     imux_id first;
     imux_client *client = client_connect();
-    assert_ok(imux_submit(client, PUPPET(.gate = NEVER_OPENS), &first, &error));
-    submit(client,
-           &REQUEST("puppet", INPUTS(ORDERS(0)), .links = &(imux_link){"x", first, "y"}, .link_count = 1));
-    submit(client, PUPPET(.filler_size = MIB));
+    assert_ok(imux_submit(client, SCRIPTED(.gate = NEVER_OPENS), &first, &error));
+    submit(client, &REQUEST("scripted", INPUTS(DIRECTIVES(0)), .links = &(imux_link){"x", first, "y"},
+                            .link_count = 1));
+    submit(client, SCRIPTED(.filler_size = MIB));
     gate_await(NEVER_OPENS);
 }
 
@@ -84,8 +84,8 @@ static void leave_results_uncollected(void)
 {
     imux_client *client = client_connect();
     for (int i = 0; i < 20; i++)
-        submit(client, PUPPET(.filler_size = 1000));
-    infer(client, PUPPET(.filler_size = MIB));
+        submit(client, SCRIPTED(.filler_size = 1000));
+    infer(client, SCRIPTED(.filler_size = MIB));
 }
 
 static void lend_a_file(void)
@@ -165,7 +165,7 @@ START_TEST(at_each_stage_a_stopped_client_delays_nobody_and_a_killed_one_leaves_
     for (size_t stage = 0; stage < COUNT_OF(stages); stage++) {
         pid_t victim = start_and_await_stop(stop_at, &stage);
         imux_client *newcomer = client_connect();
-        assert_puppet_answers(newcomer);
+        assert_scripted_answers(newcomer);
         assert_gpu_answers(bystander, IMUX_HOST);
         imux_close(newcomer);
         process_kill(victim);
@@ -176,7 +176,7 @@ START_TEST(at_each_stage_a_stopped_client_delays_nobody_and_a_killed_one_leaves_
 END_TEST
 
 /* Unlike fork, the bare system call runs no fork handlers. */
-static void leave_an_heir(void)
+static void leave_a_child(void)
 {
     if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) != 0)
         return;
@@ -190,10 +190,10 @@ static int wait_at_the_gate(void *unused)
     return !gate_pass(HEIRS_LEAVE, NULL);
 }
 
-static void stop_with_an_heir(void *stage)
+static void stop_with_a_child(void *stage)
 {
     stages[*(size_t *)stage]();
-    leave_an_heir();
+    leave_a_child();
     raise(SIGSTOP);
 }
 
@@ -208,13 +208,13 @@ static void be_suspended_by_vfork(void *unused)
 
 START_TEST(a_child_that_inherits_the_sockets_keeps_nothing_once_its_parent_is_dead)
 {
-    imux_client *bystander = serve_puppet("");
+    imux_client *bystander = serve_scripted("");
     struct footprint baseline = resting_footprint();
     for (size_t stage = 0; stages[stage] != hold_a_device_input; stage++) {
         /* Before the hello and within nng's greeting, only the deadlines end a connection. */
         if (stages[stage] == open_the_control_socket || stages[stage] == send_half_a_greeting)
             continue;
-        process_kill(start_and_await_stop(stop_with_an_heir, &stage));
+        process_kill(start_and_await_stop(stop_with_a_child, &stage));
         assert_all_reclaimed(baseline);
     }
     gate_open(HEIRS_LEAVE);
@@ -224,7 +224,7 @@ END_TEST
 
 START_TEST(a_child_of_vfork_keeps_nothing_either)
 {
-    imux_client *bystander = serve_puppet("");
+    imux_client *bystander = serve_scripted("");
     struct footprint baseline = resting_footprint();
     pid_t parent = process_fork(be_suspended_by_vfork, NULL);
     gate_await(HEIRS_LEAVE);
@@ -237,8 +237,8 @@ END_TEST
 
 START_TEST(closing_frees_the_slot_while_a_child_still_has_the_sockets)
 {
-    imux_client *client = serve_puppet("{name: single, clients: 1}");
-    leave_an_heir();
+    imux_client *client = serve_scripted("{name: single, clients: 1}");
+    leave_a_child();
     imux_close(client);
     imux_close(client_connect());
     gate_open(HEIRS_LEAVE);
@@ -248,7 +248,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("stages", &tests);
+    Suite *suite = system_suite("client_kill", &tests);
     tcase_add_test(tests, at_each_stage_a_stopped_client_delays_nobody_and_a_killed_one_leaves_nothing);
     tcase_add_test(tests, a_child_that_inherits_the_sockets_keeps_nothing_once_its_parent_is_dead);
     add_test_unless(tests, a_child_of_vfork_keeps_nothing_either, needs_no_sanitizer());

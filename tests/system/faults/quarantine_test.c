@@ -1,9 +1,9 @@
-/* What keeps crashing the broker is refused, and nothing else is. unit/ledger_test.c has the times. */
+/* What keeps crashing the broker is refused, and nothing else is. unit/crash_history_test.c has the times. */
 #include <signal.h>
 
 #include "tests/fixtures/support/scheduling.h"
 
-#define TWO_MODELS(settings) JOURNALED(settings) ", {path: plugins/puppet.so, options: {poison: poison}}"
+#define TWO_MODELS(settings) JOURNALED(settings) ", {path: plugins/scripted.so, options: {poison: poison}}"
 #define FATAL(x, how) (&REQUEST("rows", ROW(x, .refuse = (how))))
 
 static int64_t restarts;
@@ -19,7 +19,7 @@ static void assert_rows_answers(void *unused)
     (void)unused;
     imux_client *client;
     imux_error error;
-    assert_ok(imux_connect(&(imux_options){.name = "bystander"}, PATIENCE_MS, &client, &error));
+    assert_ok(imux_connect(&(imux_options){.name = "bystander"}, WAIT_LIMIT_MS, &client, &error));
     expect_answers(infer(client, &REQUEST("rows", ROW(5, 0))), 5);
     imux_close(client);
 }
@@ -35,7 +35,7 @@ static void try_once(void *argument)
     const struct attempt *attempt = argument;
     imux_client *client;
     imux_error error;
-    assert_ok(imux_connect(&(imux_options){.name = attempt->program}, PATIENCE_MS, &client, &error));
+    assert_ok(imux_connect(&(imux_options){.name = attempt->program}, WAIT_LIMIT_MS, &client, &error));
     assert_infer_fails(client, FATAL(attempt->x, ROW_CRASH), attempt->outcome, LIST("broker"));
     imux_close(client);
 }
@@ -75,7 +75,7 @@ START_TEST(a_process_that_keeps_crashing_it_loses_that_model_alone)
     for (int x = 1; x <= 3; x++)
         crash_with(client, FATAL(x, ROW_CRASH));
     assert_infer_fails(client, FATAL(4, ROW_CRASH), IMUX_QUARANTINED, LIST("this process"));
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     process_join(process_fork(assert_rows_answers, NULL));
     assert_mentions(broker_log(),
                     LIST("restarting it\n", "restarting it in 0.05 s", "restarting it in 0.10 s"));
@@ -85,13 +85,13 @@ END_TEST
 
 START_TEST(a_program_that_crashes_it_from_new_processes_loses_only_those)
 {
-    imux_client *elder = serve_models(2, TWO_MODELS(""), "");
+    imux_client *earlier = serve_models(2, TWO_MODELS(""), "");
     for (int x = 1; x <= 3; x++)
         crash_from_a_new_process(NULL, x);
     process_join(process_fork(try_once, &(struct attempt){NULL, 4, IMUX_QUARANTINED}));
-    expect_answers(infer(elder, &REQUEST("rows", ROW(5, 0))), 5);
+    expect_answers(infer(earlier, &REQUEST("rows", ROW(5, 0))), 5);
     process_join(process_fork(assert_rows_answers, NULL));
-    imux_close(elder);
+    imux_close(earlier);
 }
 END_TEST
 
@@ -127,9 +127,9 @@ START_TEST(a_model_that_keeps_crashing_is_disabled_alone_until_it_is_reloaded)
     imux_model_info info;
     imux_error error;
     assert_infer_fails(client, &REQUEST("rows", ROW(5, 0)), IMUX_QUARANTINED, LIST("disabled"));
-    assert_ok(imux_inspect(client, "rows", PATIENCE_MS, &info, &error));
+    assert_ok(imux_inspect(client, "rows", WAIT_LIMIT_MS, &info, &error));
     ck_assert(!info.is_ready);
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     ck_assert_int_eq(change_model("{'command': 'reload', 'model': {'name': 'rows'}}"), 2);
     assert_rows_answers(NULL);
     imux_close(client);
@@ -142,11 +142,11 @@ START_TEST(a_model_that_crashes_as_it_loads_again_is_left_out)
     file_write("poison", "");
     require(kill(broker_pid, SIGKILL) == 0);
     broker_await_restarts(3);
-    assert_infer_fails(client, PUPPET(0), IMUX_QUARANTINED, LIST("loading it crashes"));
+    assert_infer_fails(client, SCRIPTED(0), IMUX_QUARANTINED, LIST("loading it crashes"));
     assert_rows_answers(NULL);
     require(unlink("poison") == 0);
-    change_model("{'command': 'reload', 'model': {'name': 'puppet'}}");
-    assert_puppet_answers(client);
+    change_model("{'command': 'reload', 'model': {'name': 'scripted'}}");
+    assert_scripted_answers(client);
     imux_close(client);
 }
 END_TEST
@@ -154,7 +154,7 @@ END_TEST
 START_TEST(a_crash_in_the_first_load_is_not_tried_again)
 {
     file_write("poison", "");
-    assert_config_fails("models: [" TWO_MODELS("") "]", LIST("signal 6", "while loading model 'puppet'"));
+    assert_config_fails("models: [" TWO_MODELS("") "]", LIST("signal 6", "while loading model 'scripted'"));
 }
 END_TEST
 

@@ -40,7 +40,7 @@ END_TEST
 START_TEST(a_host_arena_holds_nothing_of_the_client_that_had_its_slot)
 {
     static uint8_t zeros[64 * KIB];
-    imux_close(serve_puppet("{clients: 1, host_arena: {input: 64KiB, output: 64KiB}}"));
+    imux_close(serve_scripted("{clients: 1, host_arena: {input: 64KiB, output: 64KiB}}"));
     for (int round = 0; round < 2; round++) {
         imux_client *client = client_connect();
         imux_tensor input = alloc_like(client, TENSOR("x", IMUX_UINT8, zeros, sizeof zeros), IMUX_HOST);

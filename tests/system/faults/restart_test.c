@@ -11,7 +11,7 @@
 #include "tests/fixtures/support/device.h"
 #include "tests/fixtures/support/scheduling.h"
 
-#define PUPPET_MODEL "{path: plugins/puppet.so, options: {journal: journal}}"
+#define SCRIPTED_MODEL "{path: plugins/scripted.so, options: {journal: journal}}"
 
 #define DIVIDE(a, b)                                                                                         \
     (&REQUEST("divide",                                                                                      \
@@ -44,21 +44,22 @@ START_TEST(a_runtime_crash_fails_what_is_in_flight_and_service_returns)
 {
     setenv("ASAN_OPTIONS", "handle_sigfpe=0", 1);
     setenv("TSAN_OPTIONS", "handle_sigfpe=0 atexit_sleep_ms=0", 1);
-    imux_client *guilty = serve_models(4, PUPPET_MODEL ", {path: models/divide.onnx}", "");
+    imux_client *offender = serve_models(4, SCRIPTED_MODEL ", {path: models/divide.onnx}", "");
     imux_client *bystander = client_connect();
-    imux_result *held = infer(bystander, &REQUEST("puppet", INPUTS(ORDERS(.value = 7), FLOATS("x", 1, 2))));
-    submit(bystander, PUPPET(.gate = 1));
+    imux_result *held =
+        infer(bystander, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 7), FLOATS("x", 1, 2))));
+    submit(bystander, SCRIPTED(.gate = 1));
     gate_await(1);
-    assert_infer_fails(guilty, DIVIDE(INT32_MIN, -1), IMUX_BROKER_LOST, LIST("broker"));
+    assert_infer_fails(offender, DIVIDE(INT32_MIN, -1), IMUX_BROKER_LOST, LIST("broker"));
     expect_failure(next_result(bystander), IMUX_BROKER_LOST, LIST("broker"));
-    expect_output(infer(guilty, DIVIDE(6, 3)), TENSOR("quotient", IMUX_INT32, &(int32_t){2}, 1));
+    expect_output(infer(offender, DIVIDE(6, 3)), TENSOR("quotient", IMUX_INT32, &(int32_t){2}, 1));
     imux_tensor x = *imux_output(held, "y");
     x.name = "x";
-    expect_output(infer(bystander, &REQUEST("puppet", INPUTS(ORDERS(0), x))), FLOATS("y", 1, 2));
+    expect_output(infer(bystander, &REQUEST("scripted", INPUTS(DIRECTIVES(0), x))), FLOATS("y", 1, 2));
     expect_output(held, FLOATS("y", 1, 2));
     broker_await_restarts(1);
     assert_mentions(broker_log(), LIST("crashed with signal 8", "while running model 'divide' for pid"));
-    imux_close(guilty);
+    imux_close(offender);
     imux_close(bystander);
 }
 END_TEST
@@ -88,15 +89,15 @@ END_TEST
 
 START_TEST(an_idle_client_never_notices)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     imux_tensor x = alloc_like(client, FLOATS("x", 0), IMUX_HOST);
     *(float *)x.data = 5;
     for (int restarts = 1; restarts <= 3; restarts++) {
         for (int i = 0; i < 3; i++)
-            expect_output(infer(client, &REQUEST("puppet", INPUTS(ORDERS(0), x))), FLOATS("y", 5));
+            expect_output(infer(client, &REQUEST("scripted", INPUTS(DIRECTIVES(0), x))), FLOATS("y", 5));
         kill_and_await(restarts);
     }
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     ck_assert_int_eq(process_mappings(getpid(), ARENA_NAME), 2);
     imux_release(x.buffer);
     ck_assert_int_eq(process_mappings(getpid(), ARENA_NAME), 1);
@@ -107,20 +108,20 @@ END_TEST
 START_TEST(readiness_drops_and_calls_wait_while_models_load_again)
 {
     gate_open(1);
-    broker_serve("{hang_seconds: 1, models: [{path: plugins/puppet.so, options: {load_gate: 1}}]}");
+    broker_serve("{hang_seconds: 1, models: [{path: plugins/scripted.so, options: {load_gate: 1}}]}");
     imux_client *client = client_connect();
     require(unlink("gate-1.open") == 0 && unlink("gate-1.reached") == 0 && kill(broker_pid, SIGKILL) == 0);
     gate_await(1);
     ck_assert(report_says("status.state", "Initialization"));
     imux_error error;
-    imux_request impatient = REQUEST("puppet", INPUTS(ORDERS(0)), .no_wait = true);
+    imux_request impatient = REQUEST("scripted", INPUTS(DIRECTIVES(0)), .no_wait = true);
     assert_fails(imux_submit(client, &impatient, NULL, &error), IMUX_UNAVAILABLE, "starting");
     /* Longer than a run may take, in one lane setting: slow loading is no hang. */
     int timeout_ms = lane_setting() == SETTING_DEFAULT ? 2000 : 10;
-    assert_fails(imux_infer(client, PUPPET(0), timeout_ms, &(imux_result *){0}, &error), IMUX_UNAVAILABLE,
+    assert_fails(imux_infer(client, SCRIPTED(0), timeout_ms, &(imux_result *){0}, &error), IMUX_UNAVAILABLE,
                  "");
     gate_open(1);
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     broker_await_restarts(1);
     imux_close(client);
 }
@@ -139,16 +140,17 @@ START_TEST(a_call_with_no_timeout_waits_for_a_starting_broker_and_not_for_an_abs
     imux_result *result;
     imux_error error;
     pthread_t opener;
-    broker_start(LIST("plugins/puppet.so"));
+    broker_start(LIST("plugins/scripted.so"));
     assert_ok(imux_connect(NULL, 0, &client, &error));
     broker_stop();
     usleep(5000);
-    assert_fails(imux_infer(client, PUPPET(0), IMUX_FOREVER, &result, &error), IMUX_UNAVAILABLE, "no broker");
-    file_write("slow.yaml", "models: [{path: plugins/puppet.so, options: {load_gate: 1}}]");
+    assert_fails(imux_infer(client, SCRIPTED(0), IMUX_FOREVER, &result, &error), IMUX_UNAVAILABLE,
+                 "no broker");
+    file_write("slow.yaml", "models: [{path: plugins/scripted.so, options: {load_gate: 1}}]");
     broker_launch(LIST("--config", "slow.yaml"));
     gate_await(1);
     require(pthread_create(&opener, NULL, open_gate_later, NULL) == 0);
-    assert_ok(imux_infer(client, PUPPET(.value = 3), IMUX_FOREVER, &result, &error));
+    assert_ok(imux_infer(client, SCRIPTED(.value = 3), IMUX_FOREVER, &result, &error));
     expect_value(result, 3);
     pthread_join(opener, NULL);
     imux_close(client);
@@ -157,15 +159,15 @@ END_TEST
 
 START_TEST(a_hung_run_is_interrupted_or_else_ends_the_broker)
 {
-    broker_serve("{workers: 4, models: [{path: plugins/puppet.so, hang_seconds: 1}]}");
+    broker_serve("{workers: 4, models: [{path: plugins/scripted.so, hang_seconds: 1}]}");
     imux_client *client = client_connect();
-    submit(client, &REQUEST("puppet", INPUTS(ORDERS(.gate = 1))));
-    submit(client, &REQUEST("puppet", INPUTS(ORDERS(.gate = 2, .stubborn = true))));
+    submit(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.gate = 1))));
+    submit(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.gate = 2, .uninterruptible = true))));
     expect_failure(next_result(client), IMUX_DEADLINE_EXCEEDED, LIST("hang_seconds"));
     expect_failure(next_result(client), IMUX_BROKER_LOST, LIST("broker"));
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     broker_await_restarts(1);
-    assert_mentions(broker_log(), LIST("hung", "model 'puppet'"));
+    assert_mentions(broker_log(), LIST("hung", "model 'scripted'"));
     imux_close(client);
 }
 END_TEST
@@ -190,9 +192,9 @@ static void hold_like_a_debugger(pid_t process)
 
 START_TEST(a_broker_in_a_debugger_is_left_alone)
 {
-    broker_serve("{models: [{path: plugins/puppet.so, hang_seconds: 1}]}");
+    broker_serve("{models: [{path: plugins/scripted.so, hang_seconds: 1}]}");
     imux_client *client = client_connect();
-    submit(client, PUPPET(.gate = 1, .stubborn = true));
+    submit(client, SCRIPTED(.gate = 1, .uninterruptible = true));
     gate_await(1);
     hold_like_a_debugger(broker_pid);
     /* Longer than a run may take, in one lane setting. */
@@ -227,14 +229,14 @@ END_TEST
 
 START_TEST(killing_the_supervisor_leaves_no_orphan)
 {
-    imux_client *client = serve_puppet("");
-    submit(client, PUPPET(.gate = 1, .stubborn = true));
+    imux_client *client = serve_scripted("");
+    submit(client, SCRIPTED(.gate = 1, .uninterruptible = true));
     gate_await(1);
     ck_assert_int_ne(broker_pid, supervisor_pid);
     broker_kill();
     expect_failure(next_result(client), IMUX_BROKER_LOST, LIST("broker"));
-    broker_start(LIST("plugins/puppet.so"));
-    assert_puppet_answers(client);
+    broker_start(LIST("plugins/scripted.so"));
+    assert_scripted_answers(client);
     imux_close(client);
 }
 END_TEST
@@ -242,8 +244,8 @@ END_TEST
 /* As a terminal's Ctrl-C and a service manager do. */
 START_TEST(a_signal_to_both_processes_counts_once)
 {
-    imux_client *client = serve_puppet("");
-    submit(client, PUPPET(.value = 3, .gate = 1));
+    imux_client *client = serve_scripted("");
+    submit(client, SCRIPTED(.value = 3, .gate = 1));
     gate_await(1);
     require(kill(broker_pid, SIGINT) == 0 && kill(supervisor_pid, SIGINT) == 0);
     eventually(report_says("status.state", "Draining"));
@@ -285,7 +287,7 @@ START_TEST(a_service_manager_hears_of_each_step)
     int manager = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     require(bind(manager, (struct sockaddr *)&address, sizeof address) == 0);
     setenv("NOTIFY_SOCKET", address.sun_path, 1);
-    broker_start(LIST("plugins/puppet.so"));
+    broker_start(LIST("plugins/scripted.so"));
     expect_notice(manager, "READY=1");
     kill_and_await(1);
     expect_notice(manager, "STATUS=Restarting");

@@ -6,7 +6,7 @@
 #define ONE_ARENA "{name: single, device_arena: {count: 1, input: 2MiB, output: 2MiB}}"
 
 /* Gates. An interrupt at the second shows that the broker knows of a client's end. */
-enum { HOLDING = 1, WITNESS = 2 };
+enum { HOLDING = 1, OBSERVER = 2 };
 
 static int64_t leased(void)
 {
@@ -27,8 +27,8 @@ static void scribble_and_hold(void *unused)
     imux_client *client = client_connect();
     memset(bytes, 0x5a, sizeof bytes);
     imux_tensor x = copy_into(client, IMUX_DEVICE, whole_part());
-    imux_result *result =
-        infer(client, &REQUEST("puppet", INPUTS(ORDERS(.filler_size = 10000)), .output_memory = IMUX_DEVICE));
+    imux_result *result = infer(
+        client, &REQUEST("scripted", INPUTS(DIRECTIVES(.filler_size = 10000)), .output_memory = IMUX_DEVICE));
     gate_pass(HOLDING, NULL);
     imux_release(x.buffer);
     imux_result_release(result);
@@ -93,9 +93,9 @@ START_TEST(an_evicted_holder_gives_its_arena_back_by_closing_it)
     imux_tensor x = copy_into(holder, IMUX_DEVICE, FLOATS("x", 1));
     imux_error error;
     char *answer;
-    assert_ok(imux_admin(NULL, "{\"command\": \"evict\", \"id\": 1}", PATIENCE_MS, &answer, &error));
+    assert_ok(imux_admin(NULL, "{\"command\": \"evict\", \"id\": 1}", WAIT_LIMIT_MS, &answer, &error));
     imux_free(answer);
-    assert_infer_fails(holder, PUPPET(0), IMUX_EVICTED, LIST("evicted"));
+    assert_infer_fails(holder, SCRIPTED(0), IMUX_EVICTED, LIST("evicted"));
     imux_close(holder);
     ck_assert_int_eq(leased(), 1);
     imux_release(x.buffer);
@@ -128,8 +128,8 @@ START_TEST(a_full_arena_refuses_inputs_and_sends_outputs_to_the_host)
     imux_tensor all = alloc_like(client, whole_part(), IMUX_DEVICE), more = all;
     imux_error error;
     assert_fails(imux_alloc(client, &more, &error), IMUX_OUT_OF_MEMORY, "device");
-    const imux_request *request = &REQUEST("puppet", INPUTS(ORDERS(.filler_size = 900000)), OUTPUTS("filler"),
-                                           .output_memory = IMUX_DEVICE);
+    const imux_request *request = &REQUEST("scripted", INPUTS(DIRECTIVES(.filler_size = 900000)),
+                                           OUTPUTS("filler"), .output_memory = IMUX_DEVICE);
     imux_result *results[3];
     for (size_t i = 0; i < COUNT_OF(results); i++)
         results[i] = infer(client, request);
@@ -164,7 +164,7 @@ static void die_in_mid_request(void *unused)
     (void)unused;
     imux_client *client = client_connect();
     imux_tensor x = copy_into(client, IMUX_DEVICE, FLOATS("x", 1, 2));
-    submit(client, PUPPET(.gate = WITNESS));
+    submit(client, SCRIPTED(.gate = OBSERVER));
     submit(client, &REQUEST("gpu", INPUTS(x, tensor_of("gate", IMUX_INT64, &(int64_t){HOLDING}, 0, NULL)),
                             .output_memory = IMUX_DEVICE));
     pause();
@@ -175,10 +175,10 @@ START_TEST(an_arena_is_not_reused_while_a_dead_clients_request_runs)
     imux_client *client = serve_gpu(ONE_ARENA);
     pid_t victim = process_fork(die_in_mid_request, NULL);
     gate_await(HOLDING);
-    gate_await(WITNESS);
+    gate_await(OBSERVER);
     process_kill(victim);
-    eventually(gate_was_interrupted(WITNESS));
-    assert_puppet_answers(client);
+    eventually(gate_was_interrupted(OBSERVER));
+    assert_scripted_answers(client);
     ck_assert_int_eq(leased(), 1);
     gate_open(HOLDING);
     eventually(leased() == 0);

@@ -11,8 +11,8 @@ static void assert_device_refused(imux_client *client, imux_status status, const
     x.memory = IMUX_DEVICE;
     assert_fails(imux_alloc(client, &x, &error), status, "");
     assert_mentions(error.message, words);
-    expect_value(infer(client, &REQUEST("puppet", INPUTS(ORDERS(.value = 3)), .output_memory = IMUX_DEVICE)),
-                 3);
+    expect_value(
+        infer(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 3)), .output_memory = IMUX_DEVICE)), 3);
     imux_close(client);
     eventually(report_number("resources.classes.0.device_arenas.leased") == 0);
 }
@@ -27,9 +27,9 @@ static bool broker_has_gpu(void)
 
 START_TEST(with_no_gpu_auto_serves_on_the_cpu_and_cuda_refuses)
 {
-    assert_start_fails(LIST("--device", "cuda", "plugins/puppet.so"), LIST("cuda", "no GPU"));
+    assert_start_fails(LIST("--device", "cuda", "plugins/scripted.so"), LIST("cuda", "no GPU"));
     assert_start_fails(LIST("plugins/gpu.so"), LIST("'gpu'", "needs a GPU"));
-    imux_client *client = serve("plugins/puppet.so");
+    imux_client *client = serve("plugins/scripted.so");
     ck_assert(!broker_has_gpu());
     assert_device_refused(client, IMUX_UNSUPPORTED, LIST("no GPU"));
 }
@@ -38,7 +38,7 @@ END_TEST
 START_TEST(device_cpu_leaves_the_gpu_alone)
 {
     use_gpu();
-    broker_start(LIST("--device", "cpu", "plugins/puppet.so"));
+    broker_start(LIST("--device", "cpu", "plugins/scripted.so"));
     ck_assert(!broker_has_gpu());
     ck_assert_int_eq(process_mappings(broker_pid, "libcuda.so"), 0);
     assert_device_refused(client_connect(), IMUX_UNSUPPORTED, LIST("cpu"));
@@ -158,20 +158,20 @@ END_TEST
 
 START_TEST(a_sticky_error_ends_every_wait_and_service_returns)
 {
-    imux_client *guilty = serve_gpu(TWO_ARENAS), *bystander = client_connect();
-    submit(bystander, PUPPET(.gate = 1, .stubborn = true));
+    imux_client *offender = serve_gpu(TWO_ARENAS), *bystander = client_connect();
+    submit(bystander, SCRIPTED(.gate = 1, .uninterruptible = true));
     gate_await(1);
     imux_error error;
-    imux_status status = imux_infer(guilty, &REQUEST("gpu", INPUTS(FLOATS("x", -1))), PATIENCE_MS,
+    imux_status status = imux_infer(offender, &REQUEST("gpu", INPUTS(FLOATS("x", -1))), WAIT_LIMIT_MS,
                                     &(imux_result *){0}, &error);
     ck_assert_msg(status == IMUX_CUDA_ERROR || status == IMUX_BROKER_LOST, "got %s", status_name(status));
     assert_mentions(error.message, LIST("CUDA"));
     expect_failure(next_result(bystander), IMUX_BROKER_LOST, LIST("broker"));
     broker_await_restarts(1);
-    expect_output(infer(guilty, &REQUEST("gpu", INPUTS(FLOATS("x", 0)))), FLOATS("y", 1));
-    assert_puppet_answers(bystander);
+    expect_output(infer(offender, &REQUEST("gpu", INPUTS(FLOATS("x", 0)))), FLOATS("y", 1));
+    assert_scripted_answers(bystander);
     assert_mentions(broker_log(), LIST("CUDA", "lost the use of its GPU", "restarting"));
-    imux_close(guilty);
+    imux_close(offender);
     imux_close(bystander);
 }
 END_TEST

@@ -21,12 +21,12 @@ START_TEST(host_and_device_work_in_all_four_combinations)
 {
     imux_memory from = _i & 1 ? IMUX_DEVICE : IMUX_HOST, to = _i & 2 ? IMUX_DEVICE : IMUX_HOST;
     imux_client *client = serve_gpu(TWO_ARENAS);
-    ck_assert(report_says("models.gpu.device", "cuda") && report_says("models.puppet.device", "cpu"));
+    ck_assert(report_says("models.gpu.device", "cuda") && report_says("models.scripted.device", "cpu"));
     const int64_t counts[] = {1000, 1, 0};
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         imux_tensor x = copy_into(client, from, ramp_from("x", 0, counts[i]));
         submit(client, &REQUEST("gpu", INPUTS(x), .output_memory = to));
-        submit(client, &REQUEST("puppet", INPUTS(ORDERS(0), x), .output_memory = to));
+        submit(client, &REQUEST("scripted", INPUTS(DIRECTIVES(0), x), .output_memory = to));
         imux_release(x.buffer);
         expect_output_in(client, next_result(client), to, ramp_from("y", 1, counts[i]));
         expect_output_in(client, next_result(client), to, ramp_from("y", 0, counts[i]));
@@ -71,7 +71,7 @@ START_TEST(only_tensors_in_the_other_memory_need_staging)
                        IMUX_OUT_OF_MEMORY, LIST("'x'", "device_staging"));
     assert_infer_fails(client, &REQUEST("gpu", INPUTS(on_device)), IMUX_OUT_OF_MEMORY,
                        LIST("'y'", "device_staging"));
-    assert_infer_fails(client, &REQUEST("puppet", INPUTS(ORDERS(0), on_device)), IMUX_OUT_OF_MEMORY,
+    assert_infer_fails(client, &REQUEST("scripted", INPUTS(DIRECTIVES(0), on_device)), IMUX_OUT_OF_MEMORY,
                        LIST("'x'", "host_staging"));
     expect_output_in(client, infer(client, &REQUEST("gpu", INPUTS(on_device), .output_memory = IMUX_DEVICE)),
                      IMUX_DEVICE, ramp_from("y", 1, LARGE));
@@ -122,7 +122,7 @@ START_TEST(no_result_comes_while_its_kernel_is_queued)
     file_write("gpu/hold", "");
     submit(client, &REQUEST("gpu", INPUTS(x), .output_memory = IMUX_DEVICE));
     eventually(report_number("models.gpu.running") == 1);
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     ck_assert_int_eq(imux_wait(client, 50, &(imux_result *){0}, NULL), IMUX_TIMEOUT);
     unlink("gpu/hold");
     expect_output_in(client, next_result(client), IMUX_DEVICE, FLOATS("y", 2));
@@ -234,7 +234,7 @@ START_TEST(a_client_with_host_tensors_never_loads_cuda)
     imux_client *client = serve_gpu(TWO_ARENAS);
     imux_error error;
     imux_signature *signature;
-    assert_ok(imux_describe(client, "gpu", PATIENCE_MS, &signature, &error));
+    assert_ok(imux_describe(client, "gpu", WAIT_LIMIT_MS, &signature, &error));
     ck_assert_int_eq(signature->memory, IMUX_DEVICE);
     imux_free(signature);
     assert_gpu_answers(client, IMUX_HOST);

@@ -72,7 +72,7 @@ END_TEST
 
 START_TEST(outputs_of_unknown_or_false_shapes_are_copied_on_the_device)
 {
-    imux_client *client = serve_models(MODEL("nonzero") MODEL("liar") MODEL("passthrough"));
+    imux_client *client = serve_models(MODEL("nonzero") MODEL("wrong_shape") MODEL("passthrough"));
     for (int i = 0; i < 8; i++) {
         imux_memory to = i & 1 ? IMUX_DEVICE : IMUX_HOST;
         expect_output_in(
@@ -80,7 +80,7 @@ START_TEST(outputs_of_unknown_or_false_shapes_are_copied_on_the_device)
             to, TENSOR("positions", IMUX_INT64, ((int64_t[]){1, 3}), 1, 2));
         expect_output(infer(client, &REQUEST("nonzero", INPUTS(FLOATS("x", 0)))),
                       TENSOR("positions", IMUX_INT64, &(int64_t){0}, 1, 0));
-        expect_output(infer(client, &REQUEST("liar", INPUTS(FLOATS("x", i, 2)))),
+        expect_output(infer(client, &REQUEST("wrong_shape", INPUTS(FLOATS("x", i, 2)))),
                       FLOATS("twice", i, 2, i, 2));
         expect_output(infer(client, &REQUEST("passthrough", INPUTS(FLOATS("x", i, 2)))), FLOATS("x", i, 2));
     }
@@ -209,7 +209,7 @@ START_TEST(only_a_sticky_error_in_the_runtime_ends_the_broker)
     imux_request request = REQUEST("sevens", INPUTS(TENSOR("size", IMUX_INT64, &(int64_t){1}, 1)));
     imux_result *result;
     imux_error error;
-    ck_assert_int_ne(imux_infer(client, &request, PATIENCE_MS, &result, &error), IMUX_OK);
+    ck_assert_int_ne(imux_infer(client, &request, WAIT_LIMIT_MS, &result, &error), IMUX_OK);
     assert_mentions(error.message, LIST(sticky ? "CUDA_ERROR_ILLEGAL_ADDRESS" : "CUDA failure 1"));
     if (sticky)
         broker_await_restarts(1);
@@ -222,7 +222,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("onnx on the GPU", &tests);
+    Suite *suite = system_suite("onnx_gpu", &tests);
     tcase_add_test(tests, tensors_in_any_memory_cross_a_late_stream);
     tcase_add_test(tests, outputs_of_unknown_or_false_shapes_are_copied_on_the_device);
     tcase_add_test(tests, a_model_on_the_gpu_passes_the_batching_probe);

@@ -5,7 +5,7 @@
 
 static void assert_refused_model(const char *model, const char *const *words)
 {
-    assert_start_fails(LIST("plugins/puppet.so", model), words);
+    assert_start_fails(LIST("plugins/scripted.so", model), words);
     ck_assert(!file_exists("socket") && !file_exists("socket.lock"));
 }
 
@@ -58,15 +58,15 @@ END_TEST
 START_TEST(a_check_validates_beside_a_running_broker_and_loads_nothing)
 {
     const char *output;
-    imux_client *client = serve("plugins/puppet.so");
-    file_write("new.yaml", "models:\n  - {path: plugins/puppet.so, options: {journal: calls}}\n");
+    imux_client *client = serve("plugins/scripted.so");
+    file_write("new.yaml", "models:\n  - {path: plugins/scripted.so, options: {journal: calls}}\n");
     ck_assert_int_eq(process_run(LIST("bin/infermuxd", "--check", "--config", "new.yaml"), &output), 0);
     ck_assert_str_eq(output, "the configuration is valid (models: 1, classes: 1)\n");
     ck_assert(!file_exists("calls"));
-    file_write("new.yaml", "models:\n  - path: plugins/puppet.so\n  - path: absent.onnx\n");
+    file_write("new.yaml", "models:\n  - path: plugins/scripted.so\n  - path: absent.onnx\n");
     ck_assert_int_eq(process_run(LIST("bin/infermuxd", "--check", "--config", "new.yaml"), &output), 2);
     assert_mentions(output, LIST("new.yaml:3: models: path:", "absent.onnx", "No such file"));
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     imux_close(client);
     imux_close(client_connect());
 }
@@ -79,29 +79,30 @@ START_TEST(a_config_and_a_command_line_combine)
                "workers: 3\n"
                "models:\n"
                "  - {path: modèle un.onnx}\n"
-               "  - {name: triple, plugin: ../plugins/puppet.so, instances: 2, options: {factor: 3}}\n"
+               "  - {name: triple, plugin: ../plugins/scripted.so, instances: 2, options: {factor: 3}}\n"
                "  - {path: ../models/affine.onnx, warm_up: {x: [1, 4]}}\n");
-    broker_start(LIST("--workers", "5", "--config", "etc/config.yaml", "plugins/puppet.so"));
+    broker_start(LIST("--workers", "5", "--config", "etc/config.yaml", "plugins/scripted.so"));
     ck_assert_int_eq(report_number("status.workers"), 5);
     ck_assert_int_eq(report_number("models"), 4);
     ck_assert_int_eq(report_number("models.triple.instances"), 2);
     imux_client *client = client_connect();
     expect_output(infer(client, &REQUEST("modèle un")), FLOATS("y", 3, 4));
-    expect_value(infer(client, &REQUEST("triple", INPUTS(ORDERS(.value = 5)))), 15);
-    assert_puppet_answers(client);
+    expect_value(infer(client, &REQUEST("triple", INPUTS(DIRECTIVES(.value = 5)))), 15);
+    assert_scripted_answers(client);
     imux_close(client);
 }
 END_TEST
 
 START_TEST(instances_bound_how_many_requests_run_at_once)
 {
-    broker_serve("{workers: 4, models: [{path: plugins/puppet.so, instances: 2}, {path: plugins/echo.so}]}");
+    broker_serve(
+        "{workers: 4, models: [{path: plugins/scripted.so, instances: 2}, {path: plugins/echo.so}]}");
     imux_client *client = client_connect();
     for (int64_t i = 0; i < 5; i++)
-        submit(client, PUPPET(.value = i, .gate = 1));
-    eventually(report_number("models.puppet.running") == 2 && report_number("models.puppet.queued") == 3);
+        submit(client, SCRIPTED(.value = i, .gate = 1));
+    eventually(report_number("models.scripted.running") == 2 && report_number("models.scripted.queued") == 3);
     expect_output(infer(client, &REQUEST("echo", INPUTS(FLOATS("x", 1)))), FLOATS("y", 1));
-    ck_assert_int_eq(report_number("models.puppet.running"), 2);
+    ck_assert_int_eq(report_number("models.scripted.running"), 2);
     gate_open(1);
     for (int64_t i = 0; i < 5; i++)
         expect_value(next_result(client), i);
@@ -113,18 +114,18 @@ END_TEST
 
 START_TEST(each_class_has_its_own_limits)
 {
-    imux_client *first = serve_puppet(TWO_CLASSES), *second = client_connect_as("second");
+    imux_client *first = serve_scripted(TWO_CLASSES), *second = client_connect_as("second");
     ck_assert(report_says("clients.0.class", "first") && report_says("clients.1.class", "second"));
-    submit(first, PUPPET(0));
-    submit(second, PUPPET(0));
-    ck_assert_int_eq(imux_submit(first, PUPPET(0), NULL, NULL), IMUX_WOULD_BLOCK);
-    ck_assert_int_eq(imux_submit(second, PUPPET(0), NULL, NULL), IMUX_OK);
+    submit(first, SCRIPTED(0));
+    submit(second, SCRIPTED(0));
+    ck_assert_int_eq(imux_submit(first, SCRIPTED(0), NULL, NULL), IMUX_WOULD_BLOCK);
+    ck_assert_int_eq(imux_submit(second, SCRIPTED(0), NULL, NULL), IMUX_OK);
     imux_error error;
     imux_client *refused;
     assert_fails(imux_connect(&(imux_options){.class_name = "second"}, 0, &refused, &error), IMUX_UNAVAILABLE,
                  "'second'");
     imux_close(client_connect_as("first"));
-    assert_fails(imux_connect(&(imux_options){.class_name = "third"}, PATIENCE_MS, &refused, &error),
+    assert_fails(imux_connect(&(imux_options){.class_name = "third"}, WAIT_LIMIT_MS, &refused, &error),
                  IMUX_NOT_FOUND, "");
     assert_mentions(error.message, LIST("'third'", "first", "second"));
     imux_close(first);
@@ -137,12 +138,12 @@ static void wait_for_a_slot(void *unused)
     (void)unused;
     ck_assert_int_eq(imux_connect(NULL, 0, &(imux_client *){0}, NULL), IMUX_UNAVAILABLE);
     gate_mark(1, "reached");
-    assert_puppet_answers(client_connect());
+    assert_scripted_answers(client_connect());
 }
 
 START_TEST(connecting_waits_for_a_free_slot_and_reports_need_none)
 {
-    imux_client *client = serve_puppet("{name: single, clients: 1}");
+    imux_client *client = serve_scripted("{name: single, clients: 1}");
     pid_t waiter = process_fork(wait_for_a_slot, NULL);
     gate_await(1);
     ck_assert_int_eq(report_number("resources.classes.0.clients.connected"), 1);
@@ -153,11 +154,11 @@ END_TEST
 
 START_TEST(the_default_class_takes_128_clients)
 {
-    broker_start(LIST("plugins/puppet.so"));
+    broker_start(LIST("plugins/scripted.so"));
     imux_client *clients[128];
     for (size_t i = 0; i < COUNT_OF(clients); i++) {
         clients[i] = client_connect();
-        submit(clients[i], PUPPET(.value = i));
+        submit(clients[i], SCRIPTED(.value = i));
     }
     imux_error error;
     assert_fails(imux_connect(NULL, 0, &(imux_client *){0}, &error), IMUX_UNAVAILABLE, "128");

@@ -23,17 +23,17 @@ START_TEST(models_are_listed_and_described)
     imux_client *client = client_connect();
     imux_error error;
     const char **names;
-    assert_ok(imux_models(client, PATIENCE_MS, &names, &error));
+    assert_ok(imux_models(client, WAIT_LIMIT_MS, &names, &error));
     ck_assert_str_eq(names[0], "any_rank");
     ck_assert_str_eq(names[1], "first");
     ck_assert_ptr_null(names[2]);
     imux_free(names);
 
     imux_signature *affine, *any_rank;
-    assert_ok(imux_describe(client, "first", PATIENCE_MS, &affine, &error));
-    assert_ok(imux_describe(client, "any_rank", PATIENCE_MS, &any_rank, &error));
-    assert_fails(imux_describe(client, "third", PATIENCE_MS, &(imux_signature *){0}, &error), IMUX_NOT_FOUND,
-                 "third");
+    assert_ok(imux_describe(client, "first", WAIT_LIMIT_MS, &affine, &error));
+    assert_ok(imux_describe(client, "any_rank", WAIT_LIMIT_MS, &any_rank, &error));
+    assert_fails(imux_describe(client, "third", WAIT_LIMIT_MS, &(imux_signature *){0}, &error),
+                 IMUX_NOT_FOUND, "third");
     imux_close(client);
     ck_assert(affine->input_count == 1 && affine->output_count == 1 && affine->memory == IMUX_HOST);
     ck_assert_str_eq(affine->inputs[0].name, "x");
@@ -177,9 +177,9 @@ END_TEST
 
 START_TEST(a_declared_output_shape_may_lie)
 {
-    imux_client *client = serve("models/liar.onnx");
+    imux_client *client = serve("models/wrong_shape.onnx");
     for (int time = 0; time < 3; time++) {
-        imux_result *result = infer(client, &REQUEST("liar", INPUTS(FLOATS("x", 1, 2))));
+        imux_result *result = infer(client, &REQUEST("wrong_shape", INPUTS(FLOATS("x", 1, 2))));
         assert_output(result, FLOATS("honest", -1, -2));
         expect_output(result, FLOATS("twice", 1, 2, 1, 2));
     }

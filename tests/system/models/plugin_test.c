@@ -7,10 +7,11 @@
 
 START_TEST(models_are_loaded_warmed_up_and_torn_down_in_order)
 {
-    broker_serve("models:\n"
-                 "  - {name: a, path: plugins/puppet.so, instances: 2, options: {journal: journal}, warm_up: "
-                 "{orders: [6], x: [9]}}\n"
-                 "  - {name: b, path: plugins/puppet.so, instances: 1, options: {journal: journal}}\n");
+    broker_serve(
+        "models:\n"
+        "  - {name: a, path: plugins/scripted.so, instances: 2, options: {journal: journal}, warm_up: "
+        "{directives: [6], x: [9]}}\n"
+        "  - {name: b, path: plugins/scripted.so, instances: 1, options: {journal: journal}}\n");
     ck_assert_str_eq(file_read("journal"),
                      "a load 0\na create 0\na create 1\na run 9\na run 9\nb load 0\nb create 0\n");
     unlink("journal");
@@ -24,18 +25,19 @@ START_TEST(a_failed_start_undoes_what_was_done)
     static const struct {
         const char *step, *message, *journal;
     } cases[] = {
-        {"load", "the puppet will not load", ""},
-        {"create", "no strings for a second puppet", "b load 0\nb create 0\nb destroy 0\nb unload 0\n"},
-        {"warm_up", "the puppet stays cold",
+        {"load", "the scripted plugin will not load", ""},
+        {"create", "no memory for a second instance", "b load 0\nb create 0\nb destroy 0\nb unload 0\n"},
+        {"warm_up", "the scripted plugin will not warm up",
          "b load 0\nb create 0\nb create 1\nb destroy 1\nb destroy 0\nb unload 0\n"},
     };
     char config[512] = "", journal[256] = "";
-    text_append(config, sizeof config,
-                "models:\n"
-                "  - {name: a, path: plugins/puppet.so, instances: 1, options: {journal: journal}}\n"
-                "  - {name: b, path: plugins/puppet.so, instances: 2, options: {journal: journal, fail: %s}, "
-                "warm_up: {orders: [6]}}\n",
-                cases[_i].step);
+    text_append(
+        config, sizeof config,
+        "models:\n"
+        "  - {name: a, path: plugins/scripted.so, instances: 1, options: {journal: journal}}\n"
+        "  - {name: b, path: plugins/scripted.so, instances: 2, options: {journal: journal, fail: %s}, "
+        "warm_up: {directives: [6]}}\n",
+        cases[_i].step);
     assert_config_fails(config, LIST("model 'b'", cases[_i].message));
     text_append(journal, sizeof journal, "a load 0\na create 0\n%sa destroy 0\na unload 0\n",
                 cases[_i].journal);
@@ -73,19 +75,19 @@ START_TEST(a_misbehaving_run_fails_one_request)
         const char *words;
     } cases[] = {
         {FAULT_REFUSE_LATE, IMUX_EXECUTION_FAILED, "refused 7."},
-        {FAULT_SILENT, IMUX_EXECUTION_FAILED, "puppet"},
+        {FAULT_SILENT, IMUX_EXECUTION_FAILED, "scripted"},
         {FAULT_GARBLED, IMUX_EXECUTION_FAILED, "garbled\\x0a\\x1b[31m\\xff"},
         {FAULT_MISSING_OUTPUT, IMUX_EXECUTION_FAILED, "'filler'"},
         {FAULT_ALLOCATE_TWICE, IMUX_ALREADY_EXISTS, "'value'"},
         {FAULT_UNKNOWN_OUTPUT, IMUX_EXECUTION_FAILED, "output 3"},
         {FAULT_NEGATIVE_SHAPE, IMUX_INVALID_ARGUMENT, "'filler'"},
     };
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_infer_fails(client, PUPPET(.value = 7, .filler_size = 1000, .fault = cases[i].fault),
+        assert_infer_fails(client, SCRIPTED(.value = 7, .filler_size = 1000, .fault = cases[i].fault),
                            cases[i].status, LIST(cases[i].words));
         ck_assert_int_eq(report_number("clients.0.host_output_bytes"), 0);
-        assert_puppet_answers(client);
+        assert_scripted_answers(client);
     }
     imux_close(client);
 }
@@ -159,12 +161,12 @@ END_TEST
 
 START_TEST(an_interrupt_reaches_only_the_run_that_it_was_meant_for)
 {
-    broker_serve("{workers: 4, models: [{path: plugins/puppet.so, instances: 2}]}");
+    broker_serve("{workers: 4, models: [{path: plugins/scripted.so, instances: 2}]}");
     imux_client *leaving = client_connect(), *staying = client_connect();
-    submit(leaving, PUPPET(.gate = 1));
+    submit(leaving, SCRIPTED(.gate = 1));
     gate_await(1);
-    submit(staying, PUPPET(.value = 2, .gate = 2));
-    submit(staying, PUPPET(.value = 3, .gate = 3));
+    submit(staying, SCRIPTED(.value = 2, .gate = 2));
+    submit(staying, SCRIPTED(.value = 3, .gate = 3));
     gate_await(2);
     imux_close(leaving);
     gate_await(3);

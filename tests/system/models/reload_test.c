@@ -7,7 +7,7 @@
 
 #include "tests/fixtures/support/scheduling.h"
 
-#define RELOAD(settings) "{'command': 'reload', 'model': {'name': 'puppet'" settings "}}"
+#define RELOAD(settings) "{'command': 'reload', 'model': {'name': 'scripted'" settings "}}"
 #define WITH_FACTOR(factor) RELOAD(", 'options': {'factor': " #factor "}")
 #define UNLOAD(name) "{'command': 'unload', 'name': '" name "'}"
 
@@ -40,31 +40,32 @@ static void install(const char *from, const char *to)
 
 START_TEST(the_old_version_serves_until_the_new_one_is_ready)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     pthread_t change = start_change(RELOAD(", 'options': {'factor': 2, 'load_gate': 1}"));
     gate_await(1);
-    expect_version(infer(client, PUPPET(.value = 5)), 1, 5);
+    expect_version(infer(client, SCRIPTED(.value = 5)), 1, 5);
     imux_close(client_connect());
     eventually(report_number("status.clients") == 1);
     gate_open(1);
     pthread_join(change, NULL);
-    expect_version(infer(client, PUPPET(.value = 5)), 2, 10);
-    ck_assert_int_eq(model_number("puppet", "succeeded"), 2);
+    expect_version(infer(client, SCRIPTED(.value = 5)), 2, 10);
+    ck_assert_int_eq(model_number("scripted", "succeeded"), 2);
     imux_close(client);
 }
 END_TEST
 
-static const char *const departures[] = {WITH_FACTOR(2), UNLOAD("puppet")};
+static const char *const departures[] = {WITH_FACTOR(2), UNLOAD("scripted")};
 
 START_TEST(a_version_ends_the_requests_that_it_has_taken)
 {
-    imux_client *client = serve_models(2, "{path: plugins/puppet.so, instances: 1}", "");
-    imux_id first = start(client, &REQUEST("puppet", INPUTS(ORDERS(.value = 1, .gate = 1), FLOATS("x", 8))));
-    submit(client, PUPPET(.value = 2));
-    enqueue(client, &REQUEST("puppet", INPUTS(ORDERS(.value = 3)), LINKS({"x", first, "y"})));
+    imux_client *client = serve_models(2, "{path: plugins/scripted.so, instances: 1}", "");
+    imux_id first =
+        start(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 1, .gate = 1), FLOATS("x", 8))));
+    submit(client, SCRIPTED(.value = 2));
+    enqueue(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 3)), LINKS({"x", first, "y"})));
     pthread_t change = start_change(departures[_i]);
-    eventually(_i ? report_number("models") == 0 : model_number("puppet", "version") == 2);
-    submit(client, PUPPET(.value = 4));
+    eventually(_i ? report_number("models") == 0 : model_number("scripted", "version") == 2);
+    submit(client, SCRIPTED(.value = 4));
     gate_open(1);
     for (int value = 1; value <= 3; value++)
         expect_version(next_result(client), 1, value);
@@ -84,12 +85,12 @@ static void try_command(void *command)
 
 START_TEST(stopping_does_not_wait_for_a_departure)
 {
-    broker_serve("{drain_seconds: 0, models: [{path: plugins/puppet.so}]}");
+    broker_serve("{drain_seconds: 0, models: [{path: plugins/scripted.so}]}");
     imux_client *client = client_connect();
-    submit(client, PUPPET(.gate = 1));
+    submit(client, SCRIPTED(.gate = 1));
     gate_await(1);
     pid_t admin = process_fork(try_command, (void *)departures[_i]);
-    eventually(_i ? report_number("models") == 0 : model_number("puppet", "version") == 2);
+    eventually(_i ? report_number("models") == 0 : model_number("scripted", "version") == 2);
     broker_stop();
     process_join(admin);
     imux_close(client);
@@ -102,7 +103,7 @@ static const struct {
     const char *words;
 } refusals[] = {
     {RELOAD(", 'options': {'fail': 'load'}"), IMUX_INVALID_ARGUMENT, "version 1 is still served"},
-    {RELOAD(", 'options': {'fail': 'create'}"), IMUX_OUT_OF_MEMORY, "second puppet"},
+    {RELOAD(", 'options': {'fail': 'create'}"), IMUX_OUT_OF_MEMORY, "second instance"},
     {RELOAD(", 'path': 'absent.so'"), IMUX_NOT_FOUND, "absent.so"},
     {RELOAD(", 'path': 'pipe'"), IMUX_INVALID_ARGUMENT, "no regular file"},
     {RELOAD(", 'path': 'models'"), IMUX_INVALID_ARGUMENT, "a folder"},
@@ -110,7 +111,7 @@ static const struct {
     {RELOAD(", 'colour': 1"), IMUX_INVALID_ARGUMENT, "unknown key 'colour'"},
     {"{'command': 'reload', 'model': {'name': 'other'}}", IMUX_NOT_FOUND, "unknown model 'other'"},
     {"{'command': 'reload', 'model': {}}", IMUX_INVALID_ARGUMENT, "'name'"},
-    {"{'command': 'load', 'model': {'path': 'plugins/puppet.so'}}", IMUX_ALREADY_EXISTS, "reload it"},
+    {"{'command': 'load', 'model': {'path': 'plugins/scripted.so'}}", IMUX_ALREADY_EXISTS, "reload it"},
     {"{'command': 'load', 'model': {'name': 'a\\n', 'path': 'plugins/rows.so'}}", IMUX_INVALID_ARGUMENT,
      "name"},
     {"{'command': 'load', 'model': {'name': 'a'}}", IMUX_INVALID_ARGUMENT, "needs a path"},
@@ -123,12 +124,12 @@ static const struct {
 
 START_TEST(a_change_that_fails_changes_nothing)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     imux_error error;
     require(mkfifo("pipe", 0600) == 0);
     for (size_t i = 0; i < COUNT_OF(refusals); i++)
         assert_fails(admin_command(refusals[i].command, NULL, &error), refusals[i].status, refusals[i].words);
-    expect_version(infer(client, PUPPET(.value = 5)), 1, 5);
+    expect_version(infer(client, SCRIPTED(.value = 5)), 1, 5);
     ck_assert_int_eq(change_model(RELOAD("")), 2);
     ck_assert_int_eq(report_number("models"), 1);
     imux_close(client);
@@ -138,22 +139,23 @@ END_TEST
 START_TEST(a_restart_replays_the_changes)
 {
     imux_client *client =
-        serve_models(2, "{path: plugins/puppet.so, instances: 3}, {path: plugins/rows.so}", "");
+        serve_models(2, "{path: plugins/scripted.so, instances: 3}, {path: plugins/rows.so}", "");
     change_model(WITH_FACTOR(2));
     change_model(RELOAD(", 'host_staging': '1MiB'"));
     change_model(UNLOAD("rows"));
-    install("plugins/puppet.so", "copy.so");
+    install("plugins/scripted.so", "copy.so");
     change_model("{'command': 'load', 'model': {'path': 'copy.so', 'options': {'factor': 3}}}");
     change_model(
         "{'command': 'load', 'model': {'name': 'gone', 'path': 'config.yaml', 'plugin': 'copy.so'}}");
-    install("plugins/puppet.so", "copy.so");
+    install("plugins/scripted.so", "copy.so");
     require(unlink("config.yaml") == 0 && kill(broker_pid, SIGKILL) == 0);
     broker_await_restarts(1);
-    expect_version(infer(client, PUPPET(.value = 5)), 3, 10);
-    ck_assert_int_eq(model_number("puppet", "instances"), 3);
-    expect_version(infer(client, &REQUEST("copy", INPUTS(ORDERS(.value = 5)))), 2, 15);
+    expect_version(infer(client, SCRIPTED(.value = 5)), 3, 10);
+    ck_assert_int_eq(model_number("scripted", "instances"), 3);
+    expect_version(infer(client, &REQUEST("copy", INPUTS(DIRECTIVES(.value = 5)))), 2, 15);
     assert_infer_fails(client, &REQUEST("rows", ROW(1, 0)), IMUX_NOT_FOUND, LIST("unknown model"));
-    assert_infer_fails(client, &REQUEST("gone", INPUTS(ORDERS(0))), IMUX_QUARANTINED, LIST("config.yaml"));
+    assert_infer_fails(client, &REQUEST("gone", INPUTS(DIRECTIVES(0))), IMUX_QUARANTINED,
+                       LIST("config.yaml"));
     change_model(UNLOAD("gone"));
     ck_assert_int_eq(report_number("models"), 2);
     imux_close(client);
@@ -164,30 +166,31 @@ START_TEST(a_plugin_that_was_replaced_runs_its_new_code)
 {
     broker_serve("models: []");
     imux_client *client = client_connect();
-    install("plugins/rows.so", "puppet.so");
-    change_model("{'command': 'load', 'model': {'path': 'puppet.so'}}");
-    expect_answers(infer(client, &REQUEST("puppet", ROW(1, 0))), 1);
-    install("plugins/puppet.so", "puppet.so");
+    install("plugins/rows.so", "scripted.so");
+    change_model("{'command': 'load', 'model': {'path': 'scripted.so'}}");
+    expect_answers(infer(client, &REQUEST("scripted", ROW(1, 0))), 1);
+    install("plugins/scripted.so", "scripted.so");
     change_model(RELOAD(""));
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     change_model(RELOAD(", 'path': 'plugins/rows.so'"));
-    expect_answers(infer(client, &REQUEST("puppet", ROW(1, 0))), 1);
+    expect_answers(infer(client, &REQUEST("scripted", ROW(1, 0))), 1);
     imux_close(client);
 }
 END_TEST
 
 START_TEST(a_request_may_insist_on_a_version)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     imux_model_info info;
     imux_error error;
     change_model(RELOAD(""));
-    assert_ok(imux_inspect(client, "puppet", PATIENCE_MS, &info, &error));
+    assert_ok(imux_inspect(client, "scripted", WAIT_LIMIT_MS, &info, &error));
     ck_assert(info.version == 2 && info.is_ready && info.window == 128 &&
-              strcmp(info.backend, "puppet") == 0);
-    assert_infer_fails(client, &REQUEST("puppet", INPUTS(ORDERS(0)), .model_version = 1), IMUX_NOT_FOUND,
-                       LIST("at version 2, not 1"));
-    expect_version(infer(client, &REQUEST("puppet", INPUTS(ORDERS(.value = 1)), .model_version = 2)), 2, 1);
+              strcmp(info.backend, "scripted") == 0);
+    assert_infer_fails(client, &REQUEST("scripted", INPUTS(DIRECTIVES(0)), .model_version = 1),
+                       IMUX_NOT_FOUND, LIST("at version 2, not 1"));
+    expect_version(infer(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 1)), .model_version = 2)), 2,
+                   1);
     imux_close(client);
 }
 END_TEST
@@ -195,10 +198,10 @@ END_TEST
 /* The plugin's delay is a lower bound that holds on any machine. */
 START_TEST(a_completion_tells_where_its_time_went)
 {
-    imux_client *client = serve_models(2, "{path: plugins/puppet.so, instances: 1}", "");
+    imux_client *client = serve_models(2, "{path: plugins/scripted.so, instances: 1}", "");
     int64_t began = clock_now();
-    submit(client, PUPPET(.gate = 1, .delay_us = 20000));
-    enqueue(client, PUPPET(.fault = FAULT_REFUSE));
+    submit(client, SCRIPTED(.gate = 1, .delay_us = 20000));
+    enqueue(client, SCRIPTED(.fault = FAULT_REFUSE));
     gate_open(1);
     imux_result *slow = next_result(client), *behind = next_result(client);
     ck_assert(slow->run_ns >= 20 * MILLISECOND && slow->copy_ns > 0);
@@ -212,14 +215,14 @@ END_TEST
 
 START_TEST(an_evicted_client_stays_away)
 {
-    imux_client *client = serve_puppet(""), *other = client_connect();
+    imux_client *client = serve_scripted(""), *other = client_connect();
     imux_error error;
-    submit(client, PUPPET(.gate = 1));
+    submit(client, SCRIPTED(.gate = 1));
     gate_await(1);
     assert_ok(admin_command("{'command': 'evict', 'id': 1}", NULL, &error));
     expect_failure(next_result(client), IMUX_EVICTED, LIST("evicted"));
-    assert_infer_fails(client, PUPPET(0), IMUX_EVICTED, LIST("evicted"));
-    assert_puppet_answers(other);
+    assert_infer_fails(client, SCRIPTED(0), IMUX_EVICTED, LIST("evicted"));
+    assert_scripted_answers(other);
     imux_close(client);
     imux_close(other);
 }
@@ -237,7 +240,7 @@ static void *keep_asking(void *unused)
         imux_result *result;
         require(imux_infer(client,
                            &REQUEST("m", INPUTS(TENSOR("x", IMUX_FLOAT32, ((float[]){x, x, x, x}), 1, 4))),
-                           PATIENCE_MS, &result, NULL) == IMUX_OK);
+                           WAIT_LIMIT_MS, &result, NULL) == IMUX_OK);
         require(result->model_version >= version);
         version = result->model_version;
         require(((float *)result->outputs[0].data)[3] == (version % 2 ? 2 * x + 1 : -x));

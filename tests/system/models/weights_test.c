@@ -13,14 +13,14 @@ enum { ACTORS = 64, UPDATES = 8, GATE = 1 };
 #define READ(gate) (&REQUEST("m", INPUTS(TENSOR("gate", IMUX_INT64, (int64_t[]){gate}, 1))))
 #define UPDATE(client, ...)                                                                                  \
     imux_update_weights(client, "m", (imux_tensor[]){__VA_ARGS__}, COUNT_OF(((imux_tensor[]){__VA_ARGS__})), \
-                        PATIENCE_MS, NULL, &error)
+                        WAIT_LIMIT_MS, NULL, &error)
 
 /* The plugin ignores its model file, but the broker goes by it. */
 static imux_client *serve_weighted(const char *model_file)
 {
     file_write("model", model_file);
     broker_serve("{workers: 4, models: [{name: m, path: model, plugin: plugins/weighted.so}, "
-                 "{path: plugins/puppet.so}]}");
+                 "{path: plugins/scripted.so}]}");
     return client_connect();
 }
 
@@ -66,7 +66,7 @@ START_TEST(updates_may_be_partial_and_are_numbered)
     uint64_t version;
     imux_client *client = serve_weighted("a");
     expect_weights(infer(client, READ(0)), 0, 0, 0, 0);
-    ck_assert_int_eq(set_all(client, 7, PATIENCE_MS, &version), IMUX_OK);
+    ck_assert_int_eq(set_all(client, 7, WAIT_LIMIT_MS, &version), IMUX_OK);
     ck_assert_uint_eq(version, 1);
     assert_ok(UPDATE(client, WEIGHT("w1", 5)));
     expect_weights(infer(client, READ(0)), 2, 7, 5, 7);
@@ -91,10 +91,10 @@ START_TEST(a_bad_update_changes_nothing)
     assert_fails(UPDATE(client, good, WEIGHT("w1", -1)), IMUX_EXECUTION_FAILED, "a negative weight");
     assert_fails(imux_update_weights(client, "m", &good, 0, 0, NULL, &error), IMUX_INVALID_ARGUMENT,
                  "0 weights");
-    assert_fails(imux_update_weights(client, "absent", &good, 1, PATIENCE_MS, NULL, &error), IMUX_NOT_FOUND,
+    assert_fails(imux_update_weights(client, "absent", &good, 1, WAIT_LIMIT_MS, NULL, &error), IMUX_NOT_FOUND,
                  "absent");
-    assert_fails(imux_update_weights(client, "puppet", &good, 1, PATIENCE_MS, NULL, &error), IMUX_UNSUPPORTED,
-                 "no weights");
+    assert_fails(imux_update_weights(client, "scripted", &good, 1, WAIT_LIMIT_MS, NULL, &error),
+                 IMUX_UNSUPPORTED, "no weights");
     expect_weights(infer(client, READ(0)), 1, 1, 0, 0);
     client = restart(client, "a");
     expect_weights(infer(client, READ(0)), 1, 1, 0, 0);
@@ -127,7 +127,7 @@ static imux_client *hold_an_update(void)
 START_TEST(an_update_waits_for_the_running_batch_while_other_models_serve)
 {
     imux_client *client = hold_an_update();
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     ck_assert_int_eq(report_number("models.m.weights_version"), 0);
     gate_open(GATE);
     expect_weights(next_result(client), 0, 0, 0, 0);
@@ -235,7 +235,7 @@ START_TEST(every_result_of_many_actors_matches_its_version)
     for (int64_t version = 1; version <= UPDATES; version++) {
         int64_t served = report_number("models.m.succeeded");
         eventually(report_number("models.m.succeeded") > served + ACTORS);
-        ck_assert_int_eq(set_all(trainer, version, PATIENCE_MS, NULL), IMUX_OK);
+        ck_assert_int_eq(set_all(trainer, version, WAIT_LIMIT_MS, NULL), IMUX_OK);
     }
     for (size_t i = 0; i < ACTORS; i++)
         process_join(actors[i]);

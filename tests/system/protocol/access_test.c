@@ -23,7 +23,7 @@ static void be_told_how_to_get_in(void)
 START_TEST(by_default_only_the_brokers_own_user_is_served)
 {
     share_the_socket();
-    broker_start(LIST("plugins/puppet.so"));
+    broker_start(LIST("plugins/scripted.so"));
     ck_assert(mode_of("run") == 0700 && mode_of("run/socket") == 0600 && mode_of("run/socket.nng") == 0600);
     as(PERSON(ALICE), be_stopped_by_the_mode);
     require(chmod("run", 0755) == 0 && chmod("run/socket", 0666) == 0);
@@ -36,7 +36,7 @@ START_TEST(listed_users_and_the_members_of_listed_groups_are_served)
 {
     share_the_socket();
     umask(077);
-    broker_start(LIST("--allow-user", "60001,root", "--allow-group", "60010", "plugins/puppet.so"));
+    broker_start(LIST("--allow-user", "60001,root", "--allow-group", "60010", "plugins/scripted.so"));
     ck_assert(mode_of("run") == 0755 && mode_of("run/socket.lock") == 0600);
     as(PERSON(ALICE), be_served);
     as((struct person){BOB, STAFF, BOB}, be_served);
@@ -49,7 +49,7 @@ END_TEST
 START_TEST(a_folder_that_keeps_the_listed_out_is_pointed_out_and_left_alone)
 {
     require(mkdir("run", 0700) == 0 && setenv("INFERMUX_SOCKET", "run/socket", 1) == 0);
-    broker_start(LIST("--allow-user", "60001", "plugins/puppet.so"));
+    broker_start(LIST("--allow-user", "60001", "plugins/scripted.so"));
     assert_mentions(broker_log(), LIST("other users cannot reach the socket", "/run'"));
     ck_assert(mode_of("run") == 0700);
 }
@@ -60,8 +60,8 @@ static void assert_window(const char *class_name, int window)
 {
     imux_client *client = client_connect_as(class_name);
     for (int i = 0; i < window; i++)
-        submit(client, PUPPET(0));
-    ck_assert_int_eq(imux_submit(client, PUPPET(0), NULL, NULL), IMUX_WOULD_BLOCK);
+        submit(client, SCRIPTED(0));
+    ck_assert_int_eq(imux_submit(client, SCRIPTED(0), NULL, NULL), IMUX_WOULD_BLOCK);
     imux_close(client);
 }
 
@@ -88,7 +88,7 @@ START_TEST(a_client_gets_the_first_class_that_admits_it)
 {
     share_the_socket();
     broker_serve("users: [60002]\n"
-                 "models: [{path: plugins/puppet.so}]\n"
+                 "models: [{path: plugins/scripted.so}]\n"
                  "classes:\n"
                  "  - {name: private, window: 4, users: []}\n"
                  "  - {name: first, window: 1, users: [60001]}\n"
@@ -103,14 +103,14 @@ START_TEST(a_client_gets_the_first_class_that_admits_it)
 }
 END_TEST
 
-#define SECRET (&REQUEST("secret", INPUTS(ORDERS(.value = 7))))
+#define SECRET (&REQUEST("secret", INPUTS(DIRECTIVES(.value = 7))))
 
 static size_t count_models(imux_client *client)
 {
     imux_error error;
     const char **names;
     size_t count = 0;
-    assert_ok(imux_models(client, PATIENCE_MS, &names, &error));
+    assert_ok(imux_models(client, WAIT_LIMIT_MS, &names, &error));
     while (names[count])
         count++;
     imux_free(names);
@@ -131,14 +131,14 @@ static void be_kept_from_the_secret(void)
     imux_client *client = client_connect();
     ck_assert_uint_eq(count_models(client), 1);
     assert_infer_fails(client, SECRET, IMUX_PERMISSION_DENIED, LIST("uid 6000", "model 'secret'"));
-    assert_fails(imux_describe(client, "secret", PATIENCE_MS, &(imux_signature *){0}, &error),
+    assert_fails(imux_describe(client, "secret", WAIT_LIMIT_MS, &(imux_signature *){0}, &error),
                  IMUX_PERMISSION_DENIED, "model 'secret'");
-    assert_fails(imux_inspect(client, "secret", PATIENCE_MS, &(imux_model_info){0}, &error),
+    assert_fails(imux_inspect(client, "secret", WAIT_LIMIT_MS, &(imux_model_info){0}, &error),
                  IMUX_PERMISSION_DENIED, "model 'secret'");
-    assert_fails(imux_describe(client, "typo", PATIENCE_MS, &(imux_signature *){0}, &error), IMUX_NOT_FOUND,
+    assert_fails(imux_describe(client, "typo", WAIT_LIMIT_MS, &(imux_signature *){0}, &error), IMUX_NOT_FOUND,
                  "'typo'");
     ck_assert_ptr_null(strstr(error.message, "secret"));
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     imux_close(client);
 }
 
@@ -147,8 +147,8 @@ START_TEST(a_model_with_lists_serves_only_those_on_them)
     share_the_socket();
     broker_serve("users: [60001, 60002]\n"
                  "models:\n"
-                 "  - {path: plugins/puppet.so}\n"
-                 "  - {name: secret, path: plugins/puppet.so, users: [60001], groups: [60010]}\n");
+                 "  - {path: plugins/scripted.so}\n"
+                 "  - {name: secret, path: plugins/scripted.so, users: [60001], groups: [60010]}\n");
     as(PERSON(ALICE), use_the_secret);
     as((struct person){BOB, BOB, STAFF}, use_the_secret);
     as(PERSON(BOB), be_kept_from_the_secret);
@@ -161,7 +161,7 @@ static void command(const char *text)
 {
     imux_error error;
     char *json;
-    assert_ok(imux_admin(NULL, text, PATIENCE_MS, &json, &error));
+    assert_ok(imux_admin(NULL, text, WAIT_LIMIT_MS, &json, &error));
     imux_free(json);
 }
 
@@ -169,11 +169,11 @@ START_TEST(a_live_load_brings_its_lists_and_a_reload_keeps_or_replaces_them)
 {
     char load[PATH_MAX + 128];
     share_the_socket();
-    broker_start(LIST("--allow-user", "60001,60002", "plugins/puppet.so"));
+    broker_start(LIST("--allow-user", "60001,60002", "plugins/scripted.so"));
     snprintf(
         load, sizeof load,
         "{\"command\": \"load\", \"model\": {\"name\": \"secret\", \"path\": \"%s\", \"users\": [60001]}}",
-        build_path("tests/plugins/puppet.so"));
+        build_path("tests/plugins/scripted.so"));
     command(load);
     command("{\"command\": \"reload\", \"model\": {\"name\": \"secret\"}}");
     as(PERSON(ALICE), use_the_secret);
@@ -187,7 +187,7 @@ END_TEST
 START_TEST(the_listed_are_served_again_after_a_restart)
 {
     share_the_socket();
-    broker_start(LIST("--allow-user", "60001", "plugins/puppet.so"));
+    broker_start(LIST("--allow-user", "60001", "plugins/scripted.so"));
     require(kill(broker_pid, SIGKILL) == 0);
     broker_await_restarts(1);
     as(PERSON(ALICE), be_served);
@@ -199,7 +199,7 @@ static imux_status update(imux_error *error)
 {
     imux_client *client = client_connect();
     imux_tensor weight = TENSOR("w0", IMUX_INT64, ((int64_t[]){1, 1}), 2);
-    imux_status status = imux_update_weights(client, "weighted", &weight, 1, PATIENCE_MS, NULL, error);
+    imux_status status = imux_update_weights(client, "weighted", &weight, 1, WAIT_LIMIT_MS, NULL, error);
     imux_close(client);
     return status;
 }
@@ -250,7 +250,7 @@ static void fail_to_administer(void)
 {
     imux_error error;
     for (const char *const *text = LIST("status", "clients", "{\"command\": \"drain\"}"); *text; text++)
-        assert_fails(imux_admin(NULL, *text, PATIENCE_MS, &(char *){0}, &error), IMUX_PERMISSION_DENIED,
+        assert_fails(imux_admin(NULL, *text, WAIT_LIMIT_MS, &(char *){0}, &error), IMUX_PERMISSION_DENIED,
                      "broker's own user");
     ask_for_a_report_as_a_client();
 }
@@ -258,7 +258,7 @@ static void fail_to_administer(void)
 START_TEST(admin_commands_and_reports_are_for_the_owner_alone)
 {
     share_the_socket();
-    broker_start(LIST("--allow-user", "60001", "plugins/puppet.so"));
+    broker_start(LIST("--allow-user", "60001", "plugins/scripted.so"));
     as(PERSON(ALICE), fail_to_administer);
     ck_assert(report_says("status.state", "Operational"));
 }
@@ -284,7 +284,7 @@ START_TEST(the_nng_socket_takes_no_stranger_and_no_token_of_another_process)
 {
     struct wire_welcome welcome;
     share_the_socket();
-    broker_start(LIST("--allow-user", "60001", "plugins/puppet.so"));
+    broker_start(LIST("--allow-user", "60001", "plugins/scripted.so"));
     int control = plain_welcome(&welcome);
     owners_token = welcome.token;
     as(PERSON(BOB), try_the_nng_socket);
@@ -300,16 +300,16 @@ Suite *test_suite(void)
 {
     TCase *tests;
     Suite *suite = system_suite("access", &tests);
-    const char *obstacle = needs_privilege(0);
-    add_test_unless(tests, by_default_only_the_brokers_own_user_is_served, obstacle);
-    add_test_unless(tests, listed_users_and_the_members_of_listed_groups_are_served, obstacle);
+    const char *skip_reason = needs_privilege(0);
+    add_test_unless(tests, by_default_only_the_brokers_own_user_is_served, skip_reason);
+    add_test_unless(tests, listed_users_and_the_members_of_listed_groups_are_served, skip_reason);
     tcase_add_test(tests, a_folder_that_keeps_the_listed_out_is_pointed_out_and_left_alone);
-    add_test_unless(tests, a_client_gets_the_first_class_that_admits_it, obstacle);
-    add_test_unless(tests, a_model_with_lists_serves_only_those_on_them, obstacle);
-    add_test_unless(tests, a_live_load_brings_its_lists_and_a_reload_keeps_or_replaces_them, obstacle);
-    add_test_unless(tests, the_listed_are_served_again_after_a_restart, obstacle);
-    add_test_unless(tests, only_the_owner_and_a_models_updaters_change_its_weights, obstacle);
-    add_test_unless(tests, admin_commands_and_reports_are_for_the_owner_alone, obstacle);
-    add_test_unless(tests, the_nng_socket_takes_no_stranger_and_no_token_of_another_process, obstacle);
+    add_test_unless(tests, a_client_gets_the_first_class_that_admits_it, skip_reason);
+    add_test_unless(tests, a_model_with_lists_serves_only_those_on_them, skip_reason);
+    add_test_unless(tests, a_live_load_brings_its_lists_and_a_reload_keeps_or_replaces_them, skip_reason);
+    add_test_unless(tests, the_listed_are_served_again_after_a_restart, skip_reason);
+    add_test_unless(tests, only_the_owner_and_a_models_updaters_change_its_weights, skip_reason);
+    add_test_unless(tests, admin_commands_and_reports_are_for_the_owner_alone, skip_reason);
+    add_test_unless(tests, the_nng_socket_takes_no_stranger_and_no_token_of_another_process, skip_reason);
     return suite;
 }

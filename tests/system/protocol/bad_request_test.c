@@ -7,12 +7,12 @@ static void assert_fails_in_place(const imux_request *bad, imux_status status, c
     static int64_t gate;
     gate++;
     imux_client *client = client_connect();
-    submit(client, PUPPET(.value = 1, .gate = gate));
+    submit(client, SCRIPTED(.value = 1, .gate = gate));
     gate_await(gate);
     imux_request marked = *bad;
     marked.user = &marked;
     submit(client, &marked);
-    submit(client, PUPPET(.value = 3));
+    submit(client, SCRIPTED(.value = 3));
     assert_infer_fails(client, bad, status, words);
     assert_no_result(client);
     gate_open(gate);
@@ -30,7 +30,7 @@ static void start(void)
 {
     broker_serve(
         "workers: 4\n"
-        "models: [{path: plugins/puppet.so}, {path: models/affine.onnx}, {path: models/arithmetic.onnx}]\n"
+        "models: [{path: plugins/scripted.so}, {path: models/affine.onnx}, {path: models/arithmetic.onnx}]\n"
         "classes: [{name: small, host_arena: {input: 64KiB, output: 64KiB}}]");
 }
 
@@ -50,7 +50,7 @@ START_TEST(an_unknown_model)
 {
     start();
     assert_fails_in_place(&REQUEST("afine", INPUTS(good_x())), IMUX_NOT_FOUND,
-                          LIST("'afine'", "affine", "puppet"));
+                          LIST("'afine'", "affine", "scripted"));
     assert_fails_in_place(&REQUEST("", INPUTS(good_x())), IMUX_NOT_FOUND, LIST("model"));
     assert_fails_in_place(&REQUEST(NULL, INPUTS(good_x())), IMUX_INVALID_ARGUMENT, LIST("model"));
 }
@@ -171,7 +171,7 @@ END_TEST
 START_TEST(an_output_larger_than_the_arena)
 {
     start();
-    assert_fails_in_place(PUPPET(.filler_size = 100000), IMUX_OUT_OF_MEMORY,
+    assert_fails_in_place(SCRIPTED(.filler_size = 100000), IMUX_OUT_OF_MEMORY,
                           LIST("'filler'", "100000", "65536"));
 }
 END_TEST
@@ -179,8 +179,8 @@ END_TEST
 START_TEST(inputs_that_the_model_refuses)
 {
     start();
-    assert_fails_in_place(PUPPET(.value = 2, .fault = FAULT_REFUSE), IMUX_EXECUTION_FAILED,
-                          LIST("puppet", "refused 2."));
+    assert_fails_in_place(SCRIPTED(.value = 2, .fault = FAULT_REFUSE), IMUX_EXECUTION_FAILED,
+                          LIST("scripted", "refused 2."));
     assert_fails_in_place(&REQUEST("arithmetic", INPUTS(FLOATS("a", 1, 2), FLOATS("b", 1, 2, 3))),
                           IMUX_EXECUTION_FAILED, LIST("arithmetic", "2 by 3"));
 }
@@ -195,7 +195,7 @@ START_TEST(a_tensor_that_reaches_beyond_its_buffer)
     x.size *= 1000;
     assert_infer_fails(client, &REQUEST("affine", INPUTS(x)), IMUX_INVALID_ARGUMENT, LIST("'x'", "buffer"));
     imux_release(x.buffer);
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     imux_close(client);
 }
 END_TEST
@@ -206,10 +206,10 @@ START_TEST(the_error_may_be_null)
     imux_client *client;
     imux_result *result;
     ck_assert_int_eq(imux_connect(NULL, 0, &client, NULL), IMUX_OK);
-    ck_assert_int_eq(imux_infer(client, &REQUEST("nothing"), PATIENCE_MS, &result, NULL), IMUX_NOT_FOUND);
-    ck_assert_int_eq(imux_infer(client, &REQUEST(NULL), PATIENCE_MS, &result, NULL), IMUX_INVALID_ARGUMENT);
+    ck_assert_int_eq(imux_infer(client, &REQUEST("nothing"), WAIT_LIMIT_MS, &result, NULL), IMUX_NOT_FOUND);
+    ck_assert_int_eq(imux_infer(client, &REQUEST(NULL), WAIT_LIMIT_MS, &result, NULL), IMUX_INVALID_ARGUMENT);
     ck_assert_int_eq(imux_alloc(client, &(imux_tensor){0}, NULL), IMUX_INVALID_ARGUMENT);
-    ck_assert_int_eq(imux_describe(client, "nothing", PATIENCE_MS, &(imux_signature *){0}, NULL),
+    ck_assert_int_eq(imux_describe(client, "nothing", WAIT_LIMIT_MS, &(imux_signature *){0}, NULL),
                      IMUX_NOT_FOUND);
     ck_assert_int_eq(imux_wait(client, 0, &result, NULL), IMUX_TIMEOUT);
     ck_assert_int_eq(imux_admin("absent", "status", 0, &(char *){0}, NULL), IMUX_UNAVAILABLE);

@@ -12,7 +12,7 @@ static void assert_newcomer_is_served(void)
     imux_error error;
     imux_client *client;
     assert_ok(imux_connect(NULL, 0, &client, &error));
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     imux_close(client);
 }
 
@@ -31,7 +31,7 @@ static void knock_and_wait(void *unused)
     require(recv(control, NULL, 0, MSG_TRUNC) == sizeof(struct wire_welcome));
 }
 
-#define PATIENT_BROKER "{handshake_seconds: 3600, models: [{path: plugins/puppet.so}]}"
+#define PATIENT_BROKER "{handshake_seconds: 3600, models: [{path: plugins/scripted.so}]}"
 
 START_TEST(a_thousand_silent_connections_take_few_descriptors_and_nobodys_place)
 {
@@ -42,7 +42,7 @@ START_TEST(a_thousand_silent_connections_take_few_descriptors_and_nobodys_place)
     gate_await(1);
     for (size_t i = 0; i < CROWD; i++)
         sockets[i] = plain_control();
-    expect_farewell(sockets[CROWD - MOST_SILENT], IMUX_UNAVAILABLE, "yet to say hello");
+    expect_close_reason(sockets[CROWD - MOST_SILENT], IMUX_UNAVAILABLE, "yet to say hello");
     eventually(broker_footprint().descriptors <= baseline.descriptors + MOST_SILENT);
     assert_newcomer_is_served();
     gate_open(1);
@@ -71,14 +71,14 @@ END_TEST
 
 START_TEST(a_handshake_has_a_deadline_and_a_connected_client_has_none)
 {
-    broker_serve("{handshake_seconds: 1, models: [{path: plugins/puppet.so}]}");
+    broker_serve("{handshake_seconds: 1, models: [{path: plugins/scripted.so}]}");
     struct wire_welcome welcome;
     int patient = plain_welcome(&welcome), bound = plain_pipe();
     plain_bind(bound, welcome.token);
     struct footprint baseline = resting_footprint();
     int silent = plain_control(), welcomed = plain_welcome(&welcome), unbound = plain_pipe();
-    expect_farewell(silent, IMUX_UNAVAILABLE, "handshake_seconds");
-    expect_farewell(welcomed, IMUX_UNAVAILABLE, "handshake_seconds");
+    expect_close_reason(silent, IMUX_UNAVAILABLE, "handshake_seconds");
+    expect_close_reason(welcomed, IMUX_UNAVAILABLE, "handshake_seconds");
     ck_assert(hangs_up(unbound));
     eventually(broker_is_within(baseline));
     ck_assert_int_eq(poll((struct pollfd[]){{patient, POLLIN, 0}, {bound, POLLIN, 0}}, 2, 0), 0);
@@ -99,7 +99,7 @@ START_TEST(one_process_may_finish_its_handshakes_in_any_order)
     ck_assert(hangs_up(first_lane));
     ck_assert_int_eq(poll(&(struct pollfd){second_lane, POLLIN, 0}, 1, 0), 0);
     close(second_lane);
-    expect_farewell(controls[1], IMUX_BROKER_LOST, "pipe was closed");
+    expect_close_reason(controls[1], IMUX_BROKER_LOST, "pipe was closed");
     close(controls[1]);
 }
 END_TEST
@@ -123,13 +123,13 @@ END_TEST
 START_TEST(a_broker_that_ran_out_of_descriptors_serves_on_and_accepts_again)
 {
     struct rlimit usual;
-    imux_client *bystander = serve_puppet("");
+    imux_client *bystander = serve_scripted("");
     resting_footprint();
     require(prlimit(broker_pid, RLIMIT_NOFILE, NULL, &usual) == 0);
     require(prlimit(broker_pid, RLIMIT_NOFILE, &(struct rlimit){3, usual.rlim_max}, NULL) == 0);
     int waiting = send_hello(&(struct wire_hello){.version = WIRE_VERSION}, sizeof(struct wire_hello));
     eventually(strstr(broker_log(), "cannot accept a connection: Too many open files"));
-    assert_puppet_answers(bystander);
+    assert_scripted_answers(bystander);
     require(prlimit(broker_pid, RLIMIT_NOFILE, &usual, NULL) == 0);
     require(recv(waiting, NULL, 0, MSG_TRUNC) == sizeof(struct wire_welcome));
     close(waiting);
@@ -143,7 +143,7 @@ enum { UNREAD = 2000 };
 START_TEST(a_client_that_never_reads_its_replies_delays_nobody)
 {
     struct wire_welcome welcome;
-    imux_client *bystander = serve_puppet("");
+    imux_client *bystander = serve_scripted("");
     struct footprint baseline = resting_footprint();
     int control = plain_welcome(&welcome), lane = plain_pipe();
     plain_bind(lane, welcome.token);
@@ -151,7 +151,7 @@ START_TEST(a_client_that_never_reads_its_replies_delays_nobody)
         plain_start_frame(lane, sizeof(struct wire_header));
         plain_write(lane, &(struct wire_header){.type = WIRE_LIST}, sizeof(struct wire_header));
     }
-    assert_puppet_answers(bystander);
+    assert_scripted_answers(bystander);
     assert_newcomer_is_served();
     close_all((int[]){control, lane}, 2);
     eventually(broker_is_within(baseline));
@@ -163,7 +163,7 @@ static void sleep_through_every_wake_up(struct raw_client *client)
 {
     for (uint64_t i = 0; i < UNREAD / 4; i++) {
         client->shm->socket_waiting = 1;
-        by_nng(client, submission(client, i, 0, (struct orders){.value = (int64_t)i}));
+        by_nng(client, submission(client, i, 0, (struct directives){.value = (int64_t)i}));
         expect_completion(client, 0, (int64_t)i);
     }
     int unread;
@@ -180,11 +180,11 @@ END_TEST
 START_TEST(a_thousand_clients_are_served_and_leave_nothing_behind)
 {
     static imux_client *clients[CROWD];
-    imux_close(serve_puppet("{name: many, clients: 1001, window: 2}"));
+    imux_close(serve_scripted("{name: many, clients: 1001, window: 2}"));
     eventually(report_number("status.clients") == 0);
     struct footprint baseline = resting_footprint();
     for (int64_t i = 0; i < CROWD; i++)
-        submit(clients[i] = client_connect(), PUPPET(.value = i));
+        submit(clients[i] = client_connect(), SCRIPTED(.value = i));
     ck_assert_int_eq(report_number("status.clients"), CROWD);
     for (int64_t i = 0; i < CROWD; i++) {
         expect_value(next_result(clients[i]), i);
@@ -207,16 +207,16 @@ static const char *needs_descriptors(void)
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("silence", &tests);
-    const char *obstacle = needs_descriptors();
-    add_test_unless(tests, a_thousand_silent_connections_take_few_descriptors_and_nobodys_place, obstacle);
-    add_test_unless(tests, a_welcome_lets_in_one_of_a_thousand_connections_to_the_nng_socket, obstacle);
+    Suite *suite = system_suite("idle_connection", &tests);
+    const char *skip_reason = needs_descriptors();
+    add_test_unless(tests, a_thousand_silent_connections_take_few_descriptors_and_nobodys_place, skip_reason);
+    add_test_unless(tests, a_welcome_lets_in_one_of_a_thousand_connections_to_the_nng_socket, skip_reason);
     tcase_add_test(tests, a_handshake_has_a_deadline_and_a_connected_client_has_none);
     tcase_add_test(tests, one_process_may_finish_its_handshakes_in_any_order);
     tcase_add_loop_test(tests, a_handshake_that_is_abandoned_harms_no_other_of_its_process, 0, 4);
     tcase_add_test(tests, a_broker_that_ran_out_of_descriptors_serves_on_and_accepts_again);
     tcase_add_test(tests, a_client_that_never_reads_its_replies_delays_nobody);
     tcase_add_test(tests, a_client_that_never_reads_its_wake_ups_delays_nobody);
-    add_test_unless(tests, a_thousand_clients_are_served_and_leave_nothing_behind, obstacle);
+    add_test_unless(tests, a_thousand_clients_are_served_and_leave_nothing_behind, skip_reason);
     return suite;
 }

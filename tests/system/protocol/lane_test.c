@@ -17,12 +17,12 @@ static int64_t by_nng(void)
 static void ask_back_to_back(imux_client *client, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
-        expect_value(infer(client, PUPPET(.value = i)), i);
+        expect_value(infer(client, SCRIPTED(.value = i)), i);
 }
 
 START_TEST(each_request_is_admitted_once_by_the_lane_of_the_setting)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     ask_back_to_back(client, 500);
     ck_assert_int_eq(by_ring() + by_nng(), 500);
     assert_lane_taken(1);
@@ -34,13 +34,13 @@ END_TEST
 
 START_TEST(only_a_long_spin_keeps_watching_a_quiet_client)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     ask_back_to_back(client, 100);
     bool spins = lane_setting() == SETTING_SPIN;
     usleep(50000);
     eventually(report_number("clients.0.watched") == spins);
     int64_t before = by_nng();
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     ck_assert_int_eq(by_nng(), before + !spins);
     imux_close(client);
 }
@@ -55,7 +55,7 @@ static void busy_wait(int64_t time)
 /* The pause grows after a request that took the ring and shrinks otherwise, to hit the flag as it drops. */
 START_TEST(no_request_is_lost_as_the_broker_stops_watching)
 {
-    broker_start(LIST("--lane", "auto", "--spin", "40", "plugins/puppet.so"));
+    broker_start(LIST("--lane", "auto", "--spin", "40", "plugins/scripted.so"));
     imux_client *client = client_connect();
     imux_error error;
     struct socket_paths paths;
@@ -66,7 +66,7 @@ START_TEST(no_request_is_lost_as_the_broker_stops_watching)
     for (int64_t i = 0, pause = 30 * MICROSECOND; i < COUNT; i++) {
         uint64_t before = page->by_ring;
         busy_wait(pause);
-        expect_value(infer(client, PUPPET(.value = i)), i);
+        expect_value(infer(client, SCRIPTED(.value = i)), i);
         pause = MAX(0, pause + (page->by_ring > before ? STEP : -STEP));
     }
     status_page_close(page);
@@ -86,14 +86,14 @@ static void resume_broker_soon(void *unused)
 /* A stopped broker empties no ring, so the later requests must go round it. */
 START_TEST(requests_that_do_not_fit_the_ring_keep_their_place)
 {
-    imux_client *client = serve_puppet("{name: wide, window: 4096}");
+    imux_client *client = serve_scripted("{name: wide, window: 4096}");
     ask_back_to_back(client, 10);
     pid_t waker = process_fork(resume_broker_soon, NULL);
     broker_pause();
     gate_open(1);
     int64_t submitted = 0;
     while (submitted < 4000)
-        submit(client, PUPPET(.value = submitted++));
+        submit(client, SCRIPTED(.value = submitted++));
     process_join(waker);
     for (int64_t i = 0; i < submitted; i++)
         expect_value(next_result(client), i);
@@ -106,14 +106,14 @@ END_TEST
 /* Such a job runs on one of nng's two threads, while the other is resting. */
 START_TEST(a_short_job_that_turns_out_long_does_not_stop_the_receiving)
 {
-    imux_client *client = serve_puppet(""), *other = client_connect();
+    imux_client *client = serve_scripted(""), *other = client_connect();
     for (int gate = 1; gate <= 3; gate++) {
         for (int i = 0; i < 20; i++, usleep(500))
-            assert_puppet_answers(client);
-        submit(client, PUPPET(.value = gate, .gate = gate));
+            assert_scripted_answers(client);
+        submit(client, SCRIPTED(.value = gate, .gate = gate));
         gate_await(gate);
         for (int i = 0; i < 3; i++)
-            assert_puppet_answers(other);
+            assert_scripted_answers(other);
         gate_open(gate);
         expect_value(next_result(client), gate);
     }

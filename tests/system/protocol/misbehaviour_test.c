@@ -14,7 +14,7 @@ static struct record echo(const struct raw_client *client, uint64_t number, imux
 {
     return encode((struct draft){number,
                                  {.slot = (uint16_t)number},
-                                 .orders = {client->welcome.arena.input.offset + KIB, 0},
+                                 .directives = {client->welcome.arena.input.offset + KIB, 0},
                                  .model = "echo",
                                  .input = &x,
                                  .output = "y"});
@@ -44,7 +44,8 @@ static void scribble_during_a_run(void *seed)
     struct raw_client client = raw_connect();
     int64_t gate = (int64_t) * (uint64_t *)seed;
     by_nng(&client,
-           submission(&client, 0, 0, (struct orders){.gate = gate, .stubborn = true, .filler_size = 999}));
+           submission(&client, 0, 0,
+                      (struct directives){.gate = gate, .uninterruptible = true, .filler_size = 999}));
     gate_await(gate);
     for (uint64_t number = 1; number < 8; number++)
         by_ring(&client, damaged_echo(&client, number, seed));
@@ -56,13 +57,13 @@ static void scribble_during_a_run(void *seed)
     scribble(client.shm, sizeof *client.shm, seed);
     gate_open(gate);
     prod(&client);
-    require(poll(&(struct pollfd){client.control, POLLRDHUP, 0}, 1, PATIENCE_MS) == 1);
+    require(poll(&(struct pollfd){client.control, POLLRDHUP, 0}, 1, WAIT_LIMIT_MS) == 1);
 }
 
 START_TEST(a_client_that_scribbles_over_its_ring_and_arena_is_alone_in_being_disconnected)
 {
-    imux_client *bystander = serve_models(3, "{path: plugins/puppet.so}, {path: plugins/echo.so}", "");
-    imux_result *kept = infer(bystander, PUPPET(.value = 5));
+    imux_client *bystander = serve_models(3, "{path: plugins/scripted.so}, {path: plugins/echo.so}", "");
+    imux_result *kept = infer(bystander, SCRIPTED(.value = 5));
     for (uint64_t round = 1; round <= 12; round++) {
         pid_t vandal = process_fork(scribble_during_a_run, &round);
         for (int i = 0; i < 20; i++)
@@ -127,13 +128,13 @@ static void send_forgeries(void *unused)
         by_nng(&client, echo(&client, i, forgeries[i]));
         expect_failed_completion(&client, i, IMUX_INVALID_ARGUMENT, "'x'");
     }
-    by_nng(&client, submission(&client, COUNT_OF(forgeries), 0, (struct orders){.value = 3}));
+    by_nng(&client, submission(&client, COUNT_OF(forgeries), 0, (struct directives){.value = 3}));
     expect_completion(&client, 0, 3);
 }
 
 START_TEST(a_size_that_overflows_or_lies_fails_that_request_alone)
 {
-    broker_start(LIST("plugins/puppet.so", "plugins/echo.so"));
+    broker_start(LIST("plugins/scripted.so", "plugins/echo.so"));
     process_join(process_fork(send_forgeries, NULL));
 }
 END_TEST
@@ -149,7 +150,7 @@ static void release(const struct raw_client *client, uint64_t number, uint32_t i
 
 static void name_anothers_output(struct raw_client *holder)
 {
-    by_nng(holder, submission(holder, 0, 1, (struct orders){.value = 8}));
+    by_nng(holder, submission(holder, 0, 1, (struct directives){.value = 8}));
     uint32_t id = expect_completion(holder, 1, 8);
     const uint32_t ids[] = {id, 0, UINT32_MAX};
     for (size_t i = 0; i < COUNT_OF(ids); i++) {
@@ -157,11 +158,11 @@ static void name_anothers_output(struct raw_client *holder)
         by_nng(&thief, linked(&thief, 0, 1));
         ck_assert_int_ne(wire_get_outcome((struct wire_reader[]){next_completion(&thief, 0)}, NULL), IMUX_OK);
         release(&thief, 1, ids[i]);
-        expect_farewell(thief.control, IMUX_PROTOCOL_ERROR, "does not hold");
+        expect_close_reason(thief.control, IMUX_PROTOCOL_ERROR, "does not hold");
         nng_close(thief.lane);
     }
     release(holder, 1, id);
-    by_nng(holder, submission(holder, 2, 0, (struct orders){.value = 9}));
+    by_nng(holder, submission(holder, 2, 0, (struct directives){.value = 9}));
     expect_completion(holder, 0, 9);
 }
 
@@ -174,7 +175,7 @@ END_TEST
 START_TEST(a_token_works_once_and_only_while_its_connection_lasts)
 {
     struct wire_welcome used, ended, fresh;
-    broker_start(LIST("plugins/puppet.so"));
+    broker_start(LIST("plugins/scripted.so"));
     int sockets[2] = {plain_welcome(&used)};
     plain_bind(sockets[1] = plain_pipe(), used.token);
     close(plain_welcome(&ended));

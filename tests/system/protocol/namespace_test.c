@@ -43,7 +43,7 @@ static void run_broker(void)
 {
     require(freopen("broker.log", "w", stderr));
     execl("bin/infermuxd", "infermuxd", "--allow-user", "60001,65534", "--allow-group", "65534",
-          "plugins/puppet.so", NULL);
+          "plugins/scripted.so", NULL);
     _exit(127);
 }
 
@@ -77,7 +77,7 @@ static void be_bob(void)
 static void work_for_ever(void)
 {
     keep_only_the_sockets_folder(PERSON(ALICE));
-    submit(client_connect(), PUPPET(.gate = 1));
+    submit(client_connect(), SCRIPTED(.gate = 1));
     pause();
 }
 

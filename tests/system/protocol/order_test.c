@@ -8,10 +8,10 @@ static void await_succeeded(int64_t count)
 
 START_TEST(requests_that_finish_backwards_arrive_forwards)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     enum { COUNT = 3 };
     for (int64_t i = 1; i <= COUNT; i++)
-        submit(client, &REQUEST("puppet", INPUTS(ORDERS(.value = i, .gate = i)), .user = (void *)i));
+        submit(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = i, .gate = i)), .user = (void *)i));
     for (int64_t i = 1; i <= COUNT; i++)
         gate_await(i);
     for (int64_t i = COUNT; i >= 1; i--) {
@@ -31,9 +31,9 @@ END_TEST
 
 START_TEST(the_order_holds_across_models)
 {
-    broker_start(LIST("plugins/puppet.so", "models/no_inputs.onnx"));
+    broker_start(LIST("plugins/scripted.so", "models/no_inputs.onnx"));
     imux_client *client = client_connect();
-    submit(client, PUPPET(.value = 1, .gate = 1));
+    submit(client, SCRIPTED(.value = 1, .gate = 1));
     submit(client, &REQUEST("no_inputs"));
     await_succeeded(1);
     assert_no_result(client);
@@ -46,11 +46,11 @@ END_TEST
 
 START_TEST(an_unordered_request_overtakes_and_holds_nothing_up)
 {
-    imux_client *client = serve_puppet("");
-    submit(client, &REQUEST("puppet", INPUTS(ORDERS(.value = 1, .gate = 1)), .unordered = true));
-    submit(client, PUPPET(.value = 2, .gate = 2));
-    submit(client, PUPPET(.value = 3));
-    submit(client, &REQUEST("puppet", INPUTS(ORDERS(.value = 4)), .unordered = true));
+    imux_client *client = serve_scripted("");
+    submit(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 1, .gate = 1)), .unordered = true));
+    submit(client, SCRIPTED(.value = 2, .gate = 2));
+    submit(client, SCRIPTED(.value = 3));
+    submit(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 4)), .unordered = true));
     expect_value(next_result(client), 4);
     submit(client, &REQUEST("nothing", .unordered = true));
     expect_failure(next_result(client), IMUX_NOT_FOUND, LIST("nothing"));
@@ -65,11 +65,11 @@ END_TEST
 
 START_TEST(a_blocking_call_does_not_queue_behind_a_submission)
 {
-    imux_client *client = serve_puppet("{name: narrow, window: 4}");
-    submit(client, PUPPET(.value = 1, .gate = 1));
-    submit(client, PUPPET(.value = 2));
+    imux_client *client = serve_scripted("{name: narrow, window: 4}");
+    submit(client, SCRIPTED(.value = 1, .gate = 1));
+    submit(client, SCRIPTED(.value = 2));
     for (int64_t i = 100; i < 120; i++)
-        expect_value(infer(client, PUPPET(.value = i)), i);
+        expect_value(infer(client, SCRIPTED(.value = i)), i);
     gate_open(1);
     expect_value(next_result(client), 1);
     expect_value(next_result(client), 2);
@@ -79,10 +79,10 @@ END_TEST
 
 START_TEST(no_client_waits_on_the_order_of_another)
 {
-    imux_client *stuck = serve_puppet(""), *other = client_connect();
-    submit(stuck, PUPPET(.value = 1, .gate = 1));
+    imux_client *stuck = serve_scripted(""), *other = client_connect();
+    submit(stuck, SCRIPTED(.value = 1, .gate = 1));
     gate_await(1);
-    submit(other, PUPPET(.value = 2));
+    submit(other, SCRIPTED(.value = 2));
     expect_value(next_result(other), 2);
     gate_open(1);
     expect_value(next_result(stuck), 1);
@@ -94,13 +94,13 @@ END_TEST
 /* The broker runs a model that has been quick on whichever thread received the request. */
 START_TEST(a_quick_model_that_turns_slow_holds_nothing_up)
 {
-    imux_client *client = serve_puppet(""), *other = client_connect();
+    imux_client *client = serve_scripted(""), *other = client_connect();
     for (int64_t gate = 1; gate <= 3; gate++) {
         for (int i = 0; i < 300; i++)
-            assert_puppet_answers(client);
-        submit(client, PUPPET(.value = gate, .gate = gate));
+            assert_scripted_answers(client);
+        submit(client, SCRIPTED(.value = gate, .gate = gate));
         gate_await(gate);
-        assert_puppet_answers(other);
+        assert_scripted_answers(other);
     }
     for (int64_t gate = 1; gate <= 3; gate++) {
         gate_open(gate);
@@ -113,17 +113,17 @@ END_TEST
 
 START_TEST(a_full_window_says_would_block)
 {
-    imux_client *client = serve_puppet("{name: narrow, window: 3}");
-    submit(client, PUPPET(.value = 0, .gate = 1));
-    submit(client, PUPPET(.value = 1));
-    submit(client, PUPPET(.value = 2));
+    imux_client *client = serve_scripted("{name: narrow, window: 3}");
+    submit(client, SCRIPTED(.value = 0, .gate = 1));
+    submit(client, SCRIPTED(.value = 1));
+    submit(client, SCRIPTED(.value = 2));
     await_succeeded(2);
     imux_error error;
-    assert_fails(imux_submit(client, PUPPET(.value = -1), NULL, &error), IMUX_WOULD_BLOCK, "window");
+    assert_fails(imux_submit(client, SCRIPTED(.value = -1), NULL, &error), IMUX_WOULD_BLOCK, "window");
     gate_open(1);
     for (int64_t i = 0; i < 50; i++) {
         expect_value(next_result(client), i);
-        submit(client, PUPPET(.value = i + 3));
+        submit(client, SCRIPTED(.value = i + 3));
     }
     imux_close(client);
 }
@@ -131,13 +131,13 @@ END_TEST
 
 START_TEST(a_blocking_call_waits_for_room_in_the_window)
 {
-    imux_client *client = serve_puppet("{name: single, window: 1}");
+    imux_client *client = serve_scripted("{name: single, window: 1}");
     imux_error error;
     imux_result *result;
-    submit(client, PUPPET(.value = 1, .gate = 1));
-    assert_fails(imux_infer(client, PUPPET(.value = 2), 20, &result, &error), IMUX_TIMEOUT, "window");
+    submit(client, SCRIPTED(.value = 1, .gate = 1));
+    assert_fails(imux_infer(client, SCRIPTED(.value = 2), 20, &result, &error), IMUX_TIMEOUT, "window");
     gate_open(1);
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     expect_value(next_result(client), 1);
     imux_close(client);
 }
@@ -145,12 +145,12 @@ END_TEST
 
 START_TEST(a_wait_that_times_out_skips_nothing)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     imux_error error;
     imux_result *result;
     assert_fails(imux_wait(client, 0, &result, &error), IMUX_TIMEOUT, "");
-    submit(client, PUPPET(.value = 1, .gate = 1));
-    submit(client, PUPPET(.value = 2));
+    submit(client, SCRIPTED(.value = 1, .gate = 1));
+    submit(client, SCRIPTED(.value = 2));
     int64_t start = clock_now();
     assert_fails(imux_wait(client, 50, &result, &error), IMUX_TIMEOUT, "");
     ck_assert_int_ge(clock_now() - start, 50 * MILLISECOND);
@@ -164,15 +164,15 @@ END_TEST
 
 START_TEST(a_call_that_timed_out_is_cancelled_and_leaves_nothing)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     imux_error error;
     imux_result *result;
-    assert_fails(imux_infer(client, PUPPET(.value = 1, .gate = 1, .filler_size = MIB), 20, &result, &error),
+    assert_fails(imux_infer(client, SCRIPTED(.value = 1, .gate = 1, .filler_size = MIB), 20, &result, &error),
                  IMUX_TIMEOUT, "");
     ck_assert_ptr_null(result);
     eventually(report_number("status.requests.failed") == 1);
     assert_no_result(client);
-    assert_puppet_answers(client);
+    assert_scripted_answers(client);
     ck_assert_int_lt(report_number("clients.0.host_output_bytes"), MIB);
     imux_close(client);
 }
@@ -180,11 +180,11 @@ END_TEST
 
 START_TEST(a_client_that_does_not_collect_holds_nobody_up)
 {
-    imux_client *lazy = serve_puppet("{name: wide, window: 4096}"), *other = client_connect();
+    imux_client *lazy = serve_scripted("{name: wide, window: 4096}"), *other = client_connect();
     for (int64_t i = 0; i < 4096; i++)
-        submit(lazy, PUPPET(.value = i));
+        submit(lazy, SCRIPTED(.value = i));
     await_succeeded(4096);
-    assert_puppet_answers(other);
+    assert_scripted_answers(other);
     for (int64_t i = 0; i < 4096; i++)
         expect_value(next_result(lazy), i);
     imux_close(lazy);

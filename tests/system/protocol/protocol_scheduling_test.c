@@ -6,9 +6,9 @@
 static void cancel_idle_and_busy_slots(struct raw_client *client)
 {
     by_nng(client, cancellation(0, 3));
-    by_nng(client, submission(client, 1, 3, (struct orders){.value = 5}));
+    by_nng(client, submission(client, 1, 3, (struct directives){.value = 5}));
     expect_completion(client, 3, 5);
-    by_nng(client, submission(client, 2, 3, (struct orders){.gate = 1}));
+    by_nng(client, submission(client, 2, 3, (struct directives){.gate = 1}));
     by_nng(client, cancellation(3, 3));
     expect_failed_completion(client, 3, IMUX_CANCELLED, "cancelled");
 }
@@ -77,32 +77,33 @@ static imux_status reclaim(const struct raw_client *client, uint32_t id)
     return ask_about_loan(client, (struct wire_control_request){WIRE_RECLAIM, .id = id}, -1).error.status;
 }
 
-static int file_with(struct orders orders)
+static int file_with(struct directives directives)
 {
-    int file = memfd_create("orders", 0);
-    require(write(file, &orders, sizeof orders) == sizeof orders);
+    int file = memfd_create("directives", 0);
+    require(write(file, &directives, sizeof directives) == sizeof directives);
     return file;
 }
 
-static const struct wire_control_request loan_of_orders = {WIRE_LEND_FILE, .size = sizeof(struct orders)};
+static const struct wire_control_request loan_of_directives = {WIRE_LEND_FILE,
+                                                               .size = sizeof(struct directives)};
 
 static void name_loans(struct raw_client *client)
 {
     struct raw_client other = raw_connect();
     uint32_t id =
-        ask_about_loan(client, loan_of_orders, file_with((struct orders){.value = 9, .gate = 1})).id;
+        ask_about_loan(client, loan_of_directives, file_with((struct directives){.value = 9, .gate = 1})).id;
     const struct wire_place places[] = {{0, id + 1}, {0, UINT32_MAX}, {8, id}, {UINT64_MAX - 8, id}};
     for (uint64_t i = 0; i < COUNT_OF(places); i++) {
-        by_nng(client, encode((struct draft){i, .orders = places[i]}));
+        by_nng(client, encode((struct draft){i, .directives = places[i]}));
         expect_failed_completion(client, 0, IMUX_INVALID_ARGUMENT,
                                  "outside the memory that the client has lent");
     }
-    by_nng(&other, encode((struct draft){0, .orders = {0, id}}));
+    by_nng(&other, encode((struct draft){0, .directives = {0, id}}));
     expect_failed_completion(&other, 0, IMUX_INVALID_ARGUMENT, "outside the memory that the client has lent");
     ck_assert_int_eq(reclaim(&other, id), IMUX_NOT_FOUND);
     nng_close(other.lane);
 
-    by_nng(client, encode((struct draft){COUNT_OF(places), .orders = {0, id}}));
+    by_nng(client, encode((struct draft){COUNT_OF(places), .directives = {0, id}}));
     gate_await(1);
     ck_assert_int_eq(reclaim(client, id), IMUX_WOULD_BLOCK);
     gate_open(1);
@@ -119,18 +120,19 @@ END_TEST
 
 static void lend_badly(struct raw_client *client)
 {
-    ck_assert_int_eq(ask_about_loan(client, loan_of_orders, -1).error.status, IMUX_INVALID_ARGUMENT);
+    ck_assert_int_eq(ask_about_loan(client, loan_of_directives, -1).error.status, IMUX_INVALID_ARGUMENT);
     ck_assert_int_eq(
         ask_about_loan(client, (struct wire_control_request){.action = WIRE_LEND_DEVICE}, -1).error.status,
         IMUX_UNSUPPORTED);
     /* Its answer cannot be sent. */
-    int file = file_with((struct orders){0});
-    require(packet_send(client->control, &loan_of_orders, sizeof loan_of_orders,
+    int file = file_with((struct directives){0});
+    require(packet_send(client->control, &loan_of_directives, sizeof loan_of_directives,
                         (struct packet_files){{file, file}, false}));
     ck_assert_int_eq(reclaim(client, 0), IMUX_NOT_FOUND);
     ck_assert_int_eq(report_number("clients.1.lent_bytes"), 0);
-    ck_assert_int_eq(
-        process_mappings(broker_pid, "memfd:orders") + process_descriptors(broker_pid, "memfd:orders"), 0);
+    ck_assert_int_eq(process_mappings(broker_pid, "memfd:directives") +
+                         process_descriptors(broker_pid, "memfd:directives"),
+                     0);
 }
 
 START_TEST(a_loan_that_lacks_something_leaves_nothing_behind)

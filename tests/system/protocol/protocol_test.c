@@ -13,7 +13,7 @@ START_TEST(the_documented_libnng_client_gets_what_the_library_gets)
                   TENSOR("y", IMUX_FLOAT32, ((float[]){3, 5, 7, -7}), 1, 4));
     imux_error error;
     imux_result *result;
-    imux_infer(client, &REQUEST("affine", INPUTS(TENSOR("x", IMUX_FLOAT32, x, 1, 2))), PATIENCE_MS, &result,
+    imux_infer(client, &REQUEST("affine", INPUTS(TENSOR("x", IMUX_FLOAT32, x, 1, 2))), WAIT_LIMIT_MS, &result,
                &error);
     imux_close(client);
 
@@ -38,8 +38,8 @@ END_TEST
 
 static void finish_out_of_order(struct raw_client *client)
 {
-    by_nng(client, submission(client, 0, 5, (struct orders){.value = 10, .gate = 1}));
-    by_nng(client, submission(client, 1, 2, (struct orders){.value = 11}));
+    by_nng(client, submission(client, 0, 5, (struct directives){.value = 10, .gate = 1}));
+    by_nng(client, submission(client, 1, 2, (struct directives){.value = 11}));
     eventually(report_number("status.requests.succeeded") == 1);
     ck_assert_uint_eq(client->shm->completions[0], 0);
     gate_open(1);
@@ -57,7 +57,7 @@ static void mix_the_lanes(struct raw_client *client)
 {
     struct record records[5];
     for (uint16_t i = 0; i < 5; i++)
-        records[i] = submission(client, i, i, (struct orders){.value = 20 + i});
+        records[i] = submission(client, i, i, (struct directives){.value = 20 + i});
     by_ring(client, records[0]);
     by_ring(client, records[2]); /* ahead of its turn */
     by_ring(client, records[3]);
@@ -83,7 +83,7 @@ static void point_outside_the_arena(struct raw_client *client)
         by_nng(client, submission_at(i, 0, offsets[i]));
         expect_failed_completion(client, 0, IMUX_INVALID_ARGUMENT, "outside");
     }
-    by_nng(client, submission(client, COUNT_OF(offsets), 0, (struct orders){.value = 3}));
+    by_nng(client, submission(client, COUNT_OF(offsets), 0, (struct directives){.value = 3}));
     expect_completion(client, 0, 3);
 }
 
@@ -95,30 +95,30 @@ END_TEST
 
 static void skip_a_number(struct raw_client *client)
 {
-    by_nng(client, submission(client, 1, 0, (struct orders){0}));
+    by_nng(client, submission(client, 1, 0, (struct directives){0}));
 }
 
 static void use_a_slot_twice(struct raw_client *client)
 {
-    by_nng(client, submission(client, 0, 0, (struct orders){.gate = 1}));
-    by_nng(client, submission(client, 1, 0, (struct orders){.gate = 1}));
+    by_nng(client, submission(client, 0, 0, (struct directives){.gate = 1}));
+    by_nng(client, submission(client, 1, 0, (struct directives){.gate = 1}));
 }
 
 static void use_a_slot_past_the_window(struct raw_client *client)
 {
-    by_nng(client, submission(client, 0, (uint16_t)client->welcome.window, (struct orders){0}));
+    by_nng(client, submission(client, 0, (uint16_t)client->welcome.window, (struct directives){0}));
 }
 
 static void cut_a_record_short(struct raw_client *client)
 {
-    struct record record = submission(client, 0, 0, (struct orders){0});
+    struct record record = submission(client, 0, 0, (struct directives){0});
     record.size -= 10;
     by_nng(client, record);
 }
 
 static void add_bytes_to_a_record(struct raw_client *client)
 {
-    struct record record = submission(client, 0, 0, (struct orders){0});
+    struct record record = submission(client, 0, 0, (struct directives){0});
     record.bytes[record.size++] = 0;
     by_nng(client, record);
 }
@@ -130,7 +130,7 @@ static void send_an_empty_record(struct raw_client *client)
 
 static void release_twice(struct raw_client *client)
 {
-    by_nng(client, submission(client, 0, 0, (struct orders){.value = 1}));
+    by_nng(client, submission(client, 0, 0, (struct directives){.value = 1}));
     uint32_t id = expect_completion(client, 0, 1);
     struct {
         struct wire_header header;
@@ -142,7 +142,7 @@ static void release_twice(struct raw_client *client)
 static void corrupt_the_ring(struct raw_client *client)
 {
     client->shm->submissions.head = 2 * RING_CAPACITY;
-    by_nng(client, submission(client, 0, 0, (struct orders){0}));
+    by_nng(client, submission(client, 0, 0, (struct directives){0}));
 }
 
 static void send_an_oversized_record(struct raw_client *client)
@@ -175,13 +175,13 @@ static void cut_a_cancellation_short(struct raw_client *client)
     by_nng(client, record);
 }
 
-static void send_an_unknown_errand(struct raw_client *client)
+static void send_an_unknown_control_request(struct raw_client *client)
 {
     require(packet_send(client->control, &(struct wire_control_request){.action = WIRE_CONTROL_ACTIONS},
                         sizeof(struct wire_control_request), NO_FILES));
 }
 
-static void cut_an_errand_short(struct raw_client *client)
+static void cut_a_control_request_short(struct raw_client *client)
 {
     require(packet_send(client->control, &(struct wire_control_request){0},
                         sizeof(struct wire_control_request) - 1, NO_FILES));
@@ -205,8 +205,8 @@ static const struct {
     {cut_a_link_short, IMUX_PROTOCOL_ERROR, "malformed submission"},
     {cancel_past_the_window, IMUX_PROTOCOL_ERROR, "malformed cancellation"},
     {cut_a_cancellation_short, IMUX_PROTOCOL_ERROR, "malformed cancellation"},
-    {send_an_unknown_errand, IMUX_BROKER_LOST, "closed the connection"},
-    {cut_an_errand_short, IMUX_BROKER_LOST, "closed the connection"},
+    {send_an_unknown_control_request, IMUX_BROKER_LOST, "closed the connection"},
+    {cut_a_control_request_short, IMUX_BROKER_LOST, "closed the connection"},
 };
 
 static int chosen;
@@ -214,7 +214,7 @@ static int chosen;
 static void commit_a_breach(struct raw_client *client)
 {
     breaches[chosen].commit(client);
-    expect_farewell(client->control, breaches[chosen].status, breaches[chosen].words);
+    expect_close_reason(client->control, breaches[chosen].status, breaches[chosen].words);
     gate_open(1);
 }
 
@@ -227,12 +227,12 @@ END_TEST
 
 START_TEST(a_bad_hello_is_told_why)
 {
-    imux_close(serve_puppet(""));
+    imux_close(serve_scripted(""));
     int control = send_hello(&(struct wire_hello){.version = 99}, sizeof(struct wire_hello));
-    expect_farewell(control, IMUX_UNSUPPORTED, "protocol 99");
+    expect_close_reason(control, IMUX_UNSUPPORTED, "protocol 99");
     close(control);
     control = send_hello(&(struct wire_hello){.version = WIRE_VERSION}, 10);
-    expect_farewell(control, IMUX_PROTOCOL_ERROR, "malformed hello");
+    expect_close_reason(control, IMUX_PROTOCOL_ERROR, "malformed hello");
     close(control);
 }
 END_TEST
@@ -241,9 +241,9 @@ static void nap(struct raw_client *client)
 {
     int64_t start = clock_now();
     client->shm->futex_waiting = 1;
-    by_nng(client, submission(client, 0, 0, (struct orders){.value = 7, .delay_us = 20000}));
-    futex_wait(&client->shm->futex_waiting, 1, PATIENCE_MS * MILLISECOND);
-    ck_assert_msg(clock_now() - start < PATIENCE_MS * MILLISECOND, "the nap was not ended");
+    by_nng(client, submission(client, 0, 0, (struct directives){.value = 7, .delay_us = 20000}));
+    futex_wait(&client->shm->futex_waiting, 1, WAIT_LIMIT_MS * MILLISECOND);
+    ck_assert_msg(clock_now() - start < WAIT_LIMIT_MS * MILLISECOND, "the nap was not ended");
     ck_assert(!client->shm->futex_waiting);
     expect_completion(client, 0, 7);
 }

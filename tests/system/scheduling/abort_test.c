@@ -129,7 +129,7 @@ END_TEST
 START_TEST(work_that_cannot_be_stopped_ends_as_cancelled_and_keeps_no_output)
 {
     imux_client *client = serve_one_worker();
-    imux_id id = start(client, &REQUEST("rows", ROW(1, .gate = RUNNING, .stubborn = 1)));
+    imux_id id = start(client, &REQUEST("rows", ROW(1, .gate = RUNNING, .uninterruptible = 1)));
     gate_await(RUNNING);
     cancel(client, id);
     await_admission(client);

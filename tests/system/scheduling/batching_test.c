@@ -121,9 +121,9 @@ START_TEST(requests_without_rows_in_common_run_alone)
     imux_client *client = serve_batches_of_8("");
     hold("rows");
     enqueue(client, &REQUEST("rows", ROWS(1)));
-    enqueue(client, &REQUEST("rows", INPUTS(INTEGERS("x", 2, 3), no_orders(1))));
-    enqueue(client, &REQUEST("rows", INPUTS(TENSOR("x", IMUX_INT64, NULL, 0), no_orders(0))));
-    enqueue(client, &REQUEST("rows", INPUTS(INTEGERS("x", 4), no_orders(2))));
+    enqueue(client, &REQUEST("rows", INPUTS(INTEGERS("x", 2, 3), no_directives(1))));
+    enqueue(client, &REQUEST("rows", INPUTS(TENSOR("x", IMUX_INT64, NULL, 0), no_directives(0))));
+    enqueue(client, &REQUEST("rows", INPUTS(INTEGERS("x", 4), no_directives(2))));
     enqueue(client, &REQUEST("rows", ROWS(5)));
     resume();
     expect_answers(next_result(client), 1);
@@ -157,17 +157,17 @@ START_TEST(members_get_the_outputs_that_they_asked_for)
 }
 END_TEST
 
-START_TEST(only_the_guilty_request_fails)
+START_TEST(only_the_offender_request_fails)
 {
-    imux_client *innocent = serve_batches_of_8(""), *guilty = client_connect();
+    imux_client *innocent = serve_batches_of_8(""), *offender = client_connect();
     hold("rows");
     enqueue(innocent, &REQUEST("rows", ROWS(1, 2)));
-    enqueue(guilty, &REQUEST("rows", ROW(3, .refuse = 1)));
+    enqueue(offender, &REQUEST("rows", ROW(3, .refuse = 1)));
     resume();
     expect_answers(next_result(innocent), 1, 2);
-    expect_failure(next_result(guilty), IMUX_EXECUTION_FAILED, LIST("refused 3."));
+    expect_failure(next_result(offender), IMUX_EXECUTION_FAILED, LIST("refused 3."));
     assert_runs("0\n1 2 3\n1 2\n3\n");
-    imux_close(guilty);
+    imux_close(offender);
     imux_close(innocent);
 }
 END_TEST
@@ -345,7 +345,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_limit_counts_rows_and_a_larger_request_still_runs);
     tcase_add_test(tests, requests_without_rows_in_common_run_alone);
     tcase_add_test(tests, members_get_the_outputs_that_they_asked_for);
-    tcase_add_test(tests, only_the_guilty_request_fails);
+    tcase_add_test(tests, only_the_offender_request_fails);
     tcase_add_test(tests, a_bad_index_fails_one_request_of_an_onnx_batch);
     tcase_add_test(tests, a_member_over_its_output_quota_fails_alone);
     tcase_add_test(tests, a_batch_too_large_for_the_staging_area_is_taken_apart);

@@ -12,7 +12,7 @@ enum stage { UNFINISHED, FINISHED_UNNOTICED, COLLECTED, STAGES };
 
 static imux_client *serve_rows(const char *classes)
 {
-    return serve_models(2, JOURNALED("max_batch: 8") ", {path: plugins/puppet.so}", classes);
+    return serve_models(2, JOURNALED("max_batch: 8") ", {path: plugins/scripted.so}", classes);
 }
 
 static int64_t after_steps(int64_t x, int steps)
@@ -53,11 +53,11 @@ START_TEST(one_output_feeds_several_requests_after_its_result_is_released)
     imux_id source = start(client, &REQUEST("rows", ROW(5, .gate = RUNNING)));
     imux_result *collected = advance(client, (enum stage)_i);
     submit(client, &REQUEST("rows", ROW_AFTER(source, .gate = PAUSED)));
-    submit(client, &REQUEST("rows", INPUTS(no_orders(1)), LINKS({"x", source, "flipped"})));
+    submit(client, &REQUEST("rows", INPUTS(no_directives(1)), LINKS({"x", source, "flipped"})));
     submit(client, &REQUEST("rows", ROW_AFTER(source, 0)));
     finish_source(client, collected);
     /* This would take the source's memory, if that were free. */
-    imux_result *scribble = infer(client, PUPPET(.value = -1, .filler_size = 4000));
+    imux_result *scribble = infer(client, SCRIPTED(.value = -1, .filler_size = 4000));
     gate_open(PAUSED);
     expect_answers(next_result(client), rows_answer(5));
     expect_answers(next_result(client), ~5);
@@ -90,22 +90,22 @@ START_TEST(a_link_that_does_not_fit_fails_alone)
     imux_client *client = serve_rows("");
     imux_id source = start(client, &REQUEST("rows", ROW(5, .gate = RUNNING), OUTPUTS("y", "bulk")));
     imux_result *collected = advance(client, (enum stage)_i);
-    submit(client, &REQUEST("puppet", INPUTS(ORDERS(0)), LINKS({"x", source, "y"})));
-    submit(client, &REQUEST("puppet", LINKS({"orders", source, "y"})));
-    submit(client, &REQUEST("rows", INPUTS(no_orders(1)), LINKS({"x", source, "flipped"})));
-    submit(client, &REQUEST("rows", INPUTS(no_orders(1)), LINKS({"z", source, "y"})));
+    submit(client, &REQUEST("scripted", INPUTS(DIRECTIVES(0)), LINKS({"x", source, "y"})));
+    submit(client, &REQUEST("scripted", LINKS({"directives", source, "y"})));
+    submit(client, &REQUEST("rows", INPUTS(no_directives(1)), LINKS({"x", source, "flipped"})));
+    submit(client, &REQUEST("rows", INPUTS(no_directives(1)), LINKS({"z", source, "y"})));
     submit(client, &REQUEST("rows", ROWS(1), LINKS({"x", source, "y"})));
     submit(client, &REQUEST("rows", LINKS({"x", source, "y"}, {"x", source, "y"})));
     submit(client, &REQUEST("rows", LINKS({"x", source, "y"})));
     submit(client, &REQUEST("rows", ROW_AFTER(source, 0)));
     finish_source(client, collected);
-    expect_failure(next_result(client), IMUX_INVALID_ARGUMENT, LIST("'puppet'", "'x'", "int64", "float32"));
-    expect_failure(next_result(client), IMUX_INVALID_ARGUMENT, LIST("'orders'", "[1]", "[6]"));
+    expect_failure(next_result(client), IMUX_INVALID_ARGUMENT, LIST("'scripted'", "'x'", "int64", "float32"));
+    expect_failure(next_result(client), IMUX_INVALID_ARGUMENT, LIST("'directives'", "[1]", "[6]"));
     expect_failure(next_result(client), IMUX_NOT_FOUND, LIST("input 'x'", "has no output 'flipped'"));
     expect_failure(next_result(client), IMUX_NOT_FOUND, LIST("unknown input 'z'"));
     expect_failure(next_result(client), IMUX_INVALID_ARGUMENT, LIST("'x' is given twice"));
     expect_failure(next_result(client), IMUX_INVALID_ARGUMENT, LIST("'x' is given twice"));
-    expect_failure(next_result(client), IMUX_INVALID_ARGUMENT, LIST("'orders' is missing"));
+    expect_failure(next_result(client), IMUX_INVALID_ARGUMENT, LIST("'directives' is missing"));
     expect_answers(next_result(client), rows_answer(5));
     assert_holds_no_output(client);
     imux_close(client);
@@ -167,10 +167,10 @@ END_TEST
 /* One of the two sources fails, if any, while the other is still running. */
 START_TEST(a_request_joins_two_sources)
 {
-    imux_client *client = serve_models(2, "{path: plugins/puppet.so}, {path: models/arithmetic.onnx}", "");
-    imux_id a = start(client, &REQUEST("puppet", INPUTS(ORDERS(.gate = RUNNING), FLOATS("x", 10, 20))));
-    imux_id b =
-        start(client, &REQUEST("puppet", INPUTS(ORDERS(.gate = PAUSED, .fault = _i), FLOATS("x", 1, 2))));
+    imux_client *client = serve_models(2, "{path: plugins/scripted.so}, {path: models/arithmetic.onnx}", "");
+    imux_id a = start(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.gate = RUNNING), FLOATS("x", 10, 20))));
+    imux_id b = start(
+        client, &REQUEST("scripted", INPUTS(DIRECTIVES(.gate = PAUSED, .fault = _i), FLOATS("x", 1, 2))));
     submit(client, &REQUEST("arithmetic", LINKS({"a", a, "y"}, {"b", b, "y"}), .unordered = _i));
     await_admission(client);
     gate_open(PAUSED);
@@ -309,10 +309,10 @@ static void keep_state_on_the_device(void *unused)
             state->outputs[0].size == 8);
     gate_pass(PAUSED, NULL);
     expect_output(infer(client, &REQUEST("gpu", LINKS({"x", state->id, "y"}))), FLOATS("y", 4, 5));
-    expect_output(infer(client, &REQUEST("puppet", INPUTS(ORDERS(0)), LINKS({"x", state->id, "y"}))),
+    expect_output(infer(client, &REQUEST("scripted", INPUTS(DIRECTIVES(0)), LINKS({"x", state->id, "y"}))),
                   FLOATS("y", 3, 4));
     require(process_mappings(getpid(), "libcuda") == 0);
-    submit(client, PUPPET(.gate = RUNNING));
+    submit(client, SCRIPTED(.gate = RUNNING));
     pause();
 }
 
@@ -341,7 +341,7 @@ START_TEST(outputs_stay_on_the_host_for_a_cpu_model_or_without_an_arena)
 {
     imux_client *client = serve_gpu("{device_arena: {count: 0}}");
     imux_id first =
-        start(client, &REQUEST("puppet", INPUTS(ORDERS(0), FLOATS("x", 1)), .outputs_stay = true));
+        start(client, &REQUEST("scripted", INPUTS(DIRECTIVES(0), FLOATS("x", 1)), .outputs_stay = true));
     submit(client, &REQUEST("gpu", LINKS({"x", first, "y"}), .outputs_stay = true));
     expect_output(next_result(client), FLOATS("y", 1));
     expect_output(next_result(client), FLOATS("y", 2));

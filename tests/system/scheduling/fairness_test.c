@@ -120,14 +120,14 @@ END_TEST
 START_TEST(a_flood_of_bytes_meets_back_pressure_too)
 {
     static float x[16 * KIB];
-    imux_client *client = serve_puppet("{host_arena: {input: 256KiB}}"), *other = client_connect();
+    imux_client *client = serve_scripted("{host_arena: {input: 256KiB}}"), *other = client_connect();
     const imux_request *request =
-        &REQUEST("puppet", INPUTS(ORDERS(.gate = 1), TENSOR("x", IMUX_FLOAT32, x, COUNT_OF(x))));
+        &REQUEST("scripted", INPUTS(DIRECTIVES(.gate = 1), TENSOR("x", IMUX_FLOAT32, x, COUNT_OF(x))));
     for (int i = 0; i < 3; i++)
         submit(client, request);
     imux_error error;
     assert_fails(imux_submit(client, request, NULL, &error), IMUX_WOULD_BLOCK, "fill the host arena");
-    assert_puppet_answers(other);
+    assert_scripted_answers(other);
     gate_open(1);
     expect_value(next_result(client), 0);
     submit(client, request);

@@ -5,11 +5,11 @@
 
 enum { PROCESSES = 16, REQUESTS = 300, WINDOW = 12, START = 1 /* a gate */ };
 
-enum kind { PUPPET_ANSWERS, PUPPET_REFUSES, AFFINE_ANSWERS, UNKNOWN_MODEL, WRONG_SHAPE, WRONG_SIZE };
+enum kind { SCRIPTED_ANSWERS, SCRIPTED_REFUSES, AFFINE_ANSWERS, UNKNOWN_MODEL, WRONG_SHAPE, WRONG_SIZE };
 
-static const enum kind deck[] = {PUPPET_ANSWERS, PUPPET_ANSWERS, PUPPET_ANSWERS, PUPPET_ANSWERS,
-                                 PUPPET_REFUSES, AFFINE_ANSWERS, AFFINE_ANSWERS, AFFINE_ANSWERS,
-                                 UNKNOWN_MODEL,  WRONG_SHAPE,    WRONG_SIZE};
+static const enum kind deck[] = {SCRIPTED_ANSWERS, SCRIPTED_ANSWERS, SCRIPTED_ANSWERS, SCRIPTED_ANSWERS,
+                                 SCRIPTED_REFUSES, AFFINE_ANSWERS,   AFFINE_ANSWERS,   AFFINE_ANSWERS,
+                                 UNKNOWN_MODEL,    WRONG_SHAPE,      WRONG_SIZE};
 
 struct ticket {
     enum kind kind;
@@ -38,15 +38,15 @@ static void send_ticket(imux_client *client, struct ticket *ticket)
     float row[5] = {(float)ticket->value};
     imux_tensor x = TENSOR("x", IMUX_FLOAT32, row, 1, ticket->kind == WRONG_SHAPE ? 5 : 4);
     x.size += ticket->kind == WRONG_SIZE;
-    if (ticket->kind > PUPPET_REFUSES) {
+    if (ticket->kind > SCRIPTED_REFUSES) {
         submit(client,
                &REQUEST(ticket->kind == UNKNOWN_MODEL ? "absent" : "affine", INPUTS(x), .user = ticket));
         return;
     }
-    enum fault fault = ticket->kind == PUPPET_REFUSES ? FAULT_REFUSE_LATE : FAULT_NONE;
+    enum fault fault = ticket->kind == SCRIPTED_REFUSES ? FAULT_REFUSE_LATE : FAULT_NONE;
     submit(client,
-           &REQUEST("puppet",
-                    INPUTS(ORDERS(.value = ticket->value, .delay_us = ticket->delay_us, .fault = fault)),
+           &REQUEST("scripted",
+                    INPUTS(DIRECTIVES(.value = ticket->value, .delay_us = ticket->delay_us, .fault = fault)),
                     .user = ticket));
 }
 
@@ -56,12 +56,12 @@ static void receive_ticket(imux_client *client, const struct ticket *ticket)
     require(result->user == ticket);
     char refusal[32];
     snprintf(refusal, sizeof refusal, "refused %" PRId64 ".", ticket->value);
-    if (ticket->kind == PUPPET_ANSWERS)
+    if (ticket->kind == SCRIPTED_ANSWERS)
         expect_value(result, ticket->value);
     else if (ticket->kind == AFFINE_ANSWERS)
         expect_output(result,
                       TENSOR("y", IMUX_FLOAT32, ((float[]){2 * (float)ticket->value + 1, 1, 1, 1}), 1, 4));
-    else if (ticket->kind == PUPPET_REFUSES)
+    else if (ticket->kind == SCRIPTED_REFUSES)
         expect_failure(result, IMUX_EXECUTION_FAILED, LIST(refusal));
     else if (ticket->kind == UNKNOWN_MODEL)
         expect_failure(result, IMUX_NOT_FOUND, LIST("absent"));
@@ -103,7 +103,7 @@ static int64_t count_tickets(enum kind kind)
 
 START_TEST(every_request_gets_one_result_of_its_own_in_order)
 {
-    broker_serve("{workers: 6, models: [{path: plugins/puppet.so}, {path: models/affine.onnx}], classes: "
+    broker_serve("{workers: 6, models: [{path: plugins/scripted.so}, {path: models/affine.onnx}], classes: "
                  "[{name: crowd, window: 12}]}");
     pid_t clients[PROCESSES];
     for (intptr_t i = 0; i < PROCESSES; i++)
@@ -112,8 +112,8 @@ START_TEST(every_request_gets_one_result_of_its_own_in_order)
     gate_open(START);
     for (size_t i = 0; i < PROCESSES; i++)
         process_join(clients[i]);
-    ck_assert_int_eq(report_number("models.puppet.succeeded"), count_tickets(PUPPET_ANSWERS));
-    ck_assert_int_eq(report_number("models.puppet.failed"), count_tickets(PUPPET_REFUSES));
+    ck_assert_int_eq(report_number("models.scripted.succeeded"), count_tickets(SCRIPTED_ANSWERS));
+    ck_assert_int_eq(report_number("models.scripted.failed"), count_tickets(SCRIPTED_REFUSES));
     ck_assert_int_eq(report_number("models.affine.succeeded"), count_tickets(AFFINE_ANSWERS));
     ck_assert_int_eq(report_number("status.requests.in_flight"), 0);
     assert_lane_taken(PROCESSES);
@@ -123,7 +123,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("crowd", &tests);
+    Suite *suite = system_suite("many_clients", &tests);
     tcase_add_test(tests, every_request_gets_one_result_of_its_own_in_order);
     return suite;
 }

@@ -17,7 +17,7 @@ static const struct verdict {
     {"cumulative_integers", "", INFLUENCE},
     {"quantized_mlp", "", INFLUENCE},
     {"quantized_policy", "", INFLUENCE},
-    {"liar", "", "output 'twice' has shape [8] for a batch of 4 rows"},
+    {"wrong_shape", "", "output 'twice' has shape [8] for a batch of 4 rows"},
     {"nonzero", "", "output 'positions' is [1, count], without a dynamic first dimension"},
     {"scalar", "", "input 'x' is [], without a dynamic first dimension"},
     {"type_8", "", "input 'x' is of type string"},

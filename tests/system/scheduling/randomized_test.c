@@ -177,7 +177,7 @@ static void plan(struct step *step, int64_t *x)
 static void infer_step(struct step *step, const imux_request *request)
 {
     imux_result *result;
-    step->status = imux_infer(client, request, PATIENCE_MS, &result, NULL);
+    step->status = imux_infer(client, request, WAIT_LIMIT_MS, &result, NULL);
     step->has_ended = !result;
     if (result) {
         step->id = result->id;
@@ -198,9 +198,9 @@ static void make_request(void)
     int64_t x[MOST_VALUES];
     plan(step, x);
     step_count++;
-    struct row_orders orders[MOST_ROWS] = {
+    struct row_directives directives[MOST_ROWS] = {
         {.refuse = step->is_refused, .delay_us = one_in(4) ? pick(500) : 0}};
-    imux_tensor inputs[2] = {TENSOR("orders", IMUX_INT64, orders, step->rows, ROW_ORDER_COUNT)};
+    imux_tensor inputs[2] = {TENSOR("directives", IMUX_INT64, directives, step->rows, ROW_DIRECTIVE_COUNT)};
     size_t count = !takes_floats(step->model);
     if (!step->source)
         inputs[count++] = place_input(step, x);
@@ -268,7 +268,7 @@ static void begin(intptr_t number, const char *name)
     seed = (draw ? strtoull(draw, NULL, 10) : 0) * (PROCESSES + 1) + (uint64_t)number;
     imux_error error;
     imux_options options = {.name = name, .class_name = class_names[number % COUNT_OF(class_names)]};
-    assert_ok(imux_connect(&options, PATIENCE_MS, &client, &error));
+    assert_ok(imux_connect(&options, WAIT_LIMIT_MS, &client, &error));
     pool.file = memfd_create("pool", MFD_CLOEXEC);
     require(ftruncate(pool.file, sizeof(int64_t[STEPS][POOL_SLOT])) == 0);
     pool.data =
@@ -346,7 +346,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("mixture", &tests);
+    Suite *suite = system_suite("randomized", &tests);
     tcase_add_test(tests, every_result_is_one_that_the_reference_allows);
     return suite;
 }

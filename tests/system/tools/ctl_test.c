@@ -11,10 +11,11 @@
 
 START_TEST(each_report_is_printed_as_a_table_and_as_json)
 {
-    broker_start(LIST("models/affine.onnx", "plugins/puppet.so"));
+    broker_start(LIST("models/affine.onnx", "plugins/scripted.so"));
     imux_error error;
     imux_client *client;
-    assert_ok(imux_connect(&(imux_options){.name = "camera \"é\"\033[2J\xff"}, PATIENCE_MS, &client, &error));
+    assert_ok(
+        imux_connect(&(imux_options){.name = "camera \"é\"\033[2J\xff"}, WAIT_LIMIT_MS, &client, &error));
     assert_mentions(CTL(0, "status"), LIST("Operational", getenv("INFERMUX_SOCKET")));
     assert_mentions(CTL(0, "models"), LIST("affine", "float32", "[batch, 4]", "optional"));
     assert_mentions(CTL(0, "clients"), LIST("camera \"é\"\\x1b[2J\\xff"));
@@ -53,8 +54,8 @@ END_TEST
 
 START_TEST(a_hung_broker_hangs_no_command_and_doctor_tells_what_it_ran)
 {
-    imux_client *client = serve_puppet("");
-    submit(client, PUPPET(.gate = 1));
+    imux_client *client = serve_scripted("");
+    submit(client, SCRIPTED(.gate = 1));
     gate_await(1);
     broker_pause();
     const char *const *const commands[] = {
@@ -63,9 +64,9 @@ START_TEST(a_hung_broker_hangs_no_command_and_doctor_tells_what_it_ran)
     };
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         assert_mentions(CTL(1, "--timeout", "0.02", commands[i][0], commands[i][1]),
-                        LIST("within 0.02 s", "Operational", "running 'puppet' for"));
+                        LIST("within 0.02 s", "Operational", "running 'scripted' for"));
     assert_mentions(CTL(1, "--timeout", "0.02", "doctor"),
-                    LIST("stopped", "running 'puppet' for", "SIGCONT"));
+                    LIST("stopped", "running 'scripted' for", "SIGCONT"));
     require(kill(broker_pid, SIGCONT) == 0);
     gate_open(1);
     expect_value(next_result(client), 0);
@@ -76,21 +77,21 @@ END_TEST
 START_TEST(models_are_loaded_changed_and_unloaded)
 {
     imux_client *client = serve("models/affine.onnx");
-    pid_t waiter = SPAWN_CTL("wait", "puppet");
-    assert_mentions(CTL(1, "wait", "puppet", "--timeout", "0.2"), LIST("not ready"));
+    pid_t waiter = SPAWN_CTL("wait", "scripted");
+    assert_mentions(CTL(1, "wait", "scripted", "--timeout", "0.2"), LIST("not ready"));
     require(mkdir("elsewhere", 0700) == 0 && chdir("elsewhere") == 0);
     assert_mentions(
         process_expect(
-            LIST("../bin/infermuxctl", "load", "../plugins/puppet.so", "--set", "options.factor=3"), 0),
-        LIST("puppet, version 1"));
+            LIST("../bin/infermuxctl", "load", "../plugins/scripted.so", "--set", "options.factor=3"), 0),
+        LIST("scripted, version 1"));
     require(chdir("..") == 0);
     process_join(waiter);
-    expect_value(infer(client, PUPPET(.value = 2)), 6);
-    assert_mentions(CTL(0, "reload", "puppet", "--set", "options={\"factor\": 5}", "--json"),
+    expect_value(infer(client, SCRIPTED(.value = 2)), 6);
+    assert_mentions(CTL(0, "reload", "scripted", "--set", "options={\"factor\": 5}", "--json"),
                     LIST("\"version\": 2"));
-    assert_mentions(CTL(1, "reload", "puppet", "--set", "options.fail=load"), LIST("puppet"));
-    assert_mentions(CTL(1, "reload", "puppet", "--set", "instanses=1"), LIST("instanses"));
-    expect_value(infer(client, PUPPET(.value = 2)), 10);
+    assert_mentions(CTL(1, "reload", "scripted", "--set", "options.fail=load"), LIST("scripted"));
+    assert_mentions(CTL(1, "reload", "scripted", "--set", "instanses=1"), LIST("instanses"));
+    expect_value(infer(client, SCRIPTED(.value = 2)), 10);
     CTL(0, "load", "a/b=models/affine.onnx", "--max-batch", "8", "--set", "warm_up.x=[1, 4]", "--set",
         "options.threads=1");
     ck_assert_int_eq(report_number("models.a/b.max_batch"), 8);
@@ -105,16 +106,16 @@ END_TEST
 
 START_TEST(clients_are_evicted_by_id_and_by_process)
 {
-    imux_client *clients[] = {serve_puppet(""), client_connect(), client_connect()};
+    imux_client *clients[] = {serve_scripted(""), client_connect(), client_connect()};
     char pid[16] = "";
     text_append(pid, sizeof pid, "%d", getpid());
     assert_mentions(CTL(0, "evict", "1"), LIST("Evicted client 1"));
-    assert_puppet_answers(clients[1]);
+    assert_scripted_answers(clients[1]);
     assert_mentions(CTL(0, "evict", "--pid", pid), LIST("client 2", "client 3"));
     eventually(report_number("clients") == 0);
     assert_mentions(CTL(1, "evict", "--pid", pid), LIST("no client has the pid"));
     for (size_t i = 0; i < COUNT_OF(clients); i++) {
-        assert_infer_fails(clients[i], PUPPET(.value = 1), IMUX_EVICTED, LIST("evicted"));
+        assert_infer_fails(clients[i], SCRIPTED(.value = 1), IMUX_EVICTED, LIST("evicted"));
         imux_close(clients[i]);
     }
 }
@@ -122,12 +123,12 @@ END_TEST
 
 START_TEST(drain_returns_once_the_broker_has_stopped)
 {
-    imux_client *client = serve_puppet("");
-    submit(client, PUPPET(.value = 7, .gate = 1));
+    imux_client *client = serve_scripted("");
+    submit(client, SCRIPTED(.value = 7, .gate = 1));
     gate_await(1);
     pid_t drainer = SPAWN_CTL("drain");
     eventually(report_says("status.state", "Draining"));
-    assert_mentions(CTL(1, "drain", "--timeout", "0.1"), LIST("within 0.1 s", "running 'puppet'"));
+    assert_mentions(CTL(1, "drain", "--timeout", "0.1"), LIST("within 0.1 s", "running 'scripted'"));
     gate_open(1);
     process_join(drainer);
     ck_assert(!file_exists("socket"));
@@ -152,10 +153,10 @@ END_TEST
 START_TEST(a_model_that_no_longer_loads_is_shown_as_disabled)
 {
     require(symlink("plugins/echo.so", "m.so") == 0);
-    broker_start(LIST("m.so", "plugins/puppet.so"));
+    broker_start(LIST("m.so", "plugins/scripted.so"));
     require(unlink("m.so") == 0 && kill(broker_pid, SIGKILL) == 0);
     broker_await_restarts(1);
-    CTL(0, "wait", "puppet");
+    CTL(0, "wait", "scripted");
     assert_mentions(CTL(1, "wait", "m", "--timeout", "0.2"), LIST("not ready"));
     assert_mentions(CTL(0, "models"), LIST("m is disabled", "m.so"));
     assert_mentions(CTL(0, "top", "--interval", "0.01"), LIST("quarantine", "Restarts: 1"));
@@ -183,7 +184,7 @@ START_TEST(doctor_names_the_way_of_device_memory_and_recent_crashes)
     assert_mentions(CTL(0, "doctor"), LIST("GPUs: 1", "can be exported by CUDA IPC"));
     setenv("CUDA_DOUBLE_PROFILE", "jetson", true);
     assert_mentions(CTL(0, "doctor"), LIST("CUDA IPC does not work", "VMM"));
-    broker_start(LIST("plugins/puppet.so"));
+    broker_start(LIST("plugins/scripted.so"));
     require(kill(broker_pid, SIGKILL) == 0);
     broker_await_restarts(1);
     assert_mentions(CTL(0, "doctor"), LIST("opened a device arena", "exports by vmm", "crash", "signal 9"));
@@ -193,7 +194,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("infermuxctl", &tests);
+    Suite *suite = system_suite("ctl", &tests);
     tcase_add_test(tests, each_report_is_printed_as_a_table_and_as_json);
     tcase_add_test(tests, mistakes_and_an_absent_broker_are_explained);
     tcase_add_test(tests, a_hung_broker_hangs_no_command_and_doctor_tells_what_it_ran);

@@ -1,4 +1,5 @@
-/* The fixture can fail. Each test here runs this program again, to commit one sin, and reads the verdict. */
+/* The fixture can fail. Each test here runs this program again, to make one mistake, and reads the verdict.
+ */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,7 +17,7 @@ static void leak_descriptor(void)
 static void leak_result(void)
 {
     imux_client *client = client_connect();
-    infer(client, PUPPET(.value = 1));
+    infer(client, SCRIPTED(.value = 1));
     imux_close(client);
 }
 
@@ -37,10 +38,10 @@ static void get_interrupted(void)
     require(kill(getppid(), SIGKILL) == 0 && raise(SIGKILL) == 0);
 }
 
-static const struct sin {
-    void (*commit)(void);
+static const struct mistake {
+    void (*make)(void);
     const char *verdict;
-} sins[] = {
+} mistakes[] = {
     {leak_descriptor, "the test leaked descriptors: 1"},
     {leak_result, "the test leaked an arena"},
     {end_broker_badly, "broker_wait() == 137"},
@@ -48,26 +49,26 @@ static const struct sin {
     {get_interrupted, "Running suite"},
 };
 
-START_TEST(sinner)
+START_TEST(make_one_mistake)
 {
-    broker_start(LIST("plugins/puppet.so"));
+    broker_start(LIST("plugins/scripted.so"));
     char folder[PATH_MAX];
     require(getcwd(folder, sizeof folder));
     printf("traces: /proc/%d/cwd /dev/shm%s %s\n", broker_pid, file_read("socket.lock"), folder);
     fflush(stdout);
-    sins[_i].commit();
+    mistakes[_i].make();
 }
 END_TEST
 
-START_TEST(a_sin_fails_its_test_and_leaves_no_trace)
+START_TEST(a_mistake_fails_its_test_and_leaves_no_trace)
 {
     char number[16] = "", traces[3][PATH_MAX];
     text_append(number, sizeof number, "%d", _i);
-    setenv("INFERMUX_TEST_SIN", number, 1);
+    setenv("INFERMUX_TEST_MISTAKE", number, 1);
     setenv("CK_VERBOSITY", "normal", 1);
     const char *output;
     ck_assert_int_ne(process_run(LIST("/proc/self/exe"), &output), 0);
-    assert_mentions(output, LIST(sins[_i].verdict, "traces: "));
+    assert_mentions(output, LIST(mistakes[_i].verdict, "traces: "));
     ck_assert_int_eq(sscanf(strstr(output, "traces: "), "%*s %s %s %s", traces[0], traces[1], traces[2]), 3);
     for (size_t i = 0; i < COUNT_OF(traces); i++)
         eventually(!file_exists(traces[i]));
@@ -78,10 +79,10 @@ Suite *test_suite(void)
 {
     TCase *tests;
     Suite *suite = system_suite("fixture", &tests);
-    const char *sin = getenv("INFERMUX_TEST_SIN");
-    if (sin)
-        tcase_add_loop_test(tests, sinner, sin[0] - '0', sin[0] - '0' + 1);
+    const char *mistake = getenv("INFERMUX_TEST_MISTAKE");
+    if (mistake)
+        tcase_add_loop_test(tests, make_one_mistake, mistake[0] - '0', mistake[0] - '0' + 1);
     else
-        tcase_add_loop_test(tests, a_sin_fails_its_test_and_leaves_no_trace, 0, COUNT_OF(sins));
+        tcase_add_loop_test(tests, a_mistake_fails_its_test_and_leaves_no_trace, 0, COUNT_OF(mistakes));
     return suite;
 }

@@ -20,7 +20,7 @@ static json_t *client_report(int id)
     char command[64], *text;
     imux_error error;
     snprintf(command, sizeof command, "{\"command\": \"client\", \"id\": %d}", id);
-    assert_ok(imux_admin(NULL, command, PATIENCE_MS, &text, &error));
+    assert_ok(imux_admin(NULL, command, WAIT_LIMIT_MS, &text, &error));
     json_t *json = json_loads(text, 0, NULL);
     imux_free(text);
     return json;
@@ -40,12 +40,12 @@ static void assert_item(json_t *whole, const char *key, size_t index, const char
 
 START_TEST(reports_count_what_happened)
 {
-    imux_client *client = serve_puppet("{name: only, clients: 3}");
+    imux_client *client = serve_scripted("{name: only, clients: 3}");
     ck_assert_int_eq(report_number("status.pid"), broker_pid);
-    imux_result *held = infer(client, PUPPET(.filler_size = 5000));
-    assert_infer_fails(client, PUPPET(.fault = FAULT_REFUSE), IMUX_EXECUTION_FAILED, LIST("refused"));
+    imux_result *held = infer(client, SCRIPTED(.filler_size = 5000));
+    assert_infer_fails(client, SCRIPTED(.fault = FAULT_REFUSE), IMUX_EXECUTION_FAILED, LIST("refused"));
     assert_infer_fails(client, &REQUEST("absent"), IMUX_NOT_FOUND, LIST("absent"));
-    submit(client, PUPPET(.gate = 1));
+    submit(client, SCRIPTED(.gate = 1));
     gate_await(1);
     static const struct {
         const char *path;
@@ -61,7 +61,7 @@ START_TEST(reports_count_what_happened)
         {"clients.0.latencies.counts.0", 1},
         {"classes.0.succeeded", 1},
         {"classes.0.failed", 2},
-        {"counters.models.puppet.failed", 1},
+        {"counters.models.scripted.failed", 1},
         {"resources.classes.0.clients.declared", 3},
         {"resources.classes.0.clients.connected", 1},
     };
@@ -71,7 +71,7 @@ START_TEST(reports_count_what_happened)
     ck_assert(report_says("clients.0.name", program_invocation_short_name));
     ck_assert_int_ge(report_number("clients.0.host_output_bytes"), 5000);
     imux_error error;
-    assert_fails(imux_admin(NULL, "statsu", PATIENCE_MS, &(char *){0}, &error), IMUX_NOT_FOUND,
+    assert_fails(imux_admin(NULL, "statsu", WAIT_LIMIT_MS, &(char *){0}, &error), IMUX_NOT_FOUND,
                  "expected status");
     imux_result_release(held);
     imux_close(client);
@@ -103,10 +103,10 @@ END_TEST
 
 START_TEST(a_lack_of_workers_is_named)
 {
-    imux_client *client = serve_models(1, ROWS_MODEL("") ", {path: plugins/puppet.so}", "");
+    imux_client *client = serve_models(1, ROWS_MODEL("") ", {path: plugins/scripted.so}", "");
     hold("rows");
-    enqueue(client, PUPPET(.value = 1));
-    ck_assert(has_limit("activity.models.puppet", "workers") && has_limit("activity.clients.0", "workers"));
+    enqueue(client, SCRIPTED(.value = 1));
+    ck_assert(has_limit("activity.models.scripted", "workers") && has_limit("activity.clients.0", "workers"));
     ck_assert(!has_limit("clients.0", "instances"));
     resume();
     imux_close(client);
@@ -116,13 +116,13 @@ END_TEST
 /* The broker has delivered both results, so only the library knows that the window is full. */
 START_TEST(a_window_of_uncollected_results_is_named)
 {
-    imux_client *client = serve_puppet("{window: 2}");
+    imux_client *client = serve_scripted("{window: 2}");
     imux_error error;
-    submit(client, PUPPET(.value = 1));
-    submit(client, PUPPET(.value = 2));
+    submit(client, SCRIPTED(.value = 1));
+    submit(client, SCRIPTED(.value = 2));
     eventually(report_number("clients.0.succeeded") == 2);
     ck_assert(!has_limit("clients.0", "window"));
-    eventually(imux_submit(client, PUPPET(.value = 3), NULL, &error) == IMUX_WOULD_BLOCK &&
+    eventually(imux_submit(client, SCRIPTED(.value = 3), NULL, &error) == IMUX_WOULD_BLOCK &&
                has_limit("clients.0", "window"));
     imux_close(client);
 }
@@ -130,14 +130,14 @@ END_TEST
 
 START_TEST(full_arenas_and_a_full_class_are_named)
 {
-    imux_client *client = serve_puppet("{clients: 2, host_arena: {input: 1MiB, output: 1MiB}}"), *refused;
+    imux_client *client = serve_scripted("{clients: 2, host_arena: {input: 1MiB, output: 1MiB}}"), *refused;
     imux_tensor large = TENSOR("x", IMUX_UINT8, NULL, 2 * MIB);
     imux_result *result;
     imux_error error;
     ck_assert_int_eq(report_number("clients.0.limits") + report_number("classes.0.limits"), 0);
     eventually(imux_alloc(client, &large, &error) == IMUX_OUT_OF_MEMORY && has_limit("clients.0", "arena"));
     ck_assert(!has_limit("clients.0", "memory"));
-    eventually(imux_infer(client, PUPPET(.filler_size = 2 * MIB), PATIENCE_MS, &result, &error) ==
+    eventually(imux_infer(client, SCRIPTED(.filler_size = 2 * MIB), WAIT_LIMIT_MS, &result, &error) ==
                    IMUX_OUT_OF_MEMORY &&
                has_limit("clients.0", "memory"));
     imux_client *second = client_connect();
@@ -158,7 +158,7 @@ START_TEST(a_refusal_after_crashes_is_named)
         assert_infer_fails(client, fatal, IMUX_BROKER_LOST, LIST("broker"));
         broker_await_restarts(restarts);
     }
-    eventually(imux_infer(client, fatal, PATIENCE_MS, &result, NULL) == IMUX_QUARANTINED &&
+    eventually(imux_infer(client, fatal, WAIT_LIMIT_MS, &result, NULL) == IMUX_QUARANTINED &&
                has_limit("clients.0", "quarantine"));
     imux_close(client);
 }
@@ -166,7 +166,7 @@ END_TEST
 
 START_TEST(a_loan_is_listed)
 {
-    imux_client *client = serve_puppet("");
+    imux_client *client = serve_scripted("");
     imux_buffer *loan;
     imux_error error;
     int file = memfd_create("pool", MFD_CLOEXEC);
@@ -184,17 +184,17 @@ END_TEST
 
 START_TEST(one_client_shows_its_buffers_and_requests)
 {
-    imux_client *client = serve_models(2, "{path: plugins/puppet.so, instances: 1}", "");
+    imux_client *client = serve_models(2, "{path: plugins/scripted.so, instances: 1}", "");
     imux_result *held =
-        infer(client, &REQUEST("puppet", INPUTS(ORDERS(.filler_size = 4096)), OUTPUTS("filler")));
-    imux_id first = start(client, PUPPET(.gate = 1));
+        infer(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.filler_size = 4096)), OUTPUTS("filler")));
+    imux_id first = start(client, SCRIPTED(.gate = 1));
     gate_await(1);
-    start(client, &REQUEST("puppet", INPUTS(ORDERS(.value = 1), FLOATS("x", 1, 2)), .deadline_us = 600000000,
-                           .unordered = true));
-    enqueue(client, &REQUEST("puppet", INPUTS(ORDERS(.value = 2)), LINKS({"x", first, "y"})));
+    start(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 1), FLOATS("x", 1, 2)),
+                           .deadline_us = 600000000, .unordered = true));
+    enqueue(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 2)), LINKS({"x", first, "y"})));
     json_auto_t *shown = client_report(1);
     assert_item(shown, "requests", 0,
-                "{'model': 'puppet', 'state': 'running', 'deadline_us': null, 'ordered': true}");
+                "{'model': 'scripted', 'state': 'running', 'deadline_us': null, 'ordered': true}");
     assert_item(shown, "requests", 1, "{'state': 'queued', 'input_bytes': 56, 'ordered': false}");
     assert_item(shown, "requests", 2, "{'state': 'linked', 'input_bytes': null}");
     ck_assert_int_gt(json_integer_value(json_object_get(json_array_get(json_object_get(shown, "requests"), 1),
@@ -212,7 +212,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("reports", &tests);
+    Suite *suite = system_suite("report", &tests);
     tcase_add_test(tests, reports_count_what_happened);
     tcase_add_test(tests, a_lack_of_instances_and_a_lower_priority_are_named);
     tcase_add_test(tests, a_lack_of_workers_is_named);

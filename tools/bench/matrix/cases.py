@@ -21,7 +21,7 @@ class Case:
     python: bool = False
     triton: bool = True
     copies: bool = False
-    trial_clients: int = 0  # for tuning Triton, where all of them would take too long
+    tuning_clients: int = 0  # for tuning Triton, where all of them would take too long
     inputs: tuple[str, ...] = ("--copy",)  # options of infermux-bench, which tuning Triton needs too
     extras: tuple[str, ...] = ()  # those that it does not
 
@@ -74,11 +74,11 @@ CASES = [
     replace(MINILM, name="minilm/16-tokens", repeats=5, seconds=0.3),
     replace(MINILM, name="minilm/at-30", rate=30, python=True),
     replace(MINILM, name="minilm-clients/8", clients=8, brokers=(DEFAULT, BATCH)),
-    replace(MINILM, name="minilm-clients/64", clients=64, trial_clients=16, brokers=(DEFAULT, BATCH)),
+    replace(MINILM, name="minilm-clients/64", clients=64, tuning_clients=16, brokers=(DEFAULT, BATCH)),
     replace(MINILM, name="memory/minilm-16", clients=16, brokers=(DEFAULT, BATCH), copies=True),
     replace(RESNET, name="resnet/1", repeats=5),
     replace(RESNET, name="resnet/8", clients=8, brokers=(DEFAULT, BATCH)),
-    replace(RESNET, name="resnet-clients/64", clients=64, trial_clients=8, repeats=2, brokers=(BATCH,)),
+    replace(RESNET, name="resnet-clients/64", clients=64, tuning_clients=8, repeats=2, brokers=(BATCH,)),
     Case("crowd/relu-8", "crowd.yaml", clients=8, extras=("--idle", "0,92,992")),
     replace(SMALL_POLICY, name="scheduling/mlp-256", model="mlp-64-256-256-8.onnx"),
     replace(SMALL_POLICY, name="scheduling/mlp-512", model="mlp-128-512-512-16.onnx"),

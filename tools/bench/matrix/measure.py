@@ -1,4 +1,4 @@
-"""Runs one case: finds Triton's best settings in a short trial, and then times all contenders together."""
+"""Runs one case: tunes Triton in a short run, and then times all contenders together."""
 
 import json
 import platform
@@ -29,7 +29,7 @@ from .rows import (
 )
 
 DISTURBED = "**Other programs were using the cores, so these figures are unreliable.**"
-# A short trial may misjudge two settings that are close, so the runner-up goes on as well.
+# A short tuning run may misjudge two settings that are close, so the runner-up goes on as well.
 FINALISTS = {"shm": 2, "body": 2}
 
 
@@ -106,9 +106,9 @@ class Bench:
             own = stack.enter_context(ExitStack())
             servers[str(setting)] = own.enter_context(triton.server(self.build, setting, signature)), own
         self.triton_version = triton.version(next(iter(servers.values()))[0])
-        trial = [server.option(via) for server, _ in servers.values() for via in vias]
-        brief = replace(case, clients=case.trial_clients or case.clients)
-        rows = ranked(self.rows(brief, f"--seconds={case.seconds / 2}", "--repeats=1", *trial))
+        candidates = [server.option(via) for server, _ in servers.values() for via in vias]
+        brief = replace(case, clients=case.tuning_clients or case.clients)
+        rows = ranked(self.rows(brief, f"--seconds={case.seconds / 2}", "--repeats=1", *candidates))
         finalists = [
             (label, via)
             for via in vias

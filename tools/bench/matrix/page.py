@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import tables, targets
+from . import goals, tables
 from .processes import Failure
 from .rows import Row
 from .text import compact, table
@@ -26,7 +26,7 @@ class Results:
             "operations": tables.operations(self.operations),
             "every figure": tables.every_figure(self.rows),
         }
-        tails = "; ".join(targets.behind_in_p99(self.rows)) or "no row"
+        tails = "; ".join(goals.behind_in_p99(self.rows)) or "no row"
         texts = {"machine": self.machine, "p99": f"By p99, infermux is behind Triton in: {tails}."}
         return texts | {name: table(*each, compact) for name, each in found.items() if each[1]}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from . import targets
+from . import goals
 from .rows import (
     COPIES,
     CPU,
@@ -71,7 +71,7 @@ def every_figure(rows: list[Row]) -> Table:
 def verdicts(rows: list[Row]) -> Table:
     return ["Verdict", "What", "Target", "Measured"], [
         ["met" if each.met else "**missed**", each.what, each.target, each.measured]
-        for each in targets.judge(rows)
+        for each in goals.judge(rows)
     ]
 
 

@@ -108,7 +108,7 @@ void *dlopen(const char *name, int flags)
     }                                                                                                        \
     void *address = acquisition;                                                                             \
     if (address != (failure))                                                                                \
-        holdings_add(address, &origin);                                                                      \
+        leak_tracker_add(address, &origin);                                                                  \
     return address
 
 void *malloc(size_t size)
@@ -128,23 +128,23 @@ void *aligned_alloc(size_t alignment, size_t size)
 
 void *realloc(void *block, size_t size)
 {
-    HELD(NULL, (holdings_remove(block), REAL(realloc)(block, size)));
+    HELD(NULL, (leak_tracker_remove(block), REAL(realloc)(block, size)));
 }
 
 void free(void *block)
 {
-    holdings_remove(block);
+    leak_tracker_remove(block);
     REAL(free)(block);
 }
 
 void *mmap(void *place, size_t size, int protection, int flags, int file, off_t offset)
 {
-    HELD(MAP_FAILED, (holdings_remove(place), REAL(mmap)(place, size, protection, flags, file, offset)));
+    HELD(MAP_FAILED, (leak_tracker_remove(place), REAL(mmap)(place, size, protection, flags, file, offset)));
 }
 
 int munmap(void *pages, size_t size)
 {
-    holdings_remove(pages);
+    leak_tracker_remove(pages);
     return REAL(munmap)(pages, size);
 }
 

@@ -33,11 +33,11 @@ static bool acquires_nothing(const char *name)
 static CUresult forward(const char *name, void *caller, any_function *real, PARAMETERS)
 {
     struct origin origin = origin_find(name, caller);
-    origin.spoils_gpu = acquires_nothing(name);
+    origin.breaks_gpu = acquires_nothing(name);
     if (strcmp(name, "cuGetErrorName") == 0 || !plan_fails(&origin))
         return real(ARGUMENTS);
     /* Like close, they do their work all the same, since the double's streams keep running. */
-    if (origin.spoils_gpu && strcmp(name, "cuCtxPushCurrent") != 0)
+    if (origin.breaks_gpu && strcmp(name, "cuCtxPushCurrent") != 0)
         real(ARGUMENTS);
     return CUDA_ERROR_OUT_OF_MEMORY;
 }

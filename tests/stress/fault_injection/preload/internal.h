@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stddef.h>
 
-#include "tests/stress/fault_injection/scarcity.h"
+#include "tests/stress/fault_injection/fault_injection.h"
 
 /* The function that this library hides. */
 #define REAL(name)                                                                                           \
@@ -22,7 +22,7 @@ enum { ORIGIN_DEPTH = 12 };
 struct origin {
     const char *call;
     int depth;
-    bool must_succeed, spoils_gpu;
+    bool must_succeed, breaks_gpu;
     void *frames[ORIGIN_DEPTH];
 };
 
@@ -32,12 +32,12 @@ struct origin origin_find(const char *call, void *caller);
 uint64_t origin_hash(const struct origin *origin, int own_frames);
 
 /* As "malloc in infermuxd+0x1234 ...", for addr2line. */
-void origin_describe(const struct origin *origin, char text[SCARCITY_TEXT]);
+void origin_describe(const struct origin *origin, char text[FAULT_INJECTION_TEXT]);
 
 bool plan_fails(const struct origin *origin);
 
-void holdings_add(void *address, const struct origin *origin);
-void holdings_remove(const void *address);
+void leak_tracker_add(void *address, const struct origin *origin);
+void leak_tracker_remove(const void *address);
 
 /* Loads the real driver, and returns a handle through which its functions can fail. */
 void *driver_open(const char *name, int flags);

@@ -91,13 +91,13 @@ uint64_t origin_hash(const struct origin *origin, int own_frames)
     return hash;
 }
 
-void origin_describe(const struct origin *origin, char text[SCARCITY_TEXT])
+void origin_describe(const struct origin *origin, char text[FAULT_INJECTION_TEXT])
 {
     text[0] = '\0';
-    text_append(text, SCARCITY_TEXT, "%s in", origin->call);
+    text_append(text, FAULT_INJECTION_TEXT, "%s in", origin->call);
     for (int i = 0; i < origin->depth; i++) {
         struct place place = locate(origin->frames[i]);
-        text_append(text, SCARCITY_TEXT, " %s+%#zx", place.file, (size_t)place.offset - 1);
+        text_append(text, FAULT_INJECTION_TEXT, " %s+%#zx", place.file, (size_t)place.offset - 1);
     }
 }
 

@@ -10,14 +10,14 @@ enum { TELLING_FRAMES = 3 };
 
 static struct plan *plan;
 
-void scarcity_follow(struct plan *followed)
+void fault_injection_follow(struct plan *followed)
 {
     plan = followed;
 }
 
 __attribute__((constructor)) static void find_plan(void)
 {
-    const char *path = getenv(SCARCITY_PLAN);
+    const char *path = getenv(FAULT_INJECTION_PLAN);
     if (!path)
         return;
     int file = open(path, O_RDWR | O_CLOEXEC);
@@ -30,7 +30,7 @@ __attribute__((constructor)) static void find_plan(void)
 static struct site *find_site(uint64_t key)
 {
     for (uint64_t index = key >> 32;; index++) {
-        struct site *site = &plan->sites[index % SCARCITY_SITES];
+        struct site *site = &plan->sites[index % FAULT_INJECTION_SITES];
         uint64_t found = 0;
         if (atomic_compare_exchange_strong(&site->key, &found, key) || found == key)
             return site;
@@ -42,7 +42,7 @@ bool plan_fails(const struct origin *origin)
     if (origin->depth == 0 || origin->must_succeed || !plan || !plan->is_armed)
         return false;
     if (plan->has_fired)
-        return plan->is_lasting && !origin->spoils_gpu;
+        return plan->is_lasting && !origin->breaks_gpu;
     struct site *site = find_site(origin_hash(origin, plan->is_thorough ? ORIGIN_DEPTH : TELLING_FRAMES) +
                                   2 * plan->salt + plan->is_serving);
     if (atomic_exchange(&site->run, plan->run) != plan->run)
@@ -52,7 +52,7 @@ bool plan_fails(const struct origin *origin)
         atomic_exchange(&plan->has_fired, true))
         return false;
     site->failures++;
-    plan->has_spoilt_gpu = origin->spoils_gpu;
+    plan->has_broken_gpu = origin->breaks_gpu;
     origin_describe(origin, plan->failure);
     return true;
 }

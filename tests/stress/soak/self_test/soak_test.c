@@ -7,18 +7,18 @@
 static const struct {
     const char *variable, *value, *verdict;
 } faults[] = {
-    {"SABOTAGE", "lose", "is lost"},
-    {"SABOTAGE", "repeat", "came again"},
-    {"SABOTAGE", "skip", "came out of order"},
-    {"SABOTAGE", "fail", "failed for no reason: sabotaged"},
-    {"SABOTAGE", "leak", "the descriptors of the client grew"},
-    {"WITNESS_DEFECT", "wrong", "has a wrong value"},
-    {"WITNESS_DEFECT", "twice", "was run twice"},
-    {"WITNESS_DEFECT", "unnoted", "succeeded without running"},
-    {"WITNESS_DEFECT", "refuse", "failed for no reason"},
-    {"WITNESS_DEFECT", "memory", "the memory of the broker grew"},
-    {"WITNESS_DEFECT", "descriptor", "the descriptors of the broker grew"},
-    {"WITNESS_DEFECT", "mapping", "the mappings of the broker grew"},
+    {"WAIT_DEFECT", "lose", "is lost"},
+    {"WAIT_DEFECT", "repeat", "came again"},
+    {"WAIT_DEFECT", "skip", "came out of order"},
+    {"WAIT_DEFECT", "fail", "failed for no reason: injected"},
+    {"WAIT_DEFECT", "leak", "the descriptors of the client grew"},
+    {"RECORDER_DEFECT", "wrong", "has a wrong value"},
+    {"RECORDER_DEFECT", "twice", "was run twice"},
+    {"RECORDER_DEFECT", "unnoted", "succeeded without running"},
+    {"RECORDER_DEFECT", "refuse", "failed for no reason"},
+    {"RECORDER_DEFECT", "memory", "the memory of the broker grew"},
+    {"RECORDER_DEFECT", "descriptor", "the descriptors of the broker grew"},
+    {"RECORDER_DEFECT", "mapping", "the mappings of the broker grew"},
 };
 
 static int soak(const char *seconds, const char *clients, const char **output)
@@ -42,7 +42,7 @@ START_TEST(a_soak_fails_at_a_fault)
 {
     const char *output;
     setenv(faults[_i].variable, faults[_i].value, 1);
-    setenv("LD_PRELOAD", build_path("tests/saboteur.so"), 1);
+    setenv("LD_PRELOAD", build_path("tests/faulty_wait.so"), 1);
     ck_assert_int_ne(soak("1", "16", &output), 0);
     assert_mentions(output, LIST(faults[_i].verdict));
 }
