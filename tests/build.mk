@@ -7,6 +7,10 @@ $(UNIT_TESTS): LDLIBS = -lcheck $(BROKER_LIBS)
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(TEST_MAIN) $(BROKER_ARCHIVE) $(SHARED_ARCHIVE)
 	$(link_program)
 
+# $(call write_skipped_program,REASON) stands in for a test program that cannot run in this build, so that it is counted.
+write_skipped_program = @mkdir -p $(@D) && printf '%s\n' '\#!/bin/sh' 'echo "skipped $(@F): $(1)"' \
+	'echo "0 passed, 0 failed, 1 skipped"' >$@ && chmod +x $@
+
 # What the system tests serve and run
 
 TEST_PLUGINS := $(patsubst tests/fixtures/%.c,$(BUILD)/tests/%.so,$(wildcard tests/fixtures/plugins/*.c))

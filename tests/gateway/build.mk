@@ -6,7 +6,7 @@ TEST_PROGRAMS += $(GATEWAY_TEST)
 $(GATEWAY_TEST): tests/gateway/build.mk $(DEPS)/gateway.installed | $(GATEWAY) $(BUILD)/bin/infermuxd \
 		$(BUILD)/bin/infermuxctl $(addprefix $(BUILD)/tests/plugins/,echo.so scripted.so) $(TEST_MODELS)
 	@printf '%s\n' '#!/bin/sh' 'export INFERMUX_TEST_BUILD="$(abspath $(BUILD))" PYTHONNOUSERSITE=1' \
-		'exec "$(abspath $(DEPS))/gateway/bin/python" -m pytest -q -p no:cacheprovider "$${@:-$(CURDIR)/tests/gateway}"' \
+		'exec "$(abspath $(DEPS))/gateway/bin/python" -m pytest -q "$${@:-$(CURDIR)/tests/gateway}"' \
 		>$@ && chmod +x $@
 
 .PHONY: test-gateway

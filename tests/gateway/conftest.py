@@ -1,13 +1,12 @@
 """$INFERMUX_TEST_BUILD names the build folder; `make test-gateway` sets it."""
 
 import contextlib
-from collections import Counter
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("gateway_support")
 
-from support import Broker, Gateway  # noqa: E402
+from gateway_support import Broker, Gateway  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -39,13 +38,3 @@ def start(broker):
 def gate(broker):
     with broker.gate() as gate:
         yield gate
-
-
-def pytest_unconfigure(config):
-    """Ends with the line that tests/run reads."""
-    if reporter := config.pluginmanager.get_plugin("terminalreporter"):
-        count = Counter({outcome: len(reports) for outcome, reports in reporter.stats.items()})
-        failed = count["failed"] + count["error"]
-        reporter.write_line(
-            f"gateway_test: {count['passed']} passed, {failed} failed, {count['skipped']} skipped"
-        )

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tritonclient.http as triton
-from support import ODD_NAMES, TYPES, WAIT_LIMIT
+from gateway_support import ODD_NAMES, TYPES, WAIT_LIMIT
 from tritonclient.utils import InferenceServerException
 
 X = np.arange(8, dtype=np.float32).reshape(2, 4)

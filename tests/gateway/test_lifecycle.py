@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from support import BUILD, Answer, Broker, Gateway, echo, echo_bytes, eventually, message, scripted
+from gateway_support import BUILD, Answer, Broker, Gateway, echo, echo_bytes, eventually, message, scripted
 
 READY = "/v2/health/ready"
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from support import inference, tensor
+from gateway_support import inference, tensor
 
 RANDOM = np.random.default_rng(0)
 

@@ -7,7 +7,18 @@ from urllib.parse import quote
 
 import numpy as np
 import pytest
-from support import JSON_SIZE, MIB, ODD_NAMES, Answer, echo, echo_bytes, inference, message, scripted, tensor
+from gateway_support import (
+    JSON_SIZE,
+    MIB,
+    ODD_NAMES,
+    Answer,
+    echo,
+    echo_bytes,
+    inference,
+    message,
+    scripted,
+    tensor,
+)
 
 ROW = tensor("FP32", [1, 4], [0, 1, 2, 3])
 BINARY_ROW = tensor("FP32", [1, 4], size=16)

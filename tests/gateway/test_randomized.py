@@ -8,7 +8,7 @@ import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
-from support import JSON_SIZE, Answer, echo_bytes, eventually, inference, message, tensor
+from gateway_support import JSON_SIZE, Answer, echo_bytes, eventually, inference, message, tensor
 
 SEED = int(os.environ.get("INFERMUX_TEST_SEED", 0))
 CALLERS, ROUNDS = 12, 25

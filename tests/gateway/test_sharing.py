@@ -4,7 +4,7 @@ import select
 import socket
 
 import pytest
-from support import MIB, Answer, echo, echo_bytes, eventually, inference, message, scripted, tensor
+from gateway_support import MIB, Answer, echo, echo_bytes, eventually, inference, message, scripted, tensor
 
 DATA = bytes(range(256)) * 3000  # Two of these do not fit the small class's arena.
 

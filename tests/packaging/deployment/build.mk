@@ -1,7 +1,7 @@
 # make test-ray, make test-haproxy: see docs/deployment.md.
 
 # $(call test_deployment,INTERPRETER,NAME)
-test_deployment = @PYTHONPATH=$(abspath $(BUILD))/python $(1) -m pytest -q -s -p no:cacheprovider \
+test_deployment = @PYTHONPATH=$(abspath $(BUILD))/python $(1) -m pytest -q -s \
 	tests/packaging/deployment/test_$(2).py
 
 .PHONY: test-ray test-haproxy

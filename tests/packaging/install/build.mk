@@ -2,4 +2,4 @@
 
 .PHONY: test-install
 test-install: $(DEPS)/packaging.installed
-	@$(VENV)/python -m pytest -q -rs -p no:cacheprovider tests/packaging/install $(PYTEST)
+	@$(VENV)/python -m pytest -q tests/packaging/install $(PYTEST)

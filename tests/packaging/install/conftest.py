@@ -80,12 +80,3 @@ def installation(request, folder):
         return under_prefix(root)
     (package,) = root.glob("lib/python*/site-packages/infermux")
     return Installation(package, root / "bin", root / "bin/python")
-
-
-def pytest_unconfigure(config):
-    if reporter := config.pluginmanager.get_plugin("terminalreporter"):
-
-        def count(*outcomes):
-            return sum(len(reporter.stats.get(outcome, [])) for outcome in outcomes)
-
-        print(f"{count('passed')} passed, {count('failed', 'error')} failed, {count('skipped')} skipped")

@@ -1,4 +1,4 @@
-/* infermuxctl's commands. tests/python/test_ctl*.py have those that need NumPy, a terminal or a shell. */
+/* infermuxctl's commands. test_ctl_*.py have those that need NumPy, a terminal or a shell. */
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-TOOLS = str(Path(__file__).parents[2] / "tools")
+TOOLS = str(Path(__file__).parents[3] / "tools")
 sys.path.append(TOOLS)
 from gpu_bench import bandwidth, compiled_model, goals, measurement  # noqa: E402
 

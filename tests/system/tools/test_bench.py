@@ -14,7 +14,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-sys.path.append(str(Path(__file__).parents[2] / "tools/bench"))
+sys.path.append(str(Path(__file__).parents[3] / "tools/bench"))
 from matrix import goals, page
 
 sys.path.pop()  # Its other folders, such as models, must not pass for packages.

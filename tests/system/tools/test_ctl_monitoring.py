@@ -19,7 +19,7 @@ from ctl_support import PROGRAM, ctl, ctl_json
 from support import WAIT_LIMIT, Stage, directives, eventually
 
 ODD = 'a "b" \\ {é}'
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 SERIES = re.compile(r'([a-z_]+)(?:\{((?:[a-z]+="(?:[^"\\]|\\["\\])*",?)+)\})? (\d+(?:\.\d+)?)')
 
 
