@@ -46,10 +46,15 @@ $(BUILD)/tests/allocation_counter.so: $(BUILD)/obj/tests/fixtures/support/progra
 SYSTEM_TESTS := $(patsubst %.c,$(BUILD)/system-tests/%,$(notdir $(wildcard tests/system/*/*_test.c)))
 SYSTEM_TEST_NEEDS += all pipeline-models $(SYSTEM_TESTS) $(TEST_PLUGINS) $(TEST_MODELS) $(TEST_HELPERS)
 
+# An archive, so that only the programs which use the raw client need libnng.
+TEST_SUPPORT := $(BUILD)/obj/test_support.a
+$(TEST_SUPPORT): $(call objects,tests/fixtures/support/*.c)
+	$(archive)
+
 $(SYSTEM_TESTS): private LDLIBS = -L$(BUILD)/lib -Wl,--as-needed -linfermux -lcheck -ljansson -lnng
 .SECONDEXPANSION:
-$(SYSTEM_TESTS): $(BUILD)/system-tests/%: $$(call objects,tests/system/*/$$*.c) $(call objects,tests/fixtures/support/*.c) \
-		$(SHARED_ARCHIVE) | $(SHARED_LIBRARY)
+$(SYSTEM_TESTS): $(BUILD)/system-tests/%: $$(call objects,tests/system/*/$$*.c) $(TEST_SUPPORT) $(SHARED_ARCHIVE) \
+		| $(SHARED_LIBRARY)
 	$(link_program)
 
 # Running them. Other build files add to SYSTEM_TEST_NEEDS, and to TEST_PROGRAMS, which run once and not in each lane

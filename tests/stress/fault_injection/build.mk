@@ -12,7 +12,7 @@ $(FAULT_INJECTION_LIBRARY): $(call objects,tests/stress/fault_injection/preload/
 	$(link_shared_object)
 
 $(FAULT_INJECTION_TEST): private LDLIBS = -L$(BUILD)/lib -lfault_injection -linfermux -lcheck -ljansson
-$(FAULT_INJECTION_TEST): $(call objects,tests/stress/fault_injection/*.c tests/fixtures/support/*.c) $(SHARED_ARCHIVE) \
+$(FAULT_INJECTION_TEST): $(call objects,tests/stress/fault_injection/*.c) $(TEST_SUPPORT) $(SHARED_ARCHIVE) \
 		| $(FAULT_INJECTION_LIBRARY) $(SHARED_LIBRARY) $(BUILD)/bin/infermuxd $(TEST_PLUGINS) $(TEST_MODELS) $(CUDA_DOUBLE)
 	$(link_program)
 

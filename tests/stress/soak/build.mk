@@ -6,8 +6,8 @@ TEST_PROGRAMS += $(SOAK_TEST)
 
 $(SOAK): $(call objects,tests/stress/soak/*.c) | $(BUILD)/bin/infermuxd $(BUILD)/tests/plugins/recorder.so $(TEST_MODELS)
 $(SOAK_TEST): $(BUILD)/obj/tests/stress/soak/self_test/soak_test.o | $(SOAK) $(BUILD)/tests/faulty_wait.so
-$(SOAK) $(SOAK_TEST): private LDLIBS = $(SHARED_ARCHIVE) -L$(BUILD)/lib -linfermux -lcheck -ljansson
-$(SOAK) $(SOAK_TEST): $(call objects,tests/fixtures/support/*.c) $(SHARED_ARCHIVE) | $(SHARED_LIBRARY)
+$(SOAK) $(SOAK_TEST): private LDLIBS = $(TEST_SUPPORT) $(SHARED_ARCHIVE) -L$(BUILD)/lib -linfermux -lcheck -ljansson
+$(SOAK) $(SOAK_TEST): $(TEST_SUPPORT) $(SHARED_ARCHIVE) | $(SHARED_LIBRARY)
 	$(link_program)
 
 $(BUILD)/tests/faulty_wait.so: $(BUILD)/obj/tests/stress/soak/self_test/faulty_wait.o
