@@ -134,7 +134,7 @@ Suite *test_suite(void)
     if (role)
         be_client(role);
     TCase *tests;
-    Suite *suite = system_suite("allocation", &tests);
+    Suite *suite = system_suite_in_every_lane("allocation", &tests);
     add_test_unless(tests, requests_allocate_nothing, needs_no_sanitizer());
     add_test_unless(tests, the_counter_sees_what_does_allocate, needs_no_sanitizer());
     return suite;

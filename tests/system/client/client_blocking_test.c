@@ -150,7 +150,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("client_blocking", &tests);
+    Suite *suite = system_suite_in_every_lane("client_blocking", &tests);
     tcase_add_test(tests, threads_take_turns_in_an_arena_that_holds_one_input);
     tcase_add_test(tests, a_frozen_brokers_full_socket_does_not_outlast_a_timeout);
     tcase_add_test(tests, connecting_to_a_frozen_broker_holds_up_no_fork_and_can_be_interrupted);

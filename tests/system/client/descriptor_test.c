@@ -178,7 +178,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("descriptor", &tests);
+    Suite *suite = system_suite_in_every_lane("descriptor", &tests);
     tcase_add_test(tests, the_descriptor_is_readable_while_there_are_results);
     tcase_add_test(tests, a_result_from_before_the_descriptor_makes_it_readable);
     tcase_add_test(tests, a_request_that_the_library_refuses_makes_it_readable);

@@ -202,7 +202,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("fork", &tests);
+    Suite *suite = system_suite_in_every_lane("fork", &tests);
     tcase_add_test(tests, workers_forked_after_connecting_are_clients_of_their_own);
     tcase_add_test(tests, requests_in_flight_stay_with_the_parent);
     tcase_add_test(tests, a_child_reads_writes_and_releases_what_it_inherited_in_private);

@@ -436,7 +436,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("lending", &tests);
+    Suite *suite = system_suite_in_every_lane("lending", &tests);
     tcase_add_loop_test(tests, a_lent_file_is_read_in_place, 0, 2);
     tcase_add_test(tests, another_client_gets_only_a_copy);
     tcase_add_loop_test(tests, truncation_harms_only_the_requests_that_read_that_file, 0, MOMENTS);

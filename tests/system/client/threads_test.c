@@ -220,7 +220,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("threads", &tests);
+    Suite *suite = system_suite_in_every_lane("threads", &tests);
     tcase_add_loop_test(tests, threads_make_their_first_call_together, 0, 2);
     tcase_add_test(tests, threads_connect_together);
     tcase_add_test(tests, several_waiters_receive_each_result_once);

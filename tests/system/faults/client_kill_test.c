@@ -248,7 +248,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("client_kill", &tests);
+    Suite *suite = system_suite_in_every_lane("client_kill", &tests);
     tcase_add_test(tests, at_each_stage_a_stopped_client_delays_nobody_and_a_killed_one_leaves_nothing);
     tcase_add_test(tests, a_child_that_inherits_the_sockets_keeps_nothing_once_its_parent_is_dead);
     add_test_unless(tests, a_child_of_vfork_keeps_nothing_either, needs_no_sanitizer());

@@ -206,7 +206,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("death", &tests);
+    Suite *suite = system_suite_in_every_lane("death", &tests);
     tcase_add_test(tests, all_that_a_killed_client_held_is_reclaimed);
     tcase_add_test(tests, a_run_keeps_the_arena_of_a_dead_client_until_it_ends);
     tcase_add_test(tests, a_client_is_dead_even_if_its_sockets_live_on);

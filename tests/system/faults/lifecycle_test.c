@@ -202,7 +202,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("lifecycle", &tests);
+    Suite *suite = system_suite_in_every_lane("lifecycle", &tests);
     tcase_add_test(tests, connecting_waits_for_a_broker_that_is_absent_and_then_starting);
     tcase_add_test(tests, sigterm_while_loading_ends_the_broker_cleanly);
     tcase_add_loop_test(tests, sigterm_and_sigint_drain_running_and_queued_requests, 0, 2);

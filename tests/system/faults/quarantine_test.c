@@ -177,7 +177,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("quarantine", &tests);
+    Suite *suite = system_suite_in_every_lane("quarantine", &tests);
     tcase_add_loop_test(tests, inputs_that_crash_it_twice_are_refused, 0, COUNT_OF(ways_to_die));
     tcase_add_test(tests, they_are_refused_from_any_process);
     tcase_add_test(tests, a_process_that_keeps_crashing_it_loses_that_model_alone);

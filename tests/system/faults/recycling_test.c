@@ -59,7 +59,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("recycling", &tests);
+    Suite *suite = system_suite_in_every_lane("recycling", &tests);
     tcase_add_loop_test(tests, what_a_plugin_leaves_unwritten_is_zero_alone_and_in_a_batch, 0, 2);
     tcase_add_test(tests, a_host_arena_holds_nothing_of_the_client_that_had_its_slot);
     return suite;

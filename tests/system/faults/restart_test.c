@@ -301,7 +301,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("restart", &tests);
+    Suite *suite = system_suite_in_every_lane("restart", &tests);
     add_test_unless(tests, a_runtime_crash_fails_what_is_in_flight_and_service_returns,
                     needs_trapping_division());
     tcase_add_test(tests, no_request_runs_twice_and_results_keep_their_order);

@@ -297,7 +297,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("data_path", &tests);
+    Suite *suite = system_suite_in_every_lane("data_path", &tests);
     tcase_add_test(tests, large_host_tensors_are_right_before_and_after_their_arena_is_pinned);
     tcase_add_test(tests, pinning_keeps_to_the_class_and_to_the_budget_and_gives_it_back);
     add_test_unless(tests, a_driver_that_refuses_to_pin_costs_only_speed, needs_double());

@@ -271,7 +271,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("device_arena", &tests);
+    Suite *suite = system_suite_in_every_lane("device_arena", &tests);
     tcase_add_test(tests, a_fresh_arena_is_zeroed);
     tcase_add_test(tests, an_evicted_holder_gives_its_arena_back_by_closing_it);
     tcase_add_loop_test(tests, an_arena_is_zeroed_and_reused_after_its_holder_closes_or_is_killed, 0, 2);

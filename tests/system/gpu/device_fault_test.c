@@ -179,7 +179,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("device_fault", &tests);
+    Suite *suite = system_suite_in_every_lane("device_fault", &tests);
     tcase_add_test(tests, with_no_gpu_auto_serves_on_the_cpu_and_cuda_refuses);
     tcase_add_test(tests, device_cpu_leaves_the_gpu_alone);
     tcase_add_test(tests, device_cuda_never_falls_back_silently);

@@ -283,7 +283,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("device", &tests);
+    Suite *suite = system_suite_in_every_lane("device", &tests);
     tcase_add_loop_test(tests, host_and_device_work_in_all_four_combinations, 0, 4);
     tcase_add_test(tests, onnx_runtime_takes_and_gives_device_tensors_with_no_config);
     tcase_add_test(tests, a_gpu_model_reads_a_device_input_in_place);

@@ -222,7 +222,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("onnx_gpu", &tests);
+    Suite *suite = system_suite_in_every_lane("onnx_gpu", &tests);
     tcase_add_test(tests, tensors_in_any_memory_cross_a_late_stream);
     tcase_add_test(tests, outputs_of_unknown_or_false_shapes_are_copied_on_the_device);
     tcase_add_test(tests, a_model_on_the_gpu_passes_the_batching_probe);

@@ -298,7 +298,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("reload", &tests);
+    Suite *suite = system_suite_in_every_lane("reload", &tests);
     tcase_add_test(tests, the_old_version_serves_until_the_new_one_is_ready);
     tcase_add_loop_test(tests, a_version_ends_the_requests_that_it_has_taken, 0, COUNT_OF(departures));
     tcase_add_loop_test(tests, stopping_does_not_wait_for_a_departure, 0, COUNT_OF(departures));

@@ -246,7 +246,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("weights", &tests);
+    Suite *suite = system_suite_in_every_lane("weights", &tests);
     tcase_add_test(tests, updates_may_be_partial_and_are_numbered);
     tcase_add_test(tests, a_bad_update_changes_nothing);
     tcase_add_test(tests, an_update_that_cannot_be_saved_is_refused);

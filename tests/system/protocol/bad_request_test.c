@@ -220,7 +220,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("bad_request", &tests);
+    Suite *suite = system_suite_in_every_lane("bad_request", &tests);
     tcase_add_test(tests, an_unknown_model);
     tcase_add_test(tests, an_unknown_tensor);
     tcase_add_test(tests, a_missing_or_repeated_tensor);

@@ -207,7 +207,7 @@ static const char *needs_descriptors(void)
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("idle_connection", &tests);
+    Suite *suite = system_suite_in_every_lane("idle_connection", &tests);
     const char *skip_reason = needs_descriptors();
     add_test_unless(tests, a_thousand_silent_connections_take_few_descriptors_and_nobodys_place, skip_reason);
     add_test_unless(tests, a_welcome_lets_in_one_of_a_thousand_connections_to_the_nng_socket, skip_reason);

@@ -147,7 +147,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("lane", &tests);
+    Suite *suite = system_suite_in_every_lane("lane", &tests);
     tcase_add_test(tests, each_request_is_admitted_once_by_the_lane_of_the_setting);
     tcase_add_test(tests, only_a_long_spin_keeps_watching_a_quiet_client);
     tcase_add_test(tests, no_request_is_lost_as_the_broker_stops_watching);

@@ -196,7 +196,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("misbehaviour", &tests);
+    Suite *suite = system_suite_in_every_lane("misbehaviour", &tests);
     tcase_add_test(tests, a_client_that_scribbles_over_its_ring_and_arena_is_alone_in_being_disconnected);
     tcase_add_test(tests, an_input_that_changes_during_its_run_does_not_crash_the_runtime);
     tcase_add_test(tests, a_size_that_overflows_or_lies_fails_that_request_alone);

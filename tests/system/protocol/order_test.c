@@ -195,7 +195,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("order", &tests);
+    Suite *suite = system_suite_in_every_lane("order", &tests);
     tcase_add_test(tests, requests_that_finish_backwards_arrive_forwards);
     tcase_add_test(tests, the_order_holds_across_models);
     tcase_add_test(tests, an_unordered_request_overtakes_and_holds_nothing_up);

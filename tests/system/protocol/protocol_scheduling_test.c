@@ -144,7 +144,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("protocol_scheduling", &tests);
+    Suite *suite = system_suite_in_every_lane("protocol_scheduling", &tests);
     tcase_add_test(tests, a_cancellation_applies_to_the_request_that_is_in_its_slot);
     tcase_add_test(tests, a_link_to_nonsense_fails_alone);
     tcase_add_test(tests, a_loan_serves_only_its_lender_and_within_its_bounds);

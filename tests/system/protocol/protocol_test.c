@@ -257,7 +257,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("protocol", &tests);
+    Suite *suite = system_suite_in_every_lane("protocol", &tests);
     tcase_add_test(tests, the_documented_libnng_client_gets_what_the_library_gets);
     tcase_add_test(tests, the_documented_c_client_classifies_its_digit);
     tcase_add_test(tests, the_broker_publishes_completions_in_submission_order);

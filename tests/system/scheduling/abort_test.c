@@ -235,7 +235,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("abort", &tests);
+    Suite *suite = system_suite_in_every_lane("abort", &tests);
     tcase_add_test(tests, a_deadline_passes_while_another_clients_job_runs);
     tcase_add_test(tests, deadlines_pass_in_their_own_order_and_distant_ones_never);
     tcase_add_test(tests, a_cancelled_request_ends_while_another_clients_job_runs);

@@ -336,7 +336,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("batching", &tests);
+    Suite *suite = system_suite_in_every_lane("batching", &tests);
     tcase_add_test(tests, a_request_starts_without_company_while_an_instance_is_free);
     tcase_add_test(tests, requests_of_several_clients_share_a_run);
     tcase_add_test(tests, sixty_four_processes_fill_batches_untuned);

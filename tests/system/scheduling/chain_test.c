@@ -391,7 +391,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("chain", &tests);
+    Suite *suite = system_suite_in_every_lane("chain", &tests);
     tcase_add_loop_test(tests, one_output_feeds_several_requests_after_its_result_is_released, 0, STAGES);
     tcase_add_loop_test(tests, a_failure_passes_down_with_its_status_and_first_cause, 0, STAGES);
     tcase_add_loop_test(tests, a_link_that_does_not_fit_fails_alone, 0, STAGES);

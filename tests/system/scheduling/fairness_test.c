@@ -162,7 +162,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("fairness", &tests);
+    Suite *suite = system_suite_in_every_lane("fairness", &tests);
     tcase_add_loop_test(tests, a_light_client_goes_ahead_of_a_flood, 0, 4);
     tcase_add_test(tests, a_greater_weight_gets_more_turns);
     tcase_add_test(tests, a_higher_priority_goes_first_whatever_the_weights);

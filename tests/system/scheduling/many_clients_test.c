@@ -123,7 +123,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("many_clients", &tests);
+    Suite *suite = system_suite_in_every_lane("many_clients", &tests);
     tcase_add_test(tests, every_request_gets_one_result_of_its_own_in_order);
     return suite;
 }

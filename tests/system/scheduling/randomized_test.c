@@ -346,7 +346,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("randomized", &tests);
+    Suite *suite = system_suite_in_every_lane("randomized", &tests);
     tcase_add_test(tests, every_result_is_one_that_the_reference_allows);
     return suite;
 }

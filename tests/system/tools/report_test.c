@@ -212,7 +212,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("report", &tests);
+    Suite *suite = system_suite_in_every_lane("report", &tests);
     tcase_add_test(tests, reports_count_what_happened);
     tcase_add_test(tests, a_lack_of_instances_and_a_lower_priority_are_named);
     tcase_add_test(tests, a_lack_of_workers_is_named);
