@@ -116,10 +116,8 @@ START_TEST(readiness_drops_and_calls_wait_while_models_load_again)
     imux_error error;
     imux_request impatient = REQUEST("scripted", INPUTS(DIRECTIVES(0)), .no_wait = true);
     assert_fails(imux_submit(client, &impatient, NULL, &error), IMUX_UNAVAILABLE, "starting");
-    /* Longer than a run may take, in one lane setting: slow loading is no hang. */
-    int timeout_ms = lane_setting() == SETTING_DEFAULT ? 2000 : 10;
-    assert_fails(imux_infer(client, SCRIPTED(0), timeout_ms, &(imux_result *){0}, &error), IMUX_UNAVAILABLE,
-                 "");
+    /* It waits for longer than a run may take, since slow loading must not count as a hang. */
+    assert_fails(imux_infer(client, SCRIPTED(0), 2000, &(imux_result *){0}, &error), IMUX_UNAVAILABLE, "");
     gate_open(1);
     assert_scripted_answers(client);
     broker_await_restarts(1);
@@ -197,8 +195,8 @@ START_TEST(a_broker_in_a_debugger_is_left_alone)
     submit(client, SCRIPTED(.gate = 1, .uninterruptible = true));
     gate_await(1);
     hold_like_a_debugger(broker_pid);
-    /* Longer than a run may take, in one lane setting. */
-    usleep(lane_setting() == SETTING_DEFAULT ? 2000000 : 0);
+    /* This is longer than a run may take. */
+    sleep(2);
     gate_open(1);
     require(ptrace(PTRACE_DETACH, broker_pid, NULL, NULL) == 0);
     imux_result_release(next_result(client));

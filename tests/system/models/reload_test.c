@@ -263,10 +263,10 @@ static struct footprint measure(void)
                               process_threads(broker_pid)};
 }
 
-START_TEST(many_reloads_under_load_lose_nothing_and_leave_memory_flat)
+/* Returns how much the broker's resident memory grew after the first quarter of the reloads. */
+static int64_t reload_under_load(int reloads)
 {
     static const char reload[] = "{'command': 'reload', 'model': {'name': 'm'}}";
-    int reloads = needs_no_sanitizer() || lane_setting() != SETTING_DEFAULT ? 8 : RELOADS;
     pthread_t loaders[LOADERS];
     struct footprint settled = {0};
     imux_error error;
@@ -291,7 +291,19 @@ START_TEST(many_reloads_under_load_lose_nothing_and_leave_memory_flat)
         pthread_join(loaders[i], NULL);
     ck_assert_int_eq(report_number("status.requests.failed"), 0);
     ck_assert(last.descriptors == settled.descriptors && last.threads == settled.threads);
-    ck_assert_int_lt(needs_no_sanitizer() ? 0 : last.memory - settled.memory, MIB);
+    return last.memory - settled.memory;
+}
+
+START_TEST(reloads_under_load_lose_nothing)
+{
+    reload_under_load(8);
+}
+END_TEST
+
+/* This is a test of its own because a sanitizer holds back freed memory. */
+START_TEST(many_reloads_under_load_leave_memory_flat)
+{
+    ck_assert_int_lt(reload_under_load(RELOADS), MIB);
 }
 END_TEST
 
@@ -308,6 +320,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_request_may_insist_on_a_version);
     tcase_add_test(tests, a_completion_tells_where_its_time_went);
     tcase_add_test(tests, an_evicted_client_stays_away);
-    tcase_add_test(tests, many_reloads_under_load_lose_nothing_and_leave_memory_flat);
+    tcase_add_test(tests, reloads_under_load_lose_nothing);
+    add_test_unless(tests, many_reloads_under_load_leave_memory_flat, needs_no_sanitizer());
     return suite;
 }

@@ -272,8 +272,12 @@ START_TEST(chained_requests_of_several_clients_share_their_runs)
 }
 END_TEST
 
+struct growth {
+    int64_t broker, client; /* bytes of resident memory */
+};
+
 /* The arena has room for the outputs of the steps in flight, and little more. */
-START_TEST(recurrent_state_runs_for_thousands_of_steps_in_flat_memory)
+static struct growth run_recurrent_steps(void)
 {
     enum { STEPS = 5000, DEPTH = 8 };
     imux_client *client = serve_models(2, ROWS_MODEL(""), "{host_arena: {input: 4KiB, output: 16KiB}}");
@@ -291,11 +295,25 @@ START_TEST(recurrent_state_runs_for_thousands_of_steps_in_flat_memory)
             client_before = resident_memory(getpid());
         }
     }
-    /* A sanitizer holds back what nng frees. */
-    ck_assert(needs_no_sanitizer() || resident_memory(broker_pid) - broker_before < (int64_t)MIB);
-    ck_assert(needs_no_sanitizer() || resident_memory(getpid()) - client_before < (int64_t)MIB);
+    struct growth growth = {resident_memory(broker_pid) - broker_before,
+                            resident_memory(getpid()) - client_before};
     assert_holds_no_output(client);
     imux_close(client);
+    return growth;
+}
+
+START_TEST(recurrent_state_runs_for_thousands_of_steps_in_a_small_arena)
+{
+    run_recurrent_steps();
+}
+END_TEST
+
+/* This is a test of its own because a sanitizer holds back freed memory. */
+START_TEST(recurrent_state_leaves_memory_flat)
+{
+    struct growth growth = run_recurrent_steps();
+    ck_assert_int_lt(growth.broker, MIB);
+    ck_assert_int_lt(growth.client, MIB);
 }
 END_TEST
 
@@ -402,7 +420,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_source_that_is_gone_or_unusable_is_refused);
     tcase_add_test(tests, a_forked_child_cannot_link_to_or_cancel_its_parents_requests);
     tcase_add_test(tests, chained_requests_of_several_clients_share_their_runs);
-    tcase_add_test(tests, recurrent_state_runs_for_thousands_of_steps_in_flat_memory);
+    tcase_add_test(tests, recurrent_state_runs_for_thousands_of_steps_in_a_small_arena);
+    add_test_unless(tests, recurrent_state_leaves_memory_flat, needs_no_sanitizer());
     tcase_add_test(tests, state_on_the_device_needs_no_cuda_outlives_a_pause_and_dies_with_its_client);
     tcase_add_test(tests, outputs_stay_on_the_host_for_a_cpu_model_or_without_an_arena);
     tcase_add_test(tests, a_client_may_open_the_device_after_leaving_state_there);

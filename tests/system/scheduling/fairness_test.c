@@ -48,7 +48,7 @@ START_TEST(a_light_client_goes_ahead_of_a_flood)
 END_TEST
 
 /* The light client's second job could go first only if the heavy one's took 20 s. */
-START_TEST(a_greater_weight_gets_more_turns)
+START_TEST(a_far_greater_weight_goes_ahead)
 {
     imux_client *light = serve_models(1, JOURNALED(""), "{name: light}, {name: heavy, weight: 1000}");
     imux_client *heavy = client_connect_as("heavy");
@@ -95,7 +95,7 @@ START_TEST(a_saturated_model_leaves_another_running)
 }
 END_TEST
 
-START_TEST(a_flood_meets_back_pressure_and_takes_no_more_memory)
+START_TEST(a_flood_meets_back_pressure_before_it_reaches_the_broker)
 {
     imux_client *client = serve_models(1, JOURNALED(""), "{window: 16}");
     const imux_request *request = &REQUEST("rows", ROWS(1));
@@ -103,16 +103,17 @@ START_TEST(a_flood_meets_back_pressure_and_takes_no_more_memory)
     for (int i = 0; i < 16; i++)
         submit(client, request);
     eventually(model_number("rows", "queued") == 16);
-    int64_t before = resident_memory(broker_pid);
-    for (int i = 0; i < 20000; i++)
-        require(imux_submit(client, request, NULL, NULL) == IMUX_WOULD_BLOCK);
     imux_error error;
-    assert_fails(imux_submit(client, request, NULL, &error), IMUX_WOULD_BLOCK, "window of 16");
-    ck_assert_int_lt(resident_memory(broker_pid) - before, MIB);
-    ck_assert(report_number("clients.0.in_flight") == 16);
+    for (int i = 0; i < FLOOD; i++)
+        assert_fails(imux_submit(client, request, NULL, &error), IMUX_WOULD_BLOCK, "window of 16");
     resume();
-    expect_answers(next_result(client), 1);
-    submit(client, request);
+    for (int i = 0; i < 16; i++)
+        expect_answers(next_result(client), 1);
+    /* Records arrive in order, so this one comes after any of the flood's. The request of `hold` counts too.
+     */
+    expect_answers(infer(client, request), 1);
+    ck_assert_int_eq(report_number("status.requests.by_ring") + report_number("status.requests.by_nng"),
+                     1 + 16 + 1);
     imux_close(client);
 }
 END_TEST
@@ -164,10 +165,10 @@ Suite *test_suite(void)
     TCase *tests;
     Suite *suite = system_suite_in_every_lane("fairness", &tests);
     tcase_add_loop_test(tests, a_light_client_goes_ahead_of_a_flood, 0, 4);
-    tcase_add_test(tests, a_greater_weight_gets_more_turns);
+    tcase_add_test(tests, a_far_greater_weight_goes_ahead);
     tcase_add_test(tests, a_higher_priority_goes_first_whatever_the_weights);
     tcase_add_test(tests, a_saturated_model_leaves_another_running);
-    tcase_add_test(tests, a_flood_meets_back_pressure_and_takes_no_more_memory);
+    tcase_add_test(tests, a_flood_meets_back_pressure_before_it_reaches_the_broker);
     tcase_add_test(tests, a_flood_of_bytes_meets_back_pressure_too);
     tcase_add_test(tests, infermuxctl_shows_batches_shares_and_why_a_model_is_not_batched);
     return suite;

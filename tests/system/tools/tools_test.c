@@ -1,4 +1,6 @@
 /* The programs that come with the broker. */
+#include <stdlib.h>
+
 #include "tests/fixtures/support/system.h"
 
 START_TEST(every_program_gives_help_and_its_version)
@@ -17,8 +19,10 @@ START_TEST(the_demo_classifies_digits)
 {
     if (on_real_driver())
         use_gpu();
-    assert_mentions(process_expect(LIST("bin/infermux-demo"), 0),
-                    LIST("Accuracy    9", "Latency", "Throughput", on_real_driver() ? "on cuda" : "on cpu"));
+    const char *output = process_expect(LIST("bin/infermux-demo"), 0);
+    assert_mentions(output,
+                    LIST("Accuracy", "Latency", "Throughput", on_real_driver() ? "on cuda" : "on cpu"));
+    ck_assert_double_ge(strtod(strstr(output, "Accuracy") + strlen("Accuracy"), NULL), 95);
 }
 END_TEST
 

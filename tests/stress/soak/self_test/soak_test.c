@@ -53,9 +53,12 @@ Suite *test_suite(void)
     TCase *tests;
     Suite *suite = system_suite("soak", &tests);
     tcase_add_test(tests, a_short_soak_passes);
-    if (needs_no_sanitizer())
+    if (needs_no_sanitizer()) {
+        /* The short soak then compares only descriptors. */
+        test_skip("a_short_soak_leaves_memory_flat", needs_no_sanitizer());
         test_skip(a_soak_fails_at_a_fault->name, needs_no_sanitizer());
-    else
+    } else {
         tcase_add_loop_test(tests, a_soak_fails_at_a_fault, 0, COUNT_OF(faults));
+    }
     return suite;
 }
