@@ -158,15 +158,13 @@ C_FILES = $(shell find broker client shared tests tools docs -name '*.[ch]')
 
 lint: $(addprefix tidy/,$(filter %.c,$(C_FILES))) $(DEPS)/lint.installed $(DEPS)/test.installed
 	clang-format --dry-run --Werror $(C_FILES)
+	$(PYTHON) tools/lint/check_includes.py $(C_FILES)
 	$(VENV)/ruff check .
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy $(shell find client tools -name '*.py')
 
-# How many states the analyzer explores from each function. Its own default, 225000, takes four times as long.
-ANALYZER_NODES ?= 25000
-
 tidy/%: $(LIBRARIES_READY) $(HEADERS)
-	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES) 2>/dev/null
+	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) 2>/dev/null
 
 # It only compiles, since linking would need the libraries for Arm as well.
 check-aarch64: $(DEPS)/aarch64.installed $(LIBRARIES_READY)

@@ -7,9 +7,6 @@ from pathlib import Path
 import pytest
 from installation import CHECKOUT, Installation, run
 
-# Everything is compiled three times here, and the other tests run the optimized code.
-QUICK_BUILD = {"CFLAGS": "-O0"}
-
 
 def copy_checkout(source):
     """Commits the working tree, changes included, to a new repository."""
@@ -25,7 +22,7 @@ def copy_checkout(source):
 
 def pip_install(venv, requirement):
     run(sys.executable, "-m", "venv", venv)
-    run(venv / "bin/python", "-m", "pip", "install", "--no-compile", requirement, **QUICK_BUILD)
+    run(venv / "bin/python", "-m", "pip", "install", "--no-compile", requirement)
 
 
 def install_by_make(make, folder):
@@ -46,7 +43,7 @@ def folder(tmp_path_factory):
     copy_checkout(source)
 
     def make(*arguments):
-        run("make", f"PYTHON_FOR_BUILD={sys.executable}", *arguments, cwd=source, **QUICK_BUILD)
+        run("make", f"PYTHON_FOR_BUILD={sys.executable}", *arguments, cwd=source)
 
     # This one comes first, while the copy has no .deps.
     pip_install(folder / "git", f"git+{source.as_uri()}")
