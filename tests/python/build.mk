@@ -4,8 +4,13 @@
 PYTHON_TEST := $(BUILD)/tests/python_test
 TEST_PROGRAMS := $(PYTHON_TEST) $(TEST_PROGRAMS) # first, since it takes the longest
 
-# The pinned release is for x86-64.
-PROMTOOL_READY := $(if $(filter x86_64,$(shell uname -m)),$(DEPS)/promtool.installed)
+# It checks the metrics. Since it comes from Debian, `make test` uses it only if it is there.
+PROMTOOL := $(DEPS)/promtool/usr/bin/promtool
+.PHONY: promtool
+promtool: $(PROMTOOL)
+$(PROMTOOL): $(DEPS)/promtool.pins
+	tools/setup/unpack-deb $(DEPS)/promtool $$(awk '{print $$3, $$4}' $<)
+	@touch $@
 
 # Python would have to be started with the sanitizer's runtime, as docs/python.md shows.
 ifdef SANITIZE
@@ -13,10 +18,10 @@ $(PYTHON_TEST): tests/python/build.mk
 	$(call write_skipped_program,the interpreter has no sanitizer)
 else
 $(PYTHON_TEST): tests/python/build.mk $(DEPS)/python.installed | python $(TEST_PLUGINS) $(TEST_MODELS) \
-		$(MINILM) $(EXAMPLE_FILES) $(TORCH_PACKAGES) $(BENCH) $(CTL) $(CUDA_DOUBLE) $(PROMTOOL_READY)
+		$(MINILM) $(EXAMPLE_FILES) $(TORCH_PACKAGES) $(BENCH) $(CTL) $(CUDA_DOUBLE)
 	@printf '%s\n' '#!/bin/sh' 'export INFERMUX_TEST_BUILD="$(abspath $(BUILD))"' \
 		'export PYTHONPATH="$(abspath $(BUILD))/python" PYTHONNOUSERSITE=1' 'cd "$(CURDIR)"' \
-		'export PATH="$(abspath $(DEPS))/promtool/bin:$$PATH"' \
+		'export PATH="$(abspath $(dir $(PROMTOOL))):$$PATH"' \
 		'exec "$(abspath $(TEST_PYTHON))" -m pytest -q tests/python tests/system/tools "$$@"' >$@ && chmod +x $@
 endif
 

@@ -7,7 +7,7 @@ SPIN_MODELS := hand_over wake_up
 SPIN_BUILD := $(BUILD)/spin$(if $(THOROUGH),-thorough)
 
 $(PINNED_SPIN): $(DEPS)/spin.pins
-	tests/stress/model_check/install $(DEPS)/spin $$(awk '{print $$3, $$4}' $<)
+	tools/setup/unpack-deb $(DEPS)/spin $$(awk '{print $$3, $$4}' $<)
 	@touch $@
 
 $(SPIN_BUILD)/%/verifier: tests/stress/model_check/%.pml tests/stress/model_check/memory.pml $(filter $(PINNED_SPIN),$(SPIN))
