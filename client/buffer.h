@@ -32,6 +32,9 @@ imux_status buffer_allocate(struct connection *connection, imux_tensor *tensor, 
 imux_status buffer_adopt(struct connection *connection, imux_tensor *tensor, struct wire_place place,
                          imux_error *error);
 
+/* IMUX_STATE_LOST for device memory that has gone with its broker. Accepts NULL. */
+imux_status buffer_check_state(const imux_buffer *buffer, imux_error *error);
+
 /* Finds out whether the broker of `connection` can read the tensor where it is, or needs a copy. */
 imux_status buffer_check(const struct connection *connection, const imux_tensor *tensor, bool *in_place,
                          imux_error *error);
@@ -43,9 +46,5 @@ static inline bool buffer_is_lost_loan(const imux_buffer *buffer)
 
 /* Accepts NULL. */
 void buffer_release(imux_buffer *buffer);
-
-/* Called without the lock. Opens the device if either side needs it, and waits for the copy. */
-imux_status buffer_copy(imux_client *client, const imux_tensor *to, const imux_tensor *from,
-                        imux_error *error);
 
 void buffer_free_spares(imux_client *client);

@@ -6,17 +6,13 @@
 
 #include <pthread.h>
 
+#include "client/descriptor.h"
+#include "client/dynamic_array.h"
 #include "client/infermux.h"
+#include "client/polling.h"
 #include "shared/protocol/socket_path.h"
-#include "shared/protocol/spinner.h"
 #include "shared/protocol/wire.h"
 #include "shared/util/list.h"
-
-/* Memory that grows when it must and is kept, so that steady use allocates nothing. */
-struct dynamic_array {
-    void *bytes;
-    size_t capacity;
-};
 
 struct imux_client {
     pthread_mutex_t lock;
@@ -24,13 +20,12 @@ struct imux_client {
     struct list connections;       /* that one, and older ones that something still points into */
     int64_t last_seen_alive;       /* when the connection was last known to be alive */
     bool is_connecting;
-    bool got_retry; /* the last attempt found a broker, which said to try again */
-    uint32_t
-        staging_threads; /* threads that hold room in an arena for a request that they have not sent yet */
-    uint64_t endings;    /* of requests */
-    size_t references;   /* the user, each connection, and each result that the user holds */
+    bool got_retry;           /* the last attempt found a broker, which said to try again */
+    uint32_t staging_threads; /* they hold room in an arena for requests that are not sent yet */
+    uint64_t endings;         /* of requests */
+    size_t references;        /* the user, each connection, and each result that the user holds */
 
-    struct list ready; /* finished pending requests of imux_submit, in the order of delivery */
+    struct list ready; /* finished requests of imux_submit, in the order of delivery */
     uint32_t uncollected;
     struct list spare_requests, spare_buffers;
     struct dynamic_array requests; /* a pointer to each that was ever made, by its index */
@@ -38,14 +33,8 @@ struct imux_client {
 
     struct list waiters; /* threads that sleep while another one, the leader, waits on the broker */
     bool has_leader;
-    struct spinner spinner; /* the leader's, like `spin_time` */
-    int64_t spin_time, last_wait, last_wait_end;
-    atomic_bool cores_are_needed; /* by the last result's run; the leader reads it without the lock */
-
-    int event_loop; /* the descriptor given out: an epoll of the control socket and `event`, or -1 */
-    int event;
-    bool event_is_set;
-    int polled; /* the control socket in `event_loop`, or -1 */
+    struct poller poller;
+    struct descriptor descriptor;
 
     bool is_calling; /* a thread is between a call and its reply */
     pthread_cond_t call_ended;
@@ -57,26 +46,6 @@ struct imux_client {
     bool (*interrupted)(void *user);
     void *user;
 };
-
-bool client_is_connected(const imux_client *client);
-
-/* Reconnects if the connection has ended or is a parent's. It may let go of the lock meanwhile. */
-imux_status client_connect_again(imux_client *client, int timeout_ms, imux_error *error);
-
-/* Takes the lock, and does that. On failure the lock is not held. */
-imux_status client_enter(imux_client *client, int timeout_ms, imux_error *error);
-
-/* Likewise, for a call that needs no broker: it reconnects only in a forked child. */
-imux_status client_enter_offline(imux_client *client, int timeout_ms, imux_error *error);
-
-/* Makes a connection that has just been opened the current one. */
-void client_adopt(imux_client *client, struct connection *connection);
-
-/* Abandons the current connection and its requests. */
-void client_drop_connection(imux_client *client);
-
-/* Releases the lock, and frees the client if nothing refers to it any more. */
-void client_leave(imux_client *client);
 
 /* Asks the user's callback, if any, without the lock. */
 imux_status client_check_interruption(imux_client *client, imux_error *error);

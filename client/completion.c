@@ -62,7 +62,7 @@ static void read_stats(struct pending_request *pending, struct wire_reader *read
     result->queued_ns = stats.queued;
     result->copy_ns = stats.copying;
     result->run_ns = stats.running;
-    atomic_store_explicit(&pending->client->cores_are_needed, stats.fills_cores != 0, memory_order_relaxed);
+    polling_note_completion(&pending->client->poller, &stats);
 }
 
 static imux_status take_one(struct connection *connection, uint32_t slot, imux_error *error)

@@ -1,4 +1,5 @@
-/* Gives a client its connection, and another after a fork or the broker's restart. */
+#include "client/connecting.h"
+
 #include "client/completion.h"
 #include "client/forks.h"
 #include "client/stream_holds.h"
@@ -28,19 +29,10 @@ void client_drop_connection(imux_client *client)
     retire(connection);
 }
 
-static bool has_own_connection(const imux_client *client)
+/* Makes a connection that has just been opened the current one. */
+static void adopt(imux_client *client, struct connection *connection)
 {
-    return client->connection && !client->connection->is_inherited;
-}
-
-bool client_is_connected(const imux_client *client)
-{
-    return has_own_connection(client) && client->connection->end.status == IMUX_OK;
-}
-
-void client_adopt(imux_client *client, struct connection *connection)
-{
-    struct connection *ended = has_own_connection(client) ? client->connection : NULL;
+    struct connection *ended = client_has_own_connection(client) ? client->connection : NULL;
     if (ended)
         waiting_update_descriptor(client);
     connection->is_current = true;
@@ -63,18 +55,22 @@ static imux_status attempt(imux_client *client, int64_t deadline, imux_error *er
 {
     if (client->is_connecting)
         return error_set(error, IMUX_TIMEOUT, "the broker did not answer in time");
-    if (!has_own_connection(client))
+    if (!client_has_own_connection(client))
         client_drop_connection(client);
     client->is_connecting = true;
     client->hello.sender = forks_sender();
-    imux_status status = connection_open(client, client_attempt_deadline(client, deadline), error);
+    struct connection *connection;
+    imux_status status =
+        connection_open(client, client_attempt_deadline(client, deadline), &connection, error);
     client->is_connecting = false;
+    if (status == IMUX_OK)
+        adopt(client, connection);
     return status;
 }
 
 imux_status client_connect_again(imux_client *client, int timeout_ms, imux_error *error)
 {
-    if (has_own_connection(client) && client->connection->end.status == IMUX_EVICTED)
+    if (client_has_own_connection(client) && client->connection->end.status == IMUX_EVICTED)
         return error_copy(error, &client->connection->end);
     /* A caller that will wait for any result waits for a broker that is starting, but not for an absent one.
      */
@@ -107,32 +103,11 @@ imux_status client_connect_again(imux_client *client, int timeout_ms, imux_error
 }
 
 /* A client that was idle through a restart must not send its next request to the dead broker. */
-static void poll_if_stale(imux_client *client)
+void client_poll_if_stale(imux_client *client)
 {
     int64_t now = clock_now();
     if (now - client->last_seen_alive < TRUSTED_TIME || !client_is_connected(client))
         return;
     waiting_poll(client);
     client->last_seen_alive = now;
-}
-
-static imux_status finish_entering(imux_client *client, bool is_ready, int timeout_ms, imux_error *error)
-{
-    imux_status status = is_ready ? IMUX_OK : client_connect_again(client, timeout_ms, error);
-    if (status != IMUX_OK)
-        pthread_mutex_unlock(&client->lock);
-    return status;
-}
-
-imux_status client_enter(imux_client *client, int timeout_ms, imux_error *error)
-{
-    pthread_mutex_lock(&client->lock);
-    poll_if_stale(client);
-    return finish_entering(client, client_is_connected(client), timeout_ms, error);
-}
-
-imux_status client_enter_offline(imux_client *client, int timeout_ms, imux_error *error)
-{
-    pthread_mutex_lock(&client->lock);
-    return finish_entering(client, has_own_connection(client), timeout_ms, error);
 }

@@ -49,7 +49,8 @@ static imux_status map_arena(struct connection *connection, const struct wire_we
     return ranges_init(&host->inputs, host->layout.input.size, IMUX_HOST, error);
 }
 
-imux_status connection_open(imux_client *client, int64_t deadline, imux_error *error)
+imux_status connection_open(imux_client *client, int64_t deadline, struct connection **opened,
+                            imux_error *error)
 {
     void *pages;
     struct wire_welcome welcome;
@@ -71,7 +72,7 @@ imux_status connection_open(imux_client *client, int64_t deadline, imux_error *e
     if (status == IMUX_OK)
         status = map_arena(connection, &welcome, error);
     if (status == IMUX_OK)
-        client_adopt(client, connection);
+        *opened = connection;
     else
         connection_trim(connection);
     return status;

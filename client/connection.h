@@ -53,8 +53,9 @@ struct connection {
     imux_error device_error; /* why the device arena can never be opened */
 };
 
-/* One attempt to give the client a connection. It lets go of the lock meanwhile. */
-imux_status connection_open(imux_client *client, int64_t deadline, imux_error *error);
+/* One attempt to connect. It lets go of the lock meanwhile. The caller makes the connection current. */
+imux_status connection_open(imux_client *client, int64_t deadline, struct connection **opened,
+                            imux_error *error);
 
 /* Gives back whatever it no longer needs, up to itself. Call it after clearing `is_current` or a buffer. */
 void connection_trim(struct connection *connection);
@@ -94,3 +95,13 @@ static inline _Atomic uint64_t *connection_next_entry(const struct connection *c
 
 /* Sets one of the shm header's times, but seldom: the broker reads its cache line for each completion. */
 void connection_note_time(_Atomic int64_t *time);
+
+static inline bool client_has_own_connection(const imux_client *client)
+{
+    return client->connection && !client->connection->is_inherited;
+}
+
+static inline bool client_is_connected(const imux_client *client)
+{
+    return client_has_own_connection(client) && client->connection->end.status == IMUX_OK;
+}

@@ -24,16 +24,16 @@ static imux_status send_request(const struct connection *connection, const struc
 static imux_status await_reply(int socket, struct control_request *request, int64_t deadline,
                                imux_error *error)
 {
-    struct wire_control_reply *answer = &request->reply;
+    struct wire_control_reply *reply = &request->reply;
     struct packet_files files;
     TRY(socket_wait(socket, POLLIN, deadline, error));
-    if (packet_receive(socket, answer, sizeof *answer, &files) != sizeof *answer)
+    if (packet_receive(socket, reply, sizeof *reply, &files) != sizeof *reply)
         return error_set(error, IMUX_BROKER_LOST, "the broker hung up without answering");
     request->reply_file = files.files[0];
     if (files.were_dropped)
         return error_set(error, IMUX_SYSTEM_ERROR, "cannot receive a descriptor: too many open files");
-    return error_adopt(&answer->error, answer->error.status) == IMUX_OK ? IMUX_OK
-                                                                        : error_copy(error, &answer->error);
+    return error_adopt(&reply->error, reply->error.status) == IMUX_OK ? IMUX_OK
+                                                                      : error_copy(error, &reply->error);
 }
 
 static imux_status await_interruptibly(imux_client *client, int socket, struct control_request *request,
@@ -52,7 +52,7 @@ static imux_status await_interruptibly(imux_client *client, int socket, struct c
     }
 }
 
-/* The answer gets a socket of its own, since wake-ups, and other threads, use the control socket. */
+/* The reply gets a socket of its own, since wake-ups, and other threads, use the control socket. */
 imux_status control_request_run(const struct connection *connection, struct control_request *request,
                                 int64_t deadline, imux_error *error)
 {

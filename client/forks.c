@@ -44,7 +44,7 @@ static void after_fork_in_child(void)
     choose_sender();
     list_for_each(imux_client, client, &registry, link) {
         reset_thread_state(client);
-        waiting_close_descriptor(client);
+        descriptor_close(&client->descriptor);
         list_for_each(struct connection, connection, &client->connections, link)
             connection_disown(connection);
     }

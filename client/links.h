@@ -3,12 +3,6 @@
 
 #include "client/pending_request.h"
 
-/* A link to a request in flight, which the broker resolves. */
-struct pending_link {
-    const imux_link *link; /* the user's, so only until the record is sent */
-    struct pending_request *source;
-};
-
 /*
  * A finished request's output becomes an ordinary input, read in place. Any other goes to the pending
  * request's `links`, and keeps its source's outputs alive. The record must be sent before the lock is let go

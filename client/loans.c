@@ -3,6 +3,7 @@
 
 #include "client/buffer.h"
 #include "client/control_request.h"
+#include "client/lifetime.h"
 #include "client/waiting.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"

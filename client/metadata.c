@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "client/call.h"
+#include "client/lifetime.h"
 #include "shared/util/error.h"
 #include "shared/util/tensor.h"
 

@@ -3,23 +3,10 @@
 #include <stdlib.h>
 
 #include "client/buffer.h"
-#include "client/links.h"
 #include "shared/util/error.h"
 
-/* An id is the pending request's index, plus this for each time that the pending request has been used. */
+/* An id is the record's index, plus this for each time that the record has been used. */
 enum { MAX_REQUESTS = 1 << 20 };
-
-imux_status dynamic_array_reserve(struct dynamic_array *array, size_t size, imux_error *error)
-{
-    if (size <= array->capacity)
-        return IMUX_OK;
-    size = align_up(MAX(size, 2 * array->capacity), 256);
-    void *bytes = realloc(array->bytes, size);
-    if (!bytes)
-        return error_from_errno(error, "cannot allocate %zu bytes", size);
-    *array = (struct dynamic_array){bytes, size};
-    return IMUX_OK;
-}
 
 static imux_status add_spare(imux_client *client, imux_error *error)
 {
@@ -86,7 +73,7 @@ void pending_request_release_inputs(struct pending_request *pending)
         drop_reference(links[--pending->link_count].source);
 }
 
-static void release_output_buffers(struct pending_request *pending)
+void pending_request_release_buffers(struct pending_request *pending)
 {
     imux_tensor *outputs = pending->outputs.bytes;
     for (size_t i = 0; i < pending->result.output_count; i++) {
@@ -97,7 +84,7 @@ static void release_output_buffers(struct pending_request *pending)
 
 void pending_request_release_outputs(struct pending_request *pending)
 {
-    release_output_buffers(pending);
+    pending_request_release_buffers(pending);
     pending->result.output_count = 0;
 }
 
@@ -119,65 +106,6 @@ void pending_request_free_spares(imux_client *client)
         free(pending);
     }
     free(client->requests.bytes);
-}
-
-static imux_status copy_to_users_memory(struct pending_request *pending, imux_error *error)
-{
-    size_t count = pending->result.output_count;
-    imux_tensor *outputs = pending->outputs.bytes;
-    TRY(dynamic_array_reserve(&pending->allocations, count * sizeof(struct response_output), error));
-    response_start(&pending->response, &pending->allocator, pending->allocations.bytes, count);
-    for (size_t i = 0; i < count; i++) {
-        imux_tensor *output = &outputs[i];
-        const imux_allocation *allocation = &pending->response.outputs[i].allocation;
-        TRY(response_allocate(&pending->response, i,
-                              &(imux_allocation_request){output->name, output->size, output->memory}, error));
-        TRY(buffer_copy(pending->client,
-                        &(imux_tensor){.data = allocation->data, .memory = allocation->memory}, output,
-                        error));
-        output->data = allocation->data;
-        output->memory = allocation->memory;
-    }
-    return IMUX_OK;
-}
-
-static void run_users_allocator(struct pending_request *pending)
-{
-    imux_error error;
-    bool failed = copy_to_users_memory(pending, &error) != IMUX_OK;
-    if (failed)
-        response_release(&pending->response);
-    pthread_mutex_lock(&pending->client->lock);
-    release_output_buffers(pending);
-    client_leave(pending->client);
-    if (failed) {
-        pending->result.error = error;
-        pending->result.output_count = 0;
-    }
-}
-
-imux_result *pending_request_deliver(struct pending_request *pending)
-{
-    pending->client->references++;
-    client_leave(pending->client);
-    if (pending->allocator.allocate && pending->result.error.status == IMUX_OK)
-        run_users_allocator(pending);
-    return &pending->result;
-}
-
-void imux_result_release(imux_result *result)
-{
-    if (!result)
-        return;
-    struct pending_request *pending = CONTAINER_OF(result, struct pending_request, result);
-    imux_client *client = pending->client;
-    if (!pending->is_owned)
-        client_abort_on_misuse("imux_result_release: the result has been released already");
-    response_release(&pending->response);
-    pthread_mutex_lock(&client->lock);
-    pending_request_recycle(pending);
-    client->references--;
-    client_leave(client);
 }
 
 const imux_tensor *imux_output(const imux_result *result, const char *name)

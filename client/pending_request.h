@@ -10,6 +10,12 @@ enum pending_kind {
     PENDING_ABANDONED  /* nobody wants it */
 };
 
+/* A link to a request in flight, which the broker resolves. */
+struct pending_link {
+    const imux_link *link; /* the user's, so only until the record is sent */
+    struct pending_request *source;
+};
+
 struct pending_request {
     imux_result result;
     imux_client *client;
@@ -20,8 +26,7 @@ struct pending_request {
     bool has_ended;
     uint16_t slot;
 
-    struct dynamic_array
-        inputs; /* imux_tensor: where the broker reads each, with a reference to its buffer */
+    struct dynamic_array inputs; /* imux_tensor, as the broker reads it, with a reference to its buffer */
     size_t input_count;
     struct dynamic_array links; /* struct pending_link, each with a reference to its source */
     size_t link_count;
@@ -33,9 +38,6 @@ struct pending_request {
     struct response response;
 };
 
-/* Keeps the contents. */
-imux_status dynamic_array_reserve(struct dynamic_array *array, size_t size, imux_error *error);
-
 imux_status pending_request_take(imux_client *client, enum pending_kind kind, struct pending_request **taken,
                                  imux_error *error);
 
@@ -45,13 +47,10 @@ struct pending_request *pending_request_find(const imux_client *client, imux_id 
 void pending_request_release_inputs(struct pending_request *pending);
 void pending_request_release_outputs(struct pending_request *pending);
 
+/* Releases the outputs' memory in the arenas, and keeps their descriptions. */
+void pending_request_release_buffers(struct pending_request *pending);
+
 /* Its owner is done with an unlisted pending request. Once no link needs its outputs, it becomes a spare. */
 void pending_request_recycle(struct pending_request *pending);
 
 void pending_request_free_spares(imux_client *client);
-
-/*
- * Makes an ended pending request the user's. It releases the lock, since it then runs the user's allocator,
- * which may fail the result.
- */
-imux_result *pending_request_deliver(struct pending_request *pending);

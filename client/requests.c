@@ -1,4 +1,7 @@
 /* The public calls that run requests and collect their results. */
+#include "client/connecting.h"
+#include "client/lifetime.h"
+#include "client/result.h"
 #include "client/submission.h"
 #include "client/waiting.h"
 #include "shared/util/clock.h"
@@ -88,7 +91,7 @@ imux_status imux_infer(imux_client *client, const imux_request *request, int tim
         client_leave(client);
         return status;
     }
-    imux_result *delivered = pending_request_deliver(pending);
+    imux_result *delivered = result_deliver(pending);
     if (delivered->error.status == IMUX_OK) {
         *result = delivered;
         return IMUX_OK;
@@ -152,7 +155,7 @@ static bool collect(imux_client *client, imux_result **result)
     }
     waiting_update_descriptor(client);
     if (pending)
-        *result = pending_request_deliver(pending);
+        *result = result_deliver(pending);
     else
         client_leave(client);
     return pending != NULL;
@@ -182,4 +185,15 @@ imux_status imux_poll(imux_client *client, imux_result **result, imux_error *err
     if (!has_result(client, NULL))
         waiting_poll(client);
     return collect(client, result) ? IMUX_OK : error_set(error, IMUX_WOULD_BLOCK, "no result is ready");
+}
+
+imux_status imux_descriptor(imux_client *client, int *descriptor, imux_error *error)
+{
+    REQUIRE(client);
+    REQUIRE(descriptor);
+    TRY(client_enter_offline(client, client->connect_timeout_ms, error));
+    imux_status status = waiting_open_descriptor(client, error);
+    *descriptor = client->descriptor.epoll;
+    client_leave(client);
+    return status;
 }

@@ -30,7 +30,8 @@ void stream_holds_collect(struct connection *connection)
     device_context_leave();
 }
 
-bool stream_holds_wait_oldest(struct connection *connection)
+/* False if there is none. */
+static bool wait_for_oldest(struct connection *connection)
 {
     struct stream_hold *oldest = list_first(&connection->stream_holds, struct stream_hold, link);
     if (!oldest || device_context_enter(&connection->device, NULL) != IMUX_OK)
@@ -39,6 +40,18 @@ bool stream_holds_wait_oldest(struct connection *connection)
     drop(connection, oldest);
     device_context_leave();
     return true;
+}
+
+/* The user has released what only a stream holds, so it must not count against them. */
+imux_status stream_holds_allocate(struct connection *connection, imux_tensor *tensor, imux_error *error)
+{
+    while (tensor->memory == IMUX_DEVICE && !list_is_empty(&connection->stream_holds)) {
+        if (buffer_allocate(connection, tensor, NULL) == IMUX_OK)
+            return IMUX_OK;
+        if (!wait_for_oldest(connection))
+            break;
+    }
+    return buffer_allocate(connection, tensor, error);
 }
 
 void stream_holds_end(struct connection *connection)
@@ -92,7 +105,7 @@ static imux_status hold(imux_buffer *buffer, CUstream stream, imux_error *error)
     return IMUX_OK;
 }
 
-static imux_status hold_in_context(imux_buffer *buffer, CUstream stream, imux_error *error)
+imux_status stream_holds_add(imux_buffer *buffer, CUstream stream, imux_error *error)
 {
     struct connection *connection = buffer->connection;
     if (buffer->memory != IMUX_DEVICE || buffer->kind == BUFFER_LOAN || !buffer->data ||
@@ -103,16 +116,5 @@ static imux_status hold_in_context(imux_buffer *buffer, CUstream stream, imux_er
     TRY(device_context_enter(&connection->device, error));
     imux_status status = hold(buffer, stream, error);
     device_context_leave();
-    return status;
-}
-
-imux_status imux_hold_for_stream(imux_buffer *buffer, void *stream, imux_error *error)
-{
-    if (!buffer)
-        return IMUX_OK;
-    imux_client *client = buffer->connection->client;
-    pthread_mutex_lock(&client->lock);
-    imux_status status = hold_in_context(buffer, stream, error);
-    client_leave(client);
     return status;
 }

@@ -1,7 +1,7 @@
 #include "client/submission.h"
 
 #include "client/buffer.h"
-#include "client/call.h"
+#include "client/device_arena.h"
 #include "client/links.h"
 #include "client/request_check.h"
 #include "client/stream_holds.h"
@@ -42,9 +42,9 @@ static imux_status place_input(struct pending_request *pending, const imux_tenso
     if (given->size && !given->data)
         return error_set(error, IMUX_INVALID_ARGUMENT, "data is NULL, expected %zu bytes", given->size);
     if (given->size && given->memory == IMUX_DEVICE)
-        TRY(call_for_device(client, client_handshake_deadline(0), error));
+        TRY(device_arena_open(client, client_handshake_deadline(0), error));
     struct connection *connection = client->connection;
-    imux_status status = buffer_allocate(connection, placed, error);
+    imux_status status = stream_holds_allocate(connection, placed, error);
     bool may_fit_later = (!list_is_empty(&connection->in_flight) || client->staging_threads > 1) &&
                          given->size <= connection->arenas[given->memory].inputs.capacity;
     if (status != IMUX_OK && !may_fit_later && buffer_is_lost_loan(given->buffer))
@@ -98,7 +98,7 @@ static uint16_t choose_output_memory(imux_client *client, const imux_request *re
                        &memory, &ignored);
         pthread_mutex_lock(&client->lock);
     }
-    if (memory == IMUX_DEVICE && call_for_device(client, client_handshake_deadline(0), NULL) != IMUX_OK)
+    if (memory == IMUX_DEVICE && device_arena_open(client, client_handshake_deadline(0), NULL) != IMUX_OK)
         return IMUX_HOST;
     return memory;
 }

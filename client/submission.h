@@ -4,7 +4,7 @@
 #include "client/pending_request.h"
 
 /*
- * On success the pending request is in flight, even for a request that is wrong. IMUX_WOULD_BLOCK means that
+ * On success the request is in flight, even if it is wrong. IMUX_WOULD_BLOCK means that
  * requests in flight hold the window or the arena. IMUX_BROKER_LOST means that nothing was sent. It may let
  * go of the lock, to copy.
  */

@@ -1,6 +1,7 @@
 /*
- * Waiting for the broker. One thread at a time, the leader, spins and then sleeps on the control socket, and
- * takes completions for all. Only it, or anyone while there is none, may read wake-ups from that socket.
+ * Waiting for the broker, by the leader/followers pattern. One thread at a time, the leader, waits as
+ * polling.c decides, and takes completions for all. Only it, or anyone while there is none, may read wake-ups
+ * from that socket.
  */
 #pragma once
 
@@ -20,10 +21,11 @@ imux_status waiting_until(imux_client *client, wait_condition *is_over, const vo
 /* Takes the completions, and any hang-up, that are there now. */
 void waiting_poll(imux_client *client);
 
-/* Makes the event loop's descriptor, if there is one, tell the truth. Call it after collecting a result. */
+/* Makes the descriptor, if there is one, readable only if it should be. Call it after collecting a result. */
 void waiting_update_descriptor(imux_client *client);
 
-void waiting_close_descriptor(imux_client *client);
+/* Opens the descriptor, unless that is done. */
+imux_status waiting_open_descriptor(imux_client *client, imux_error *error);
 
 /* Turns the waiting threads, and the descriptor, to a new connection. */
 void waiting_resume(imux_client *client);

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/client.h"
 #include "client/control_request.h"
+#include "client/lifetime.h"
 #include "client/request_check.h"
 #include "shared/protocol/weights_file.h"
 #include "shared/util/clock.h"

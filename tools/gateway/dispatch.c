@@ -93,8 +93,9 @@ static void launch(struct inference *inference)
     in_flight++;
 }
 
-void dispatch_start(struct inference *inference)
+void dispatch_start(struct inference *inference, inference_stage *next_stage)
 {
+    inference->next_stage = next_stage;
     struct model_queue *queue = inference->queue = find_queue(&inference->exchange.route);
     if (!queue)
         exchange_fail_with(&inference->exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
@@ -165,7 +166,7 @@ static void receive(imux_result *result)
     if (!exchange->is_answered && result->error.status == IMUX_OK) {
         inference->result = result;
         results_held++;
-        inference_answer(inference);
+        inference->next_stage(inference);
     } else {
         if (!exchange->is_answered)
             handle_failure(inference, result);
@@ -224,7 +225,7 @@ void dispatch_tick(int64_t now)
         if (!inference_expire(inference, now, "output arena") &&
             now >= inference->waiting_since + inference->pause) {
             inference_dequeue(inference);
-            dispatch_start(inference);
+            dispatch_start(inference, inference->next_stage);
         }
 }
 

@@ -3,8 +3,8 @@
 
 #include "tools/gateway/inference.h"
 
-/* Waits for the window if need be, submits, and calls inference_answer once it has succeeded. */
-void dispatch_start(struct inference *inference);
+/* Waits for the window if need be, submits, and calls `next_stage` once it has succeeded. */
+void dispatch_start(struct inference *inference, inference_stage *next_stage);
 
 /* Cancels it, if it is in flight. */
 void dispatch_withdraw(struct inference *inference);

@@ -2,17 +2,16 @@
 
 #include <stdlib.h>
 
-#include "tools/gateway/http.h"
 #include "tools/gateway/protocol/quoting.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/statuses.h"
 
-struct exchange *exchange_create(const struct exchange_kind *kind, struct peer *peer)
+struct exchange *exchange_create(const struct exchange_kind *kind, struct MHD_Connection *connection)
 {
     struct exchange *exchange = calloc(1, kind->size);
     if (exchange) {
         exchange->kind = kind;
-        exchange->peer = peer;
+        exchange->connection = connection;
         exchange->references = 1;
     }
     return exchange;
@@ -43,16 +42,16 @@ void exchange_release(struct exchange *exchange)
 
 const char *exchange_header(const struct exchange *exchange, const char *name)
 {
-    return MHD_lookup_connection_value(exchange->peer->connection, MHD_HEADER_KIND, name);
+    return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
 }
 
 static void conclude(struct exchange *exchange, unsigned status)
 {
     exchange->answer.status = status;
     exchange->is_answered = true;
-    if (exchange->is_suspended)
-        http_resume(exchange->peer->connection);
-    exchange->is_suspended = false;
+    if (exchange->resume)
+        exchange->resume(exchange->connection);
+    exchange->resume = NULL;
 }
 
 void exchange_succeed(struct exchange *exchange)
@@ -90,7 +89,7 @@ static void run_continuation(struct exchange *exchange)
 {
     if (exchange->outcome.status != IMUX_OK)
         exchange_fail(exchange, &exchange->outcome);
-    else if (exchange->peer)
+    else if (exchange->connection)
         exchange->continuation(exchange);
 }
 

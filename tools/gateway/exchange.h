@@ -4,8 +4,9 @@
  */
 #pragma once
 
+#include <microhttpd.h>
+
 #include "tools/gateway/jobs.h"
-#include "tools/gateway/peers.h"
 #include "tools/gateway/protocol/coding.h"
 #include "tools/gateway/protocol/route.h"
 
@@ -21,6 +22,8 @@ struct answer {
     size_t json_size; /* nonzero if binary data follows the JSON */
     enum coding coding;
 };
+
+struct exchange;
 
 /* What an endpoint does. Its own state is a struct that starts with the exchange, and is zeroed. */
 struct exchange_kind {
@@ -42,7 +45,7 @@ enum effort { EFFORT_LIGHT, EFFORT_HEAVY, EFFORT_BLOCKING };
 
 struct exchange {
     const struct exchange_kind *kind;
-    struct peer *peer; /* NULL once the connection is done with it */
+    struct MHD_Connection *connection; /* NULL once it is done with the exchange */
     int references;
     struct route route;
     enum coding coding, accepted_coding;
@@ -50,7 +53,8 @@ struct exchange {
     size_t received;
     struct bytes body;
     struct answer answer;
-    bool is_answered, is_suspended, is_in_job;
+    bool is_answered, is_in_job;
+    void (*resume)(struct MHD_Connection *connection); /* set while that is suspended until the answer */
     struct job job;
     exchange_step *step;
     exchange_continuation *continuation;
@@ -58,7 +62,7 @@ struct exchange {
 };
 
 /* NULL if memory has run out. */
-struct exchange *exchange_create(const struct exchange_kind *kind, struct peer *peer);
+struct exchange *exchange_create(const struct exchange_kind *kind, struct MHD_Connection *connection);
 void exchange_release(struct exchange *exchange);
 
 const char *exchange_header(const struct exchange *exchange, const char *name);

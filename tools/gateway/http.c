@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include "shared/util/parse.h"
+#include "tools/gateway/infer_route.h"
 #include "tools/gateway/inference.h"
 #include "tools/gateway/metadata_routes.h"
+#include "tools/gateway/peers.h"
 #include "tools/gateway/protocol/decimal.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/statuses.h"
@@ -22,11 +24,6 @@
 
 static struct MHD_Daemon *server;
 static bool needs_run; /* it has been given a connection, which does not make its descriptor readable */
-
-static struct peer *peer_of(struct MHD_Connection *connection)
-{
-    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-}
 
 static void on_connection(void *unused, struct MHD_Connection *connection, void **peer,
                           enum MHD_ConnectionNotificationCode event)
@@ -66,7 +63,7 @@ static void on_completion(void *unused, struct MHD_Connection *connection, void 
     if (!exchange)
         return;
     exchange_abandon(exchange);
-    exchange->peer = NULL;
+    exchange->connection = NULL;
     exchange_release(exchange);
 }
 
@@ -108,7 +105,7 @@ static enum MHD_Result begin(struct peer *peer, const char *path, const char *me
     imux_status status = route_parse(path, &route, &error);
     bool infers = status == IMUX_OK && route.endpoint == ENDPOINT_INFER;
     struct exchange *exchange = peer->exchange =
-        exchange_create(infers ? &inference_kind : &metadata_routes_kind, peer);
+        exchange_create(infers ? &infer_route_kind : &metadata_routes_kind, peer->connection);
     if (!exchange)
         return MHD_NO;
     exchange->route = route;
@@ -123,15 +120,16 @@ static enum MHD_Result begin(struct peer *peer, const char *path, const char *me
 }
 
 /* The rest of a request that has failed is still read, since most clients write all before they read. */
-static void take(struct exchange *exchange, struct span piece)
+static void take(struct peer *peer, struct span piece)
 {
+    struct exchange *exchange = peer->exchange;
     imux_error error;
-    if (exchange->peer->phase != PHASE_RECEIVING)
+    if (peer->phase != PHASE_RECEIVING)
         return;
-    exchange->peer->received += piece.size;
+    peer->received += piece.size;
     exchange->received += piece.size;
     if (exchange->received > (size_t)settings.max_body)
-        refuse_size(exchange->peer);
+        refuse_size(peer);
     else if (!exchange->is_answered && exchange->kind->take(exchange, piece, &error) != IMUX_OK)
         exchange_fail(exchange, &error);
 }
@@ -168,32 +166,39 @@ static struct MHD_Response *make_response(const struct answer *answer)
     return MHD_create_response_from_iovec(parts, (unsigned)answer->part_count, NULL, NULL);
 }
 
-static enum MHD_Result send_answer(struct exchange *exchange)
+static enum MHD_Result send_answer(struct peer *peer)
 {
+    struct exchange *exchange = peer->exchange;
     struct MHD_Response *response = make_response(&exchange->answer);
     if (!response)
         return MHD_NO;
     add_headers(response, exchange);
     statuses_count(exchange->answer.status);
-    peer_enter(exchange->peer, PHASE_SENDING);
-    enum MHD_Result outcome =
-        MHD_queue_response(exchange->peer->connection, exchange->answer.status, response);
+    peer_enter(peer, PHASE_SENDING);
+    enum MHD_Result outcome = MHD_queue_response(peer->connection, exchange->answer.status, response);
     MHD_destroy_response(response);
     return outcome;
 }
 
-/* The whole request has arrived. This is called again and again until it answers or suspends. */
-static enum MHD_Result finish(struct exchange *exchange)
+static void resume(struct MHD_Connection *connection)
 {
-    if (exchange->peer->phase == PHASE_RECEIVING) {
-        peer_enter(exchange->peer, PHASE_WORKING);
+    MHD_resume_connection(connection);
+    needs_run = true;
+}
+
+/* The whole request has arrived. This is called again and again until it answers or suspends. */
+static enum MHD_Result finish(struct peer *peer)
+{
+    struct exchange *exchange = peer->exchange;
+    if (peer->phase == PHASE_RECEIVING) {
+        peer_enter(peer, PHASE_WORKING);
         if (!exchange->is_answered)
             exchange->kind->start(exchange);
     }
     if (exchange->is_answered)
-        return send_answer(exchange);
-    exchange->is_suspended = true;
-    MHD_suspend_connection(exchange->peer->connection);
+        return send_answer(peer);
+    exchange->resume = resume;
+    MHD_suspend_connection(peer->connection);
     return MHD_YES;
 }
 
@@ -208,8 +213,8 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
     if (!peer->exchange)
         return begin(peer, path, method);
     if (*size == 0)
-        return finish(peer->exchange);
-    take(peer->exchange, (struct span){piece, *size});
+        return finish(peer);
+    take(peer, (struct span){piece, *size});
     *size = 0;
     return MHD_YES;
 }
@@ -240,12 +245,6 @@ void http_run(void)
 {
     needs_run = false;
     MHD_run(server);
-}
-
-void http_resume(struct MHD_Connection *connection)
-{
-    MHD_resume_connection(connection);
-    needs_run = true;
 }
 
 /* Closing it would reset the callers that the kernel has already let in. */

@@ -14,8 +14,6 @@ imux_status http_start(int listener, int *descriptor, imux_error *error);
 bool http_is_due(void);
 void http_run(void);
 
-void http_resume(struct MHD_Connection *connection);
-
 void http_stop_listening(void);
 
 /* No connection may be left. */

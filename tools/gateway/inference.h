@@ -1,11 +1,4 @@
-/*
- * An inference request goes through these stages, each of which may fail it:
- *   upload.c     takes the body, straight into the arena if it can
- *   inference.c  decodes any other body
- *   input_alloc.c  finds room in the arena for it
- *   dispatch.c   submits it, and collects its result
- *   inference.c  encodes the answer
- */
+/* An inference request's state, and the queues in which it waits for room. */
 #pragma once
 
 #include "client/infermux.h"
@@ -14,12 +7,16 @@
 
 #define JSON_SIZE_HEADER "Inference-Header-Content-Length"
 
+struct inference;
+typedef void inference_stage(struct inference *inference);
+
 struct inference {
     struct exchange exchange;
     struct request request;
-    int64_t json_size;         /* -1 if all of the body is JSON, and 0 if none is */
-    imux_signature *signature; /* for a body without JSON */
-    struct list link;          /* in the list of the stage that it is at */
+    int64_t json_size;           /* -1 if all of the body is JSON, and 0 if none is */
+    imux_signature *signature;   /* for a body without JSON */
+    struct list link;            /* in the list of the stage that it is at */
+    inference_stage *next_stage; /* runs once that one has succeeded */
 
     bool is_allocated; /* its inputs have their memory */
     bool is_direct;    /* the binary data goes there as it arrives */
@@ -35,16 +32,10 @@ struct inference {
     imux_result *result;
 };
 
-extern const struct exchange_kind inference_kind;
-
 static inline struct inference *inference_of(struct exchange *exchange)
 {
     return CONTAINER_OF(exchange, struct inference, exchange);
 }
-
-/* The next stages, once it has its place in the arena, and once it has its result. */
-void inference_fill(struct inference *inference);
-void inference_answer(struct inference *inference);
 
 /* NEVER if the request names no timeout. */
 int64_t inference_deadline(const struct inference *inference);

@@ -69,14 +69,15 @@ static bool try_to_allocate(struct inference *inference)
         return false;
     inference_dequeue(inference);
     if (status == IMUX_OK)
-        inference_fill(inference);
+        inference->next_stage(inference);
     else
         exchange_fail(&inference->exchange, &error);
     return true;
 }
 
-void input_alloc_start(struct inference *inference)
+void input_alloc_start(struct inference *inference, inference_stage *next_stage)
 {
+    inference->next_stage = next_stage;
     if (!try_to_allocate(inference))
         inference_enqueue(inference, &waiters);
 }

@@ -5,10 +5,10 @@
 
 imux_status input_alloc_try(struct inference *inference, imux_error *error);
 
-/* Waits for room if need be, and then calls inference_fill. */
-void input_alloc_start(struct inference *inference);
+/* Waits for room if need be, and then calls `next_stage`. */
+void input_alloc_start(struct inference *inference, inference_stage *next_stage);
 
-/* Accepts one that has no place. */
+/* Accepts one whose inputs have no memory. */
 void input_alloc_release(struct inference *inference);
 
 bool input_alloc_has_waiters(void);

@@ -14,6 +14,7 @@
 #include "tools/gateway/http.h"
 #include "tools/gateway/input_alloc.h"
 #include "tools/gateway/listener.h"
+#include "tools/gateway/peers.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/upload.h"
 #include "tools/gateway/upstream.h"

@@ -1,5 +1,6 @@
 #include "tools/gateway/metadata_routes.h"
 
+#include "tools/gateway/peers.h"
 #include "tools/gateway/protocol/metadata.h"
 #include "tools/gateway/protocol/quoting.h"
 #include "tools/gateway/stats.h"

@@ -216,3 +216,8 @@ bool peers_are_idle(void)
 {
     return busy_count == 0;
 }
+
+struct peer *peer_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}

@@ -29,6 +29,8 @@ struct peer {
 struct peer *peer_open(struct MHD_Connection *connection);
 void peer_free(struct peer *peer);
 
+struct peer *peer_of(struct MHD_Connection *connection);
+
 void peer_enter(struct peer *peer, enum phase phase);
 
 /* Answers in the middle of a request, which libmicrohttpd cannot, and closes soon after. */

@@ -9,6 +9,7 @@
 #include "tools/common/metrics.h"
 #include "tools/common/report.h"
 #include "tools/gateway/dispatch.h"
+#include "tools/gateway/peers.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/statuses.h"
 

@@ -4,6 +4,7 @@
 #include "shared/util/parse.h"
 #include "tools/gateway/header_cache.h"
 #include "tools/gateway/input_alloc.h"
+#include "tools/gateway/peers.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/upstream.h"
 
@@ -100,6 +101,7 @@ void uploads_tick(void)
     if (!input_alloc_has_waiters())
         return;
     list_for_each(struct inference, inference, &direct, link)
-        if (inference->exchange.peer->lag > LONGEST_LAG && move_out(inference, &error) != IMUX_OK)
+        if (peer_of(inference->exchange.connection)->lag > LONGEST_LAG &&
+            move_out(inference, &error) != IMUX_OK)
             exchange_fail(&inference->exchange, &error);
 }

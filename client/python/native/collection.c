@@ -26,6 +26,14 @@ static void sleep_through_turn(struct connection *self, int timeout_ms)
     self->sleepers--;
 }
 
+static bool complete(struct connection *self, imux_result *result)
+{
+    /* The model may have been reloaded with other inputs, and nobody need look at this result. */
+    if (result->error.status == IMUX_INVALID_ARGUMENT || result->error.status == IMUX_NOT_FOUND)
+        PyDict_Clear(self->converters);
+    return pending_request_complete(&self->requests, result);
+}
+
 static bool take_turn(struct connection *self, int timeout_ms)
 {
     imux_result *result;
@@ -34,8 +42,7 @@ static bool take_turn(struct connection *self, int timeout_ms)
     self->has_collector = true;
     WITHOUT_GIL(status = imux_wait(self->client, timeout_ms, &result, &error));
     self->has_collector = false;
-    bool is_ok =
-        status == IMUX_TIMEOUT || (succeeded(status, &error) && pending_request_complete(self, result));
+    bool is_ok = status == IMUX_TIMEOUT || (succeeded(status, &error) && complete(self, result));
     wake_sleepers(self);
     return is_ok;
 }
@@ -53,9 +60,9 @@ bool collection_advance(struct connection *self, int64_t deadline)
 bool collection_drain(struct connection *self)
 {
     imux_result *result;
-    while (!self->has_collector && !list_is_empty(&self->pending_requests) &&
+    while (!self->has_collector && !list_is_empty(&self->requests.unfinished) &&
            imux_poll(self->client, &result, NULL) == IMUX_OK)
-        if (!pending_request_complete(self, result))
+        if (!complete(self, result))
             return false;
     return true;
 }
@@ -77,7 +84,7 @@ PyObject *collection_wait(struct connection *self, PyObject *arguments)
         !connection_enter(self))
         return NULL;
     bool is_request = Py_IS_TYPE(awaited, pending_request_type);
-    const uint64_t *count = is_request ? &((struct pending_request *)awaited)->ended : &self->ended;
+    const uint64_t *count = is_request ? &((struct pending_request *)awaited)->ended : &self->requests.ended;
     uint64_t seen = is_request ? 0 : PyLong_AsUnsignedLongLong(awaited);
     bool is_ok = wait_for_change(self, count, seen, clock_deadline(timeout_ms));
     connection_leave(self);

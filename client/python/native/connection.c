@@ -1,15 +1,5 @@
 #include "client/python/native/connection.h"
-
-#include <structmember.h>
-
-#include "client/python/native/collection.h"
-#include "client/python/native/loans.h"
-#include "client/python/native/metadata.h"
-#include "client/python/native/pending_request.h"
-#include "client/python/native/requests.h"
-#include "client/python/native/weights.h"
-
-PyTypeObject *connection_type;
+#include "client/python/native/loan_list.h"
 
 static unsigned forks;
 
@@ -46,16 +36,16 @@ static void reset_after_fork(struct connection *self)
     self->forks = forks;
     self->callers = self->sleepers = 0;
     self->has_collector = false;
-    list_for_each(struct pending_request, pending, &self->pending_requests, link)
+    list_for_each(struct pending_request, pending, &self->requests.unfinished, link)
         Py_CLEAR(pending->listeners);
-    pending_requests_fail_all(self, &reason);
+    pending_requests_fail_all(&self->requests, &reason);
 }
 
 static void close_client(struct connection *self)
 {
     static const imux_error reason = {IMUX_INVALID_STATE, false,
                                       "the client was closed before the result arrived"};
-    loans_reclaim_all(self);
+    loan_list_reclaim_all(self->loans);
     /* Closing may wait for the GPU, and meanwhile another thread may come here. */
     imux_client *client = self->client;
     PyObject *loans = self->loans;
@@ -64,7 +54,7 @@ static void close_client(struct connection *self)
     if (client)
         WITHOUT_GIL(imux_close(client));
     Py_XDECREF(loans);
-    pending_requests_fail_all(self, &reason);
+    pending_requests_fail_all(&self->requests, &reason);
 }
 
 static bool open_client(struct connection *self)
@@ -100,84 +90,18 @@ void connection_leave(struct connection *self)
         close_client(self);
 }
 
-static PyObject *connection_open(struct connection *self, PyObject *unused)
+void connection_init(struct connection *self)
 {
-    (void)unused;
-    if (!connection_enter(self))
-        return NULL;
-    connection_leave(self);
-    return none();
+    self->options.interrupted = is_interrupted;
+    self->options.user = self;
+    self->forks = forks;
+    list_init(&self->requests.unfinished);
 }
 
-static PyObject *connection_close(struct connection *self, PyObject *unused)
+void connection_close(struct connection *self)
 {
-    (void)unused;
     reset_after_fork(self);
     self->is_closed = true;
     if (self->callers == 0)
         close_client(self);
-    return PyErr_Occurred() ? NULL : none();
 }
-
-static PyObject *connection_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
-{
-    (void)keywords;
-    imux_options options = {.interrupted = is_interrupted};
-    PyObject *timeout;
-    int timeout_ms;
-    if (!PyArg_ParseTuple(arguments, "zOzz:connect", &options.socket, &timeout, &options.name,
-                          &options.class_name) ||
-        !timeout_from(timeout, &timeout_ms))
-        return NULL;
-    struct connection *self = (struct connection *)PyType_GenericAlloc(type, 0);
-    if (!self)
-        return NULL;
-    self->options = options;
-    self->options.user = self;
-    self->settings = Py_NewRef(arguments);
-    self->connect_timeout_ms = timeout_ms;
-    self->forks = forks;
-    list_init(&self->pending_requests);
-    if (!(self->converters = PyDict_New()))
-        Py_CLEAR(self);
-    return (PyObject *)self;
-}
-
-static void connection_free(struct connection *self)
-{
-    reset_after_fork(self);
-    close_client(self);
-    Py_XDECREF(self->converters);
-    Py_DECREF(self->settings);
-    object_free(self);
-}
-
-static PyMethodDef methods[] = {{"open", METHOD(connection_open), METH_NOARGS, NULL},
-                                {"close", METHOD(connection_close), METH_NOARGS, NULL},
-                                {"models", METHOD(metadata_models), METH_NOARGS, NULL},
-                                {"describe", METHOD(metadata_signature), METH_VARARGS, NULL},
-                                {"allocate", METHOD(request_allocate), METH_VARARGS, NULL},
-                                {"infer", METHOD(request_infer), METH_FASTCALL, NULL},
-                                {"submit", METHOD(request_submit), METH_FASTCALL, NULL},
-                                {"cancel", METHOD(request_cancel), METH_VARARGS, NULL},
-                                {"lend", METHOD(loans_lend), METH_VARARGS, NULL},
-                                {"reclaim", METHOD(loans_reclaim), METH_VARARGS, NULL},
-                                {"update_weights", METHOD(weights_update), METH_VARARGS, NULL},
-                                {"wait", METHOD(collection_wait), METH_VARARGS, NULL},
-                                {"poll", METHOD(collection_poll), METH_NOARGS, NULL},
-                                {"descriptor", METHOD(collection_descriptor), METH_NOARGS, NULL},
-                                {NULL}};
-
-static PyMemberDef members[] = {
-    {"ended", T_ULONGLONG, offsetof(struct connection, ended), READONLY, NULL},
-    {"converters", T_OBJECT_EX, offsetof(struct connection, converters), READONLY, NULL},
-    {NULL}};
-
-static PyType_Slot slots[] = {{Py_tp_new, connection_new},
-                              {Py_tp_dealloc, connection_free},
-                              {Py_tp_methods, methods},
-                              {Py_tp_members, members},
-                              {0}};
-
-PyType_Spec connection_spec = {"infermux._native.Connection", sizeof(struct connection), 0,
-                               Py_TPFLAGS_DEFAULT, slots};

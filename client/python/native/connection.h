@@ -1,8 +1,8 @@
-/* Connection: an imux_client that connects on first use, and may be closed while it is in use. */
+/* An imux_client that connects on first use, and may be closed while it is in use. */
 #pragma once
 
 #include "client/python/native/binding.h"
-#include "shared/util/list.h"
+#include "client/python/native/pending_request.h"
 
 /* The GIL guards it. */
 struct connection {
@@ -12,22 +12,24 @@ struct connection {
     PyObject *settings; /* owns the strings of `options` */
     int connect_timeout_ms;
 
-    bool is_closed; /* the last of `callers` to leave closes the client */
+    bool is_closed;
     size_t callers;
     unsigned forks; /* how many forks this process had behind it when the rest was last valid */
 
     PyObject *converters; /* a dict by model, for Python to fill; emptied when it may be out of date */
     PyObject *loans;      /* NULL, or a list of Tensors, each with its buffer and its memory's owner */
 
-    struct list pending_requests; /* unfinished, each with a reference */
-    uint64_t ended;               /* how many have finished */
-    bool has_collector;           /* a thread is in imux_wait; others sleep on `turns`, a futex */
+    struct pending_set requests;
+    bool has_collector; /* a thread is in imux_wait; others sleep on `turns`, a futex */
     size_t sleepers;
     uint32_t turns;
 };
 
-extern PyType_Spec connection_spec;
-extern PyTypeObject *connection_type;
+/* For a zeroed one whose `options` have their strings. */
+void connection_init(struct connection *self);
+
+/* Calls in progress fail, and the last to leave closes the client. */
+void connection_close(struct connection *self);
 
 /* `client` may be used between these two. Leaving keeps any exception. */
 bool connection_enter(struct connection *self);

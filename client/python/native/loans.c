@@ -1,33 +1,7 @@
 #include "client/python/native/loans.h"
 
+#include "client/python/native/loan_list.h"
 #include "client/python/native/tensor.h"
-
-/* NULL past the last. */
-static imux_tensor *loan_at(const struct connection *self, Py_ssize_t index)
-{
-    if (!self->loans || index >= PyList_Size(self->loans))
-        return NULL;
-    return &((struct tensor *)PyList_GetItem(self->loans, index))->described;
-}
-
-imux_buffer *loans_find(const struct connection *self, const imux_tensor *tensor)
-{
-    const imux_tensor *loan;
-    for (Py_ssize_t i = 0; (loan = loan_at(self, i)); i++) {
-        size_t offset = (uintptr_t)tensor->data - (uintptr_t)loan->data;
-        if (loan->memory == tensor->memory && offset < loan->size && tensor->size <= loan->size - offset)
-            return loan->buffer;
-    }
-    return NULL;
-}
-
-void loans_reclaim_all(const struct connection *self)
-{
-    imux_tensor *loan;
-    for (Py_ssize_t i = 0; (loan = loan_at(self, i)); i++)
-        if (loan->buffer && imux_reclaim(loan->buffer, NULL) == IMUX_OK)
-            loan->buffer = NULL;
-}
 
 static PyObject *lend(struct connection *self, struct tensor *span, int file)
 {
@@ -77,8 +51,8 @@ PyObject *loans_reclaim(struct connection *self, PyObject *arguments)
     struct tensor *loan;
     if (!PyArg_ParseTuple(arguments, "O!", tensor_type, &loan) || !reclaim(&loan->described))
         return NULL;
-    for (Py_ssize_t i = 0; loan_at(self, i); i++)
-        if (loan_at(self, i) == &loan->described && PySequence_DelItem(self->loans, i) < 0)
+    for (Py_ssize_t i = 0; loan_list_at(self->loans, i); i++)
+        if (loan_list_at(self->loans, i) == &loan->described && PySequence_DelItem(self->loans, i) < 0)
             return NULL;
     return none();
 }

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "client/python/native/connection_type.h"
 #include "client/python/native/dlpack.h"
 #include "client/python/native/gpu.h"
 #include "client/python/native/metadata.h"

@@ -9,7 +9,7 @@ static void release_result(PyObject *capsule)
     imux_result_release(PyCapsule_GetContext(capsule));
 }
 
-struct pending_request *pending_request_create(struct connection *connection, enum returns returns)
+struct pending_request *pending_request_create(struct pending_set *set, enum returns returns)
 {
     struct pending_request *self = (struct pending_request *)PyType_GenericAlloc(pending_request_type, 0);
     if (!self)
@@ -19,9 +19,9 @@ struct pending_request *pending_request_create(struct connection *connection, en
         Py_DECREF(&self->base);
         return NULL;
     }
-    self->connection = connection;
+    self->set = set;
     self->returns = returns;
-    list_append(&connection->pending_requests, &self->link);
+    list_append(&set->unfinished, &self->link);
     Py_INCREF(&self->base);
     return self;
 }
@@ -89,39 +89,36 @@ static PyObject *add_listener(struct pending_request *self, PyObject *listener)
     return PyList_Append(self->listeners, listener) == 0 ? none() : NULL;
 }
 
-/* The list's reference passes to the caller. Whoever sees the connection's count grow finds the listeners
+/* The list's reference passes to the caller. Whoever sees the set's count grow finds the listeners
  * done. */
-static void end(struct connection *connection, struct pending_request *self)
+static void end(struct pending_set *set, struct pending_request *self)
 {
     static uint64_t endings;
     list_remove(&self->link);
     self->ended = ++endings;
     notify(self);
-    connection->ended++;
+    set->ended++;
 }
 
-bool pending_request_complete(struct connection *connection, imux_result *result)
+bool pending_request_complete(struct pending_set *set, imux_result *result)
 {
     struct pending_request *self = result->user;
     imux_status status = result->error.status;
-    /* The model may have been reloaded with other inputs, and nobody need look at this result. */
-    if (status == IMUX_INVALID_ARGUMENT || status == IMUX_NOT_FOUND)
-        PyDict_Clear(connection->converters);
+
     PyCapsule_SetContext(self->result, result);
-    end(connection, self);
+    end(set, self);
     if (status == IMUX_OK && !PyErr_Occurred() && Py_REFCNT(&self->base) > 1)
         copy_early(self);
     Py_DECREF(&self->base);
     return !PyErr_Occurred();
 }
 
-void pending_requests_fail_all(struct connection *connection, const imux_error *reason)
+void pending_requests_fail_all(struct pending_set *set, const imux_error *reason)
 {
-    for (struct pending_request *self;
-         (self = list_first(&connection->pending_requests, struct pending_request, link));) {
+    for (struct pending_request *self; (self = list_first(&set->unfinished, struct pending_request, link));) {
         self->failure = reason;
         Py_CLEAR(self->result);
-        end(connection, self);
+        end(set, self);
         Py_DECREF(&self->base);
     }
 }

@@ -1,13 +1,19 @@
 /* PendingRequest: a submitted request, and in the end its outputs or its error. */
 #pragma once
 
-#include "client/python/native/connection.h"
 #include "client/python/native/outputs.h"
+#include "shared/util/list.h"
+
+/* One connection's requests. */
+struct pending_set {
+    struct list unfinished; /* each with a reference */
+    uint64_t ended;         /* how many have finished */
+};
 
 struct pending_request {
     PyObject base;
-    struct list link;                    /* among the connection's, until it ends */
-    const struct connection *connection; /* only compared */
+    struct list link;              /* in the set, until it ends */
+    const struct pending_set *set; /* only compared */
     imux_id id;
     enum returns returns;
     uint64_t ended;      /* 0, and then its place among all that have ended */
@@ -25,8 +31,8 @@ struct pending_request {
 extern PyType_Spec pending_request_spec;
 extern PyTypeObject *pending_request_type;
 
-/* Lists a new pending request in the connection. The caller gets a reference too. */
-struct pending_request *pending_request_create(struct connection *connection, enum returns returns);
+/* Lists a new pending request in the set. The caller gets a reference too. */
+struct pending_request *pending_request_create(struct pending_set *set, enum returns returns);
 
 /* For a pending request that was never submitted. Drops both references. */
 void pending_request_discard(struct pending_request *self);
@@ -34,7 +40,7 @@ void pending_request_discard(struct pending_request *self);
 /* Hands a result to its pending request. It fails only with an exception such as KeyboardInterrupt, and loses
  * nothing.
  */
-bool pending_request_complete(struct connection *connection, imux_result *result);
+bool pending_request_complete(struct pending_set *set, imux_result *result);
 
 /* `reason` is static. Keeps any exception. */
-void pending_requests_fail_all(struct connection *connection, const imux_error *reason);
+void pending_requests_fail_all(struct pending_set *set, const imux_error *reason);

@@ -1,7 +1,7 @@
 #include "client/python/native/request_builder.h"
 
 #include "client/python/native/gpu.h"
-#include "client/python/native/loans.h"
+#include "client/python/native/loan_list.h"
 #include "client/python/native/pending_request.h"
 #include "client/python/native/tensor.h"
 
@@ -90,7 +90,7 @@ static bool add_tensor(struct request_builder *builder, struct connection *conne
     if (input->buffer)
         return true;
     /* The reference stops another thread from ending the loan. */
-    input->buffer = loans_find(connection, input);
+    input->buffer = loan_list_find(connection->loans, input);
     return !input->buffer || hold(builder, tensor_share(input));
 }
 
@@ -109,7 +109,7 @@ static bool add_link(struct request_builder *builder, struct connection *connect
     const char *output = name_from(PyTuple_GetItem(link, 1), "an output");
     if (!output)
         return false;
-    if (source->connection != connection)
+    if (source->set != &connection->requests)
         return raise_status(IMUX_INVALID_ARGUMENT, "input '%s' is an output of another client's request",
                             name);
     if (!source->result)

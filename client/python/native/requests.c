@@ -124,7 +124,7 @@ static PyObject *submit(struct connection *self, struct call *call)
 {
     /* Outputs that nobody collects would fill the arena, and fail later requests. */
     struct pending_request *pending =
-        collection_drain(self) ? pending_request_create(self, call->returns) : NULL;
+        collection_drain(self) ? pending_request_create(&self->requests, call->returns) : NULL;
     if (!pending)
         return NULL;
     call->builder.request.user = pending;

@@ -2,7 +2,7 @@
  * The client's wake-up: nobody sleeps on after its completion has been written. Two threads wait in
  * imux_infer, one of which may time out, while an event loop collects the results of imux_submit.
  * Without THOROUGH, only two of the three run at once.
- * Each inline follows the function of its name in client/waiting.c, client/requests.c or
+ * Each inline follows the function of its name in client/waiting.c, client/polling.c, client/requests.c or
  * broker/core/core_requests.c.
  */
 
@@ -116,7 +116,7 @@ inline read_wakeups_and_take(drains)
     take()
 }
 
-inline ask_for_wakeup()
+inline polling_ask_for_wakeup()
 {
     store(client_stores, SLEEPING, 1);
     !KEEPS(WITH_CLIENT_FENCE) || fence(client_stores)
@@ -129,8 +129,8 @@ inline waiting_update_descriptor()
     if
     :: has_descriptor && !has_leader && ready == 0 ->
         if
-        :: KEEPS(WITH_SOCKET_READ_BEFORE_ASKING) -> read_wakeups_and_take(true); ask_for_wakeup()
-        :: else -> ask_for_wakeup(); read_wakeups_and_take(true)
+        :: KEEPS(WITH_SOCKET_READ_BEFORE_ASKING) -> read_wakeups_and_take(true); polling_ask_for_wakeup()
+        :: else -> polling_ask_for_wakeup(); read_wakeups_and_take(true)
         fi;
         if
         :: KEEPS(WITH_LAST_LOOK_FOR_DESCRIPTOR) -> take()
@@ -162,9 +162,9 @@ inline lead()
         unlock(client_lock)
     };
     if
-    :: memory[COMPLETED] >= expected /* It came while spinning, or in a nap, which times out by itself. */
+    :: memory[COMPLETED] >= expected /* It came while spinning, or on the futex, which times out by itself. */
     :: has_slept = true ->
-        ask_for_wakeup();
+        polling_ask_for_wakeup();
         if
         :: memory[COMPLETED] >= expected && KEEPS(WITH_LAST_LOOK_BEFORE_SLEEP)
         :: else ->
