@@ -1,6 +1,7 @@
 /*
  * What a user's imux_client is inside. One lock guards it and all that hangs from it: its connections, their
  * buffers, and its pending requests. Unless a function says otherwise, it is called with that lock held.
+ * No thread waits for the GPU while it holds the lock.
  */
 #pragma once
 
@@ -19,6 +20,7 @@ struct imux_client {
     struct connection *connection; /* the newest; once it has ended, another may replace it at any unlock */
     struct list connections;       /* that one, and older ones that something still points into */
     int64_t last_seen_alive;       /* when the connection was last known to be alive */
+    bool needs_teardown;           /* one of the older ones may be waiting for teardown_run */
     bool is_connecting;
     bool got_retry;           /* the last attempt found a broker, which said to try again */
     uint32_t staging_threads; /* they hold room in an arena for requests that are not sent yet */

@@ -2,7 +2,7 @@
 
 #include "client/completion.h"
 #include "client/forks.h"
-#include "client/stream_holds.h"
+#include "client/teardown.h"
 #include "client/waiting.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
@@ -15,7 +15,6 @@
 
 static void retire(struct connection *connection)
 {
-    stream_holds_end(connection);
     connection->is_current = false;
     connection_trim(connection);
 }
@@ -65,6 +64,8 @@ static imux_status attempt(imux_client *client, int64_t deadline, imux_error *er
     client->is_connecting = false;
     if (status == IMUX_OK)
         adopt(client, connection);
+    /* The broker may need the old device arena back before it can lease one to the new connection. */
+    teardown_run(client);
     return status;
 }
 

@@ -81,21 +81,33 @@ imux_status connection_open(imux_client *client, int64_t deadline, struct connec
 /* The broker gives the device arena to another client once it hears that this one has closed it. */
 static void hang_up(struct connection *connection)
 {
-    struct arena *device = &connection->arenas[IMUX_DEVICE];
     if (connection->channel.control < 0)
         return;
-    if (!device->base || device_context_close(&connection->device, device->base))
+    if (!connection->device_close_failed)
         send(connection->channel.control, &(char){WIRE_DEVICE_CLOSED}, 1, MSG_NOSIGNAL);
-    device->base = NULL;
     channel_shut(&connection->channel);
     channel_close(&connection->channel);
+}
+
+bool connection_needs_teardown(const struct connection *connection)
+{
+    const struct arena *device = &connection->arenas[IMUX_DEVICE];
+    bool has_unused_arena = device->base && device->buffer_count == 0 && !connection->is_inherited;
+    return !connection->is_current && connection->pins == 0 &&
+           (has_unused_arena || connection_has_events(connection));
 }
 
 void connection_trim(struct connection *connection)
 {
     struct arena *host = &connection->arenas[IMUX_HOST];
     struct arena *device = &connection->arenas[IMUX_DEVICE];
-    if (connection->is_current || connection->pins > 0 || device->buffer_count > 0)
+    if (connection->is_current || connection->pins > 0)
+        return;
+    if (connection_needs_teardown(connection)) {
+        connection->client->needs_teardown = true;
+        return;
+    }
+    if (device->buffer_count > 0)
         return;
     hang_up(connection);
     if (host->buffer_count > 0)

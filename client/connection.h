@@ -50,15 +50,22 @@ struct connection {
     struct list link; /* in its client's `connections` */
     int arena_file;
     struct device_context device;
-    imux_error device_error; /* why the device arena can never be opened */
+    bool device_close_failed; /* so the device arena may still be mapped */
+    imux_error device_error;  /* why the device arena can never be opened */
 };
 
 /* One attempt to connect. It lets go of the lock meanwhile. The caller makes the connection current. */
 imux_status connection_open(imux_client *client, int64_t deadline, struct connection **opened,
                             imux_error *error);
 
-/* Gives back whatever it no longer needs, up to itself. Call it after clearing `is_current` or a buffer. */
+/*
+ * Gives back whatever it no longer needs, up to itself. Call it after clearing `is_current` or a buffer. It
+ * never lets go of the lock, so it leaves what would wait for the GPU to teardown.c.
+ */
 void connection_trim(struct connection *connection);
+
+/* Whether it is retired and unpinned, and has stream holds or an unused device arena left. */
+bool connection_needs_teardown(const struct connection *connection);
 
 /* Keeps the current connection, and its sockets, through unlocks. Unpinning may free it. */
 struct connection *connection_pin(imux_client *client);
@@ -86,6 +93,11 @@ imux_status connection_await_room(imux_client *client, int64_t deadline, imux_er
 
 /* Asks the broker to end the request in this slot. */
 void connection_cancel(struct connection *connection, uint32_t slot);
+
+static inline bool connection_has_events(const struct connection *connection)
+{
+    return !list_is_empty(&connection->stream_holds) || !list_is_empty(&connection->spare_holds);
+}
 
 /* The entry of the completion ring that the next completion will take. */
 static inline _Atomic uint64_t *connection_next_entry(const struct connection *connection)

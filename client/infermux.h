@@ -166,7 +166,8 @@ imux_status imux_update_weights(imux_client *client, const char *model, const im
 /**
  * Allocates an input in place. From the tensor's `dtype`, `rank`, `shape` and `memory` it fills in `data`,
  * `size` and `buffer`; the contents are undefined. For IMUX_STRING, set `size` yourself.
- * A full arena gives IMUX_OUT_OF_MEMORY at once.
+ * A full arena gives IMUX_OUT_OF_MEMORY at once, unless imux_hold_for_stream keeps some of it: then this
+ * thread first waits for those streams.
  * The first use of IMUX_DEVICE loads CUDA and opens the client's device arena in the primary context.
  */
 imux_status imux_alloc(imux_client *client, imux_tensor *tensor, imux_error *error);

@@ -8,6 +8,7 @@
 #include "client/connecting.h"
 #include "client/forks.h"
 #include "client/pending_request.h"
+#include "client/teardown.h"
 #include "shared/util/error.h"
 
 static imux_status finish_entering(imux_client *client, bool is_ready, int timeout_ms, imux_error *error)
@@ -33,6 +34,8 @@ imux_status client_enter_offline(imux_client *client, int timeout_ms, imux_error
 
 void client_leave(imux_client *client)
 {
+    if (client->needs_teardown)
+        teardown_run(client);
     bool is_unused = client->references == 0;
     pthread_mutex_unlock(&client->lock);
     if (!is_unused)

@@ -9,5 +9,5 @@ imux_status client_enter(imux_client *client, int timeout_ms, imux_error *error)
 /* Likewise, for a call that needs no broker: it reconnects only in a forked child. */
 imux_status client_enter_offline(imux_client *client, int timeout_ms, imux_error *error);
 
-/* Releases the lock, and frees the client if nothing refers to it any more. */
+/* Does any teardown that is due, releases the lock, and frees the client if nothing refers to it any more. */
 void client_leave(imux_client *client);

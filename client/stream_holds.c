@@ -30,15 +30,21 @@ void stream_holds_collect(struct connection *connection)
     device_context_leave();
 }
 
-/* False if there is none. */
+/*
+ * False if there is none. Other threads may drop the hold meanwhile, and even reuse its event, but the
+ * caller's pin keeps the event from being destroyed.
+ */
 static bool wait_for_oldest(struct connection *connection)
 {
     struct stream_hold *oldest = list_first(&connection->stream_holds, struct stream_hold, link);
     if (!oldest || device_context_enter(&connection->device, NULL) != IMUX_OK)
         return false;
-    cuda.event_synchronize(oldest->event);
-    drop(connection, oldest);
+    CUevent event = oldest->event;
+    pthread_mutex_unlock(&connection->client->lock);
+    cuda.event_synchronize(event);
+    pthread_mutex_lock(&connection->client->lock);
     device_context_leave();
+    stream_holds_collect(connection);
     return true;
 }
 
@@ -56,14 +62,11 @@ imux_status stream_holds_allocate(struct connection *connection, imux_tensor *te
 
 void stream_holds_end(struct connection *connection)
 {
-    bool has_any = !list_is_empty(&connection->stream_holds) || !list_is_empty(&connection->spare_holds);
-    bool has_cuda =
-        has_any && !connection->is_inherited && device_context_enter(&connection->device, NULL) == IMUX_OK;
-    list_for_each(struct stream_hold, hold, &connection->stream_holds, link) {
-        if (has_cuda)
-            cuda.event_synchronize(hold->event);
+    while (!connection->is_inherited && wait_for_oldest(connection))
+        continue;
+    bool has_cuda = !connection->is_inherited && device_context_enter(&connection->device, NULL) == IMUX_OK;
+    list_for_each(struct stream_hold, hold, &connection->stream_holds, link)
         drop(connection, hold);
-    }
     list_for_each(struct stream_hold, hold, &connection->spare_holds, link) {
         if (has_cuda)
             cuda.event_destroy(hold->event);
@@ -91,9 +94,7 @@ static imux_status add_spare(struct connection *connection, imux_error *error)
 static imux_status hold(imux_buffer *buffer, CUstream stream, imux_error *error)
 {
     struct connection *connection = buffer->connection;
-    /* After imux_close no later call would come to collect it. */
-    if (!connection->is_current)
-        return cuda_check(cuda.stream_synchronize(stream), "waiting for the stream", error);
+
     if (list_is_empty(&connection->spare_holds))
         TRY(add_spare(connection, error));
     struct stream_hold *hold = CONTAINER_OF(connection->spare_holds.next, struct stream_hold, link);
@@ -116,5 +117,7 @@ imux_status stream_holds_add(imux_buffer *buffer, CUstream stream, imux_error *e
     TRY(device_context_enter(&connection->device, error));
     imux_status status = hold(buffer, stream, error);
     device_context_leave();
+    /* If the connection is retired, no later call would collect the hold, so this one's teardown must. */
+    connection_trim(connection);
     return status;
 }

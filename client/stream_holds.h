@@ -9,6 +9,8 @@ imux_status stream_holds_add(imux_buffer *buffer, CUstream stream, imux_error *e
 /* Drops the references whose events have passed. */
 void stream_holds_collect(struct connection *connection);
 
+/* These two need a pinned connection, and let go of the lock while they wait. */
+
 /* Like buffer_allocate, but waits for the streams if their references take up the room. */
 imux_status stream_holds_allocate(struct connection *connection, imux_tensor *tensor, imux_error *error);
 

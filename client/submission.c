@@ -26,6 +26,22 @@ static imux_status copy_in(imux_client *client, const imux_tensor *placed, const
     return status;
 }
 
+static imux_status allocate_copy(struct connection *connection, imux_tensor *placed, const imux_tensor *given,
+                                 imux_error *error)
+{
+    imux_status status = stream_holds_allocate(connection, placed, error);
+    if (status == IMUX_OK)
+        return IMUX_OK;
+    bool others_hold_room = !list_is_empty(&connection->in_flight) || connection->client->staging_threads > 1;
+    if (others_hold_room && given->size <= connection->arenas[given->memory].inputs.capacity)
+        return error_set(error, IMUX_WOULD_BLOCK, "requests in flight fill the %s arena",
+                         memory_name(given->memory));
+    if (buffer_is_lost_loan(given->buffer))
+        return error_set(error, IMUX_STATE_LOST,
+                         "it was lent before the broker restarted, and is too large to copy; lend it again");
+    return status;
+}
+
 static imux_status place_input(struct pending_request *pending, const imux_tensor *given, imux_error *error)
 {
     imux_client *client = pending->client;
@@ -43,17 +59,10 @@ static imux_status place_input(struct pending_request *pending, const imux_tenso
         return error_set(error, IMUX_INVALID_ARGUMENT, "data is NULL, expected %zu bytes", given->size);
     if (given->size && given->memory == IMUX_DEVICE)
         TRY(device_arena_open(client, client_handshake_deadline(0), error));
-    struct connection *connection = client->connection;
-    imux_status status = stream_holds_allocate(connection, placed, error);
-    bool may_fit_later = (!list_is_empty(&connection->in_flight) || client->staging_threads > 1) &&
-                         given->size <= connection->arenas[given->memory].inputs.capacity;
-    if (status != IMUX_OK && !may_fit_later && buffer_is_lost_loan(given->buffer))
-        return error_set(error, IMUX_STATE_LOST,
-                         "it was lent before the broker restarted, and is too large to copy; lend it again");
-    if (status != IMUX_OK)
-        return may_fit_later ? error_set(error, IMUX_WOULD_BLOCK, "requests in flight fill the %s arena",
-                                         memory_name(given->memory))
-                             : status;
+    struct connection *connection = connection_pin(client);
+    imux_status status = allocate_copy(connection, placed, given, error);
+    connection_unpin(connection);
+    TRY(status);
     pending->input_count++;
     return copy_in(client, placed, given, error);
 }

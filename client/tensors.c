@@ -15,17 +15,25 @@ static imux_status open_arena(imux_client *client, imux_memory memory, imux_erro
     return device_arena_open(client, client_handshake_deadline(0), error);
 }
 
+static imux_status allocate_in(struct connection *connection, imux_tensor *tensor, imux_error *error)
+{
+    stream_holds_collect(connection);
+    if (stream_holds_allocate(connection, tensor, NULL) == IMUX_OK)
+        return IMUX_OK;
+    /* Requests that have ended unnoticed may be all that holds the room. */
+    waiting_poll(connection->client);
+    return stream_holds_allocate(connection, tensor, error);
+}
+
 static imux_status allocate_input(imux_client *client, imux_tensor *tensor, imux_error *error)
 {
     TRY(tensor->dtype == IMUX_STRING ? tensor_validate(tensor, error)
                                      : tensor_size(tensor, &tensor->size, error));
     TRY(open_arena(client, tensor->memory, error));
-    stream_holds_collect(client->connection);
-    if (stream_holds_allocate(client->connection, tensor, NULL) == IMUX_OK)
-        return IMUX_OK;
-    /* Requests that have ended unnoticed may be all that holds the room. */
-    waiting_poll(client);
-    return stream_holds_allocate(client->connection, tensor, error);
+    struct connection *connection = connection_pin(client);
+    imux_status status = allocate_in(connection, tensor, error);
+    connection_unpin(connection);
+    return status;
 }
 
 imux_status imux_alloc(imux_client *client, imux_tensor *tensor, imux_error *error)
