@@ -12,6 +12,7 @@
 #include "broker/supervisor/notify.h"
 #include "broker/transport/control.h"
 #include "shared/util/error.h"
+#include "shared/util/proc.h"
 
 /* A broker that lived this long was no part of a series of crashes. */
 #define STEADY_LIFE (10 * SECOND)
@@ -71,14 +72,8 @@ static bool has_exited(struct supervisor *supervisor, bool *is_stopped)
 /* Only the debugger's waitpid hears of such a stop. */
 static bool is_held_by_debugger(pid_t broker)
 {
-    char path[32], line[128] = "";
-    snprintf(path, sizeof path, "/proc/%d/stat", broker);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    const char *end_of_name = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
-    fclose(file);
-    return end_of_name && end_of_name[2] == 't';
+    struct proc_stat stat;
+    return proc_read_stat(broker, &stat) && stat.state == 't';
 }
 
 static void examine(struct supervisor *supervisor, struct watchdog *watchdog)

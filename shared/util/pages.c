@@ -1,12 +1,9 @@
 #include "shared/util/pages.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "shared/util/error.h"
+#include "shared/util/proc.h"
 
 static imux_status map(int flags, int file, size_t size, int advice, void **pages, imux_error *error)
 {
@@ -38,10 +35,5 @@ void pages_unmap(void *pages, size_t size)
 
 size_t pages_resident_bytes(void)
 {
-    char line[128];
-    FILE *file = fopen("/proc/self/statm", "re");
-    const char *second = file && fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
-    if (file)
-        fclose(file);
-    return second ? strtoull(second, NULL, 10) * (size_t)getpagesize() : 0;
+    return proc_resident_bytes(PROC_SELF);
 }

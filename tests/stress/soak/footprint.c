@@ -1,18 +1,15 @@
 #include "tests/stress/soak/footprint.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 
 /* An admin's connection, or a former version of a model, takes a moment to go. */
 enum { READINGS = 3, PATIENT_READINGS = 50, READING_GAP_US = 5000 };
 
 static struct footprint read_once(pid_t process)
 {
-    char path[32];
-    struct footprint now = {0, process_descriptors(process, ""), process_mappings(process, "")};
-    snprintf(path, sizeof path, "/proc/%d/status", process);
-    for (const char *const *key = LIST("RssAnon:", "RssShmem:"); *key; key++)
-        now.kibibytes += strtol(strstr(file_read(path), *key) + strlen(*key), NULL, 10);
-    return now;
+    int64_t bytes = process_memory(process, "RssAnon") + process_memory(process, "RssShmem");
+    return (struct footprint){bytes / (int64_t)KIB, process_descriptors(process, ""),
+                              process_mappings(process, "")};
 }
 
 struct footprint footprint_of(pid_t process)
