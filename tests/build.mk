@@ -48,7 +48,7 @@ SYSTEM_TEST_NEEDS += all pipeline-models $(SYSTEM_TESTS) $(TEST_PLUGINS) $(TEST_
 
 # An archive, so that only the programs which use the raw client need libnng.
 TEST_SUPPORT := $(BUILD)/obj/test_support.a
-$(TEST_SUPPORT): $(call objects,tests/fixtures/support/*.c)
+$(TEST_SUPPORT): $(call objects,tests/fixtures/support/*.c tools/common/launcher.c)
 	$(archive)
 
 $(SYSTEM_TESTS): private LDLIBS = -L$(BUILD)/lib -Wl,--as-needed -linfermux -lcheck -ljansson -lnng

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from launcher import BrokerProcess
 
 BUILD = Path(os.environ["INFERMUX_TEST_BUILD"])
 SUPPRESSIONS = Path(__file__).parents[1] / "fixtures/support/leaks.supp"
@@ -54,13 +55,13 @@ def eventually(condition):
 class Program:
     """It must end with `status`, which a sanitizer's report would change."""
 
-    def __init__(self, folder, name, *arguments):
+    def __init__(self, folder, name, *arguments, start=subprocess.Popen):
         self.log = folder / f"{name}-{time.monotonic_ns()}.log"
         self.socket = folder / "socket"
         self.status = 0
         with self.log.open("w") as log:
             command = [BUILD / "bin" / name, "--socket", self.socket, *map(str, arguments)]
-            self.process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+            self.process = start(command, cwd=folder, stdout=log, stderr=log)
 
     def __enter__(self):
         return self
@@ -98,8 +99,8 @@ class Broker(Program):
         small = {"name": "small", "window": 5, "host_arena": {"input": "1MiB", "output": "24MiB"}}
         config = {"device": "cpu", "workers": 4, "models": models, "classes": [{"name": "default"}, small]}
         (folder / "config.yaml").write_text(json.dumps(config, ensure_ascii=False), encoding="utf-8")
-        super().__init__(folder, "infermuxd", "--config", "config.yaml", *arguments)
-        eventually(lambda: self.control("status").returncode == 0)
+        super().__init__(folder, "infermuxd", "--config", "config.yaml", *arguments, start=BrokerProcess)
+        assert self.process.wait_until_ready(WAIT_LIMIT), self.log.read_text()
 
     def control(self, *arguments):
         command = [BUILD / "bin/infermuxctl", "--socket", self.socket, "--json", *map(str, arguments)]

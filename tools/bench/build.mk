@@ -35,5 +35,5 @@ MATRIX = PYTHONPATH=tools/bench:$(BUILD)/python $(DEPS)/triton/bin/python -B -m 
 bench: all python $(BENCH_MODELS) $(TRITON_BACKEND) $(DEPS)/triton.installed
 	@$(MATRIX) measure --only "$$ONLY" --without $$WITHOUT $(REPEATS:%=--repeats %)
 
-bench-page: $(DEPS)/triton.installed
+bench-page: python $(DEPS)/triton.installed
 	@$(MATRIX) publish docs/performance.md

@@ -61,7 +61,7 @@ imux_status python_start(const struct options *options, bool needs_onnxruntime, 
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return error_from_errno(error, "cannot make a channel to Python");
-    imux_status status = process_fork(SIGKILL, &interpreter, error);
+    imux_status status = process_fork_tied(SIGKILL, &interpreter, error);
     if (status == IMUX_OK && interpreter == 0)
         run_interpreter(ends[1], options, needs_onnxruntime);
     close(ends[1]);

@@ -6,15 +6,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "shared/util/error.h"
 #include "shared/util/text.h"
+#include "tools/common/launcher.h"
 #include "tools/common/process.h"
-#include "tools/common/report.h"
 
-enum { MAX_WORDS = 32, STATUS_TIMEOUT_MS = 100, RETRY_MICROSECONDS = 5000 };
+enum { MAX_WORDS = 32 };
 
 static imux_status make_folder(struct private_broker *broker, imux_error *error)
 {
@@ -39,17 +38,9 @@ static void remove_folder(struct private_broker *broker)
     nftw(dirname(broker->socket), remove_entry, 1, FTW_DEPTH | FTW_PHYS);
 }
 
-static _Noreturn void run_broker(const char *const *command, const sigset_t *signal_mask)
-{
-    sigprocmask(SIG_SETMASK, signal_mask, NULL);
-    dup2(STDERR_FILENO, STDOUT_FILENO);
-    execv(command[0], (char *const *)command);
-    log_line("cannot run '%s': %m", command[0]);
-    _exit(EXIT_FAILURE);
-}
-
 /* Runs the broker until it ends by itself or a signal asks for its end. */
-static _Noreturn void run_reaper(struct private_broker *broker, const char *const *command)
+static _Noreturn void run_reaper(struct private_broker *broker, const struct launcher *launcher,
+                                 const char *const *command)
 {
     sigset_t awaited, original;
     sigemptyset(&awaited);
@@ -62,9 +53,12 @@ static _Noreturn void run_reaper(struct private_broker *broker, const char *cons
 
     int code = EXIT_FAILURE, received;
     pid_t pid;
-    if (process_fork(SIGTERM, &pid, NULL) == IMUX_OK) {
-        if (pid == 0)
-            run_broker(command, &original);
+    if (process_fork_tied(SIGTERM, &pid, NULL) == IMUX_OK) {
+        if (pid == 0) {
+            sigprocmask(SIG_SETMASK, &original, NULL);
+            dup2(STDERR_FILENO, STDOUT_FILENO);
+            launcher_exec(launcher, command);
+        }
         sigwait(&awaited, &received);
         kill(pid, SIGTERM);
         code = process_reap(pid);
@@ -73,29 +67,19 @@ static _Noreturn void run_reaper(struct private_broker *broker, const char *cons
     _exit(code);
 }
 
-static bool is_operational(const struct private_broker *broker)
+static imux_status start(struct private_broker *broker, const struct launcher *launcher,
+                         const char *const *command, imux_error *error)
 {
-    json_t *status;
-    if (report_fetch(broker->socket, "status", STATUS_TIMEOUT_MS, &status, NULL) != IMUX_OK)
-        return false;
-    bool operational = report_is_operational(status);
-    json_decref(status);
-    return operational;
-}
-
-/* There is no time limit, since a large model takes long to load. */
-static imux_status await_start(struct private_broker *broker, imux_error *error)
-{
-    while (!is_operational(broker)) {
-        int status = 0;
-        if (waitpid(broker->reaper, &status, WNOHANG) != 0) {
-            broker->reaper = 0;
-            return error_set(error, IMUX_UNAVAILABLE, "infermuxd ended with status %d before it could serve",
-                             WEXITSTATUS(status));
-        }
-        usleep(RETRY_MICROSECONDS);
+    TRY(make_folder(broker, error));
+    imux_status status = process_fork_tied(SIGTERM, &broker->reaper, error);
+    if (status != IMUX_OK) {
+        remove_folder(broker);
+        return status;
     }
-    return IMUX_OK;
+    if (broker->reaper == 0)
+        run_reaper(broker, launcher, command);
+    /* There is no time limit, since a large model takes long to load. */
+    return launcher_await_ready(launcher, broker->reaper, -1, error);
 }
 
 imux_status private_broker_start(struct private_broker *broker, const char *const *arguments,
@@ -109,15 +93,11 @@ imux_status private_broker_start(struct private_broker *broker, const char *cons
         assert(count + 1 < MAX_WORDS);
         command[count] = *arguments++;
     }
-    TRY(make_folder(broker, error));
-    imux_status status = process_fork(SIGTERM, &broker->reaper, error);
-    if (status != IMUX_OK) {
-        remove_folder(broker);
-        return status;
-    }
-    if (broker->reaper == 0)
-        run_reaper(broker, command);
-    return await_start(broker, error);
+    struct launcher launcher;
+    TRY(launcher_open(&launcher, error));
+    imux_status status = start(broker, &launcher, command, error);
+    launcher_close(&launcher);
+    return status;
 }
 
 void private_broker_stop(struct private_broker *broker)

@@ -9,7 +9,7 @@
 
 #include "shared/util/error.h"
 
-imux_status process_fork(int signal, pid_t *child, imux_error *error)
+imux_status process_fork_tied(int signal, pid_t *child, imux_error *error)
 {
     pid_t parent = getpid();
     fflush(stdout);

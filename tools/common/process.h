@@ -7,7 +7,7 @@
 #include "shared/abi/public_types.h"
 
 /* Like fork, but the child gets `signal` when this process ends, however it does. */
-imux_status process_fork(int signal, pid_t *child, imux_error *error);
+imux_status process_fork_tied(int signal, pid_t *child, imux_error *error);
 
 /* Waits for a child's end, and returns it as a shell would: the exit code, or 128 plus the signal. */
 int process_reap(pid_t child);

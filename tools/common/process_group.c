@@ -39,7 +39,7 @@ static imux_status add_member(struct process_group *group, process_group_job *jo
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return error_from_errno(error, "cannot make a channel to process %zu", group->size + 1);
     pid_t pid = -1;
-    imux_status status = process_fork(SIGKILL, &pid, error);
+    imux_status status = process_fork_tied(SIGKILL, &pid, error);
     if (pid == 0)
         run_member(&(struct process_group_member){group->size, getpid(), ends[1]}, job, context,
                    group->shared);

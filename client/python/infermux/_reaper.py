@@ -25,7 +25,7 @@ def prepare_broker() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
-def keep(owner: int, command: list[str]) -> int:
+def run_broker(owner: int, command: list[str]) -> int:
     """SIGTERM lets the broker's requests finish. SIGINT and the owner's death do not."""
     broker = subprocess.Popen(command, preexec_fn=prepare_broker)
     while broker.poll() is None and os.getppid() == owner:
@@ -47,7 +47,7 @@ def main() -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED)
     signal_at_parents_death(PARENT_DIED)
     try:
-        return keep(int(owner), command)
+        return run_broker(int(owner), command)
     except OSError as error:
         print(f"cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return 1

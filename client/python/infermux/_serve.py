@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NoReturn
@@ -16,13 +15,12 @@ from typing import NoReturn
 from . import _programs
 from ._client import CONNECT_SECONDS, Client, PathLike, connect
 from ._errors import TimeoutError, UnavailableError
+from ._launcher import BrokerProcess
 from ._pytorch import broker_environment
 
 Model = PathLike | Mapping[str, PathLike]
 
 _REAPER = Path(__file__).absolute().with_name("_reaper.py")
-_READY = "infermuxd: serving at "
-_RETRY_SECONDS = 0.002
 
 
 class Broker:
@@ -37,7 +35,7 @@ class Broker:
         self._last_log = ""
         reaper = [sys.executable, "-I", "-S", str(_REAPER), str(self._owner), folder]
         # In a session of its own, Ctrl-C reaches only the owner, which may want to carry on.
-        self._reaper = subprocess.Popen(
+        self._reaper = BrokerProcess(
             [*reaper, str(_programs.FOLDER / "infermuxd"), "--socket", self.socket, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=self._log,
@@ -89,14 +87,14 @@ class Broker:
         atexit.unregister(self.stop)
 
     def _await_start(self, timeout: float | None) -> None:
-        # Asking the socket would not do: another broker may be the one that answers.
-        start = time.monotonic()
-        while _READY not in self.log:
-            if (status := self._reaper.poll()) is not None:
-                raise UnavailableError(self.log.strip() or f"infermuxd ended with status {status}")
-            if timeout is not None and time.monotonic() - start > timeout:
-                raise TimeoutError(f"the broker did not start within {timeout} s\n{self.log}".strip())
-            time.sleep(_RETRY_SECONDS)
+        try:
+            is_ready = self._reaper.wait_until_ready(timeout)
+        except subprocess.TimeoutExpired:
+            raise TimeoutError(f"the broker did not start within {timeout} s\n{self.log}".strip()) from None
+        if not is_ready:
+            raise UnavailableError(
+                self.log.strip() or f"infermuxd ended with status {self._reaper.returncode}"
+            )
 
 
 def _model_arguments(model: Model) -> Iterator[str]:

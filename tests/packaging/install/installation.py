@@ -10,6 +10,8 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from launcher import BrokerProcess
+
 CHECKOUT = Path(__file__).resolve().parents[3]
 # What the make that runs these tests, or a developer's shell, would pass on.
 NOT_INHERITED = re.compile("MAKE|MFLAGS|BUILD|DEPS|DESTDIR|PREFIX|LIBRARIES|SANITIZE|LD_|PYTHONPATH|GIT_DIR")
@@ -64,20 +66,13 @@ class Installation:
 
     @contextlib.contextmanager
     def serve(self, *options):
-        """Yields the broker's socket. Clients wait for it to start."""
+        """Yields the broker's socket, once it serves."""
         with tempfile.TemporaryDirectory() as folder:
             socket = Path(folder, "socket")
-            command = [
-                self.programs / "infermuxd",
-                "--device",
-                "cpu",
-                "--socket",
-                socket,
-                *options,
-                self.model,
-            ]
-            with subprocess.Popen(command, cwd="/", env=environment()) as broker:
+            command = [self.programs / "infermuxd", "--device", "cpu", "--socket", socket]
+            with BrokerProcess([*command, *options, self.model], cwd="/", env=environment()) as broker:
                 try:
+                    assert broker.wait_until_ready(60)
                     yield socket
                 finally:
                     broker.terminate()

@@ -128,7 +128,8 @@ static bool has_exited(pid_t process)
     return waitid(P_PID, (id_t)process, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid != 0;
 }
 
-/* Asking the broker would use up acquisitions. */
+/* It reads the log: a report would use up acquisitions, and the socket for READY=1 may be the one that fails.
+ */
 static bool start_broker(void)
 {
     setenv("LD_PRELOAD", build_path("lib/libfault_injection.so"), 1);

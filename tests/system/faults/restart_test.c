@@ -285,7 +285,8 @@ START_TEST(a_service_manager_hears_of_each_step)
     int manager = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     require(bind(manager, (struct sockaddr *)&address, sizeof address) == 0);
     setenv("NOTIFY_SOCKET", address.sun_path, 1);
-    broker_start(LIST("plugins/scripted.so"));
+    broker_launch(LIST("plugins/scripted.so"));
+    broker_await_restarts(0);
     expect_notice(manager, "READY=1");
     kill_and_await(1);
     expect_notice(manager, "STATUS=Restarting");

@@ -9,11 +9,13 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from infermux._launcher import BrokerProcess
 
 PR_SET_PDEATHSIG = 1
 Word = str | Path
@@ -50,20 +52,26 @@ class Process:
 
 @contextmanager
 def running(
-    command: Sequence[Word], folder: Path, stop: int = signal.SIGTERM, **environment: str
+    command: Sequence[Word],
+    folder: Path,
+    stop: int = signal.SIGTERM,
+    environment: Mapping[str, str] | None = None,
+    is_broker: bool = False,
 ) -> Iterator[Process]:
     log = folder / f"{Path(command[0]).name}.log"
     # Like a service, and like the brokers of infermux-bench: Linux may share the CPUs out by session.
     with log.open("w") as output:
-        child = subprocess.Popen(
+        child = (BrokerProcess if is_broker else subprocess.Popen)(
             command,
             stdout=output,
             stderr=output,
-            env=os.environ | environment,
+            env={**os.environ, **(environment or {})},
             start_new_session=True,
             preexec_fn=end_with_parent,
         )
     try:
+        if isinstance(child, BrokerProcess) and not child.wait_until_ready():
+            raise Failure(f"{child.args!r} ended:\n{log.read_text()}")
         yield Process(child, log)
     finally:
         child.send_signal(stop)
@@ -110,19 +118,14 @@ class Broker:
     def report(self, name: str) -> Any:
         return json.loads(self.control("--json", name))
 
-    def is_operational(self) -> bool:
-        try:
-            return bool(self.control("status"))
-        except Failure:
-            return False
-
 
 @contextmanager
 def broker(build: Path, *arguments: Word) -> Iterator[Broker]:
     with scratch_folder() as folder:
         started = Broker(build, folder / "socket")
-        with running([build / "bin/infermuxd", "--socket", started.socket, *arguments], folder) as process:
-            process.wait_until(started.is_operational)
+        with running(
+            [build / "bin/infermuxd", "--socket", started.socket, *arguments], folder, is_broker=True
+        ):
             yield started
 
 

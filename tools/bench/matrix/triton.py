@@ -95,7 +95,7 @@ def server(build: Path, setting: Setting, signature: dict[str, Any]) -> Iterator
             *(f"--allow-{service}=false" for service in ("metrics", "sagemaker", "vertex-ai")),
         ]
         # It takes seconds to stop politely.
-        with running(command, folder, signal.SIGKILL, **environment) as process:
+        with running(command, folder, signal.SIGKILL, environment) as process:
             process.wait_until(lambda: serves_model(port))
             yield Server(str(setting), port, (process.child.pid,), grpc_port)
 
