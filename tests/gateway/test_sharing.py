@@ -39,15 +39,15 @@ def test_a_timeout_ends_the_request(gateway, gate):
     gateway.await_requests(in_flight=0)
 
 
-def test_a_crowd_waits_for_the_window_and_leaves_room_for_other_models(start, gate):
+def test_many_requests_wait_for_the_window_and_leave_room_for_other_models(start, gate):
     gateway = start("--class", "small")
-    crowd = [gateway.send(scripted(i, gate, model="single")) for i in range(12)]
+    connections = [gateway.send(scripted(i, gate, model="single")) for i in range(12)]
     gateway.await_requests(in_flight=4, waiting=8)
     assert gateway.ask(echo("INT8", [1])).data == [1]
     assert gateway.ask(scripted(model="single", timeout=1000)).is_error(504, "timeout")
     gateway.send(scripted(model="single")).close()
     gate.open()
-    assert [Answer(connection).data for connection in crowd] == [[i] for i in range(12)]
+    assert [Answer(connection).data for connection in connections] == [[i] for i in range(12)]
 
 
 def test_priority_directives_those_that_wait(start, broker, gate):

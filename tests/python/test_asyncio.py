@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import infermux
 import pytest
-from support import WAIT_LIMIT, WINDOW, Gate, Stage, X, Y, directives
+from support import WAIT_LIMIT, WINDOW, Gate, Harness, X, Y, directives
 
 
 def run(coroutine):
@@ -26,9 +26,9 @@ async def value_of(client, value):
     return (await client.infer_async("scripted", directives(value)))["value"]
 
 
-def test_more_tasks_than_the_window_need_no_thread(stage):
+def test_more_tasks_than_the_window_need_no_thread(harness):
     async def main():
-        async with stage.broker.connect(class_name="small") as client:
+        async with harness.broker.connect(class_name="small") as client:
             values = await asyncio.gather(*(value_of(client, value) for value in range(1000)))
         return values, threading.active_count()
 
@@ -81,7 +81,7 @@ def test_a_timeout_cancels_the_request(client, gate):
     gate.wait("interrupted")
 
 
-def test_tasks_that_wait_for_room_may_time_out_or_be_cancelled(stage, gate):
+def test_tasks_that_wait_for_room_may_time_out_or_be_cancelled(harness, gate):
     async def main(client):
         blocked = [client.submit("single", directives(gate=gate)) for _ in range(WINDOW)]
         first, second = (asyncio.ensure_future(value_of(client, value)) for value in (1, 2))
@@ -92,7 +92,7 @@ def test_tasks_that_wait_for_room_may_time_out_or_be_cancelled(stage, gate):
         await asyncio.gather(*(asyncio.ensure_future(request) for request in blocked))
         return await second
 
-    with stage.broker.connect(class_name="small") as client:
+    with harness.broker.connect(class_name="small") as client:
         assert run(main(client)) == 2
 
 
@@ -107,15 +107,15 @@ def test_close_ends_waiting_tasks(client, gate):
 
 
 def test_a_lost_broker_ends_waiting_tasks(serve, build, tmp_path):
-    async def main(stage, gate):
-        task = await started(stage.broker.connect().infer_async("scripted", directives(gate=gate)), gate)
-        stage.broker.stop()
+    async def main(harness, gate):
+        task = await started(harness.broker.connect().infer_async("scripted", directives(gate=gate)), gate)
+        harness.broker.stop()
         with pytest.raises(infermux.BrokerLostError):
             await task
 
     config = {"drain_seconds": 0, "models": [{"path": f"{build}/tests/plugins/scripted.so"}]}
-    with Stage(serve, build, tmp_path, config) as stage:
-        run(main(stage, Gate(tmp_path)))
+    with Harness(serve, build, tmp_path, config) as harness:
+        run(main(harness, Gate(tmp_path)))
 
 
 def test_loops_and_blocking_threads_share_a_client(client):

@@ -90,27 +90,27 @@ def test_an_absent_broker(tmp_path):
         infermux.connect(tmp_path / "socket", timeout=0.01)
 
 
-def test_the_socket_may_be_relative_or_come_from_the_environment(stage, monkeypatch):
-    folder, name = os.path.split(stage.broker.socket)
+def test_the_socket_may_be_relative_or_come_from_the_environment(harness, monkeypatch):
+    folder, name = os.path.split(harness.broker.socket)
     with working_in(folder), infermux.connect(name) as client:
-        assert stage.broker.socket in repr(client)
-    monkeypatch.setenv("INFERMUX_SOCKET", stage.broker.socket)
+        assert harness.broker.socket in repr(client)
+    monkeypatch.setenv("INFERMUX_SOCKET", harness.broker.socket)
     with infermux.connect() as client:
         assert "affine" in client.models()
 
 
-def test_a_package_that_is_run_gives_its_own_name(stage, monkeypatch):
+def test_a_package_that_is_run_gives_its_own_name(harness, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["/srv/tracker/__main__.py"])
-    with stage.broker.connect():
-        assert "tracker" in client_names(stage.broker)
+    with harness.broker.connect():
+        assert "tracker" in client_names(harness.broker)
 
 
-def test_a_client_is_named_after_its_script_and_ends_when_dropped(stage, monkeypatch):
+def test_a_client_is_named_after_its_script_and_ends_when_dropped(harness, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["/srv/caméra.py"])
-    clients = [stage.broker.connect(), stage.broker.connect(name="chosen")]
-    assert {"caméra.py", "chosen"} <= set(client_names(stage.broker))
+    clients = [harness.broker.connect(), harness.broker.connect(name="chosen")]
+    assert {"caméra.py", "chosen"} <= set(client_names(harness.broker))
     clients.clear()
-    eventually(lambda: not {"caméra.py", "chosen"} & set(client_names(stage.broker)))
+    eventually(lambda: not {"caméra.py", "chosen"} & set(client_names(harness.broker)))
 
 
 def test_a_closed_client_says_so(client):
@@ -130,7 +130,7 @@ def test_a_waiting_thread_holds_up_no_other(client, gate):
         assert slow.result(WAIT_LIMIT)["value"] == 7
 
 
-def test_threads_share_a_client(stage):
+def test_threads_share_a_client(harness):
     def work(client, first):
         for value in range(first, first + 300):
             inputs = directives(value)
@@ -140,7 +140,7 @@ def test_threads_share_a_client(stage):
             assert outputs["value"] == value
         return threading.get_ident()
 
-    with stage.broker.connect(class_name="small") as client, ThreadPoolExecutor(12) as pool:
+    with harness.broker.connect(class_name="small") as client, ThreadPoolExecutor(12) as pool:
         assert len(set(pool.map(work, [client] * 12, range(0, 12000, 1000), timeout=WAIT_LIMIT))) > 1
 
 

@@ -61,9 +61,9 @@ def test_any_layout(client, x):
     assert echo(client, "float32", x).tolist() == x.tolist()
 
 
-def test_a_strided_array_that_fills_the_arena_waits_for_room(stage):
+def test_a_strided_array_that_fills_the_arena_waits_for_room(harness):
     x = np.arange(400 << 10, dtype=np.float32)[::2]
-    with stage.broker.connect(class_name="small") as client:
+    with harness.broker.connect(class_name="small") as client:
         assert all(np.array_equal(outputs["y"], x) for outputs in client.map("float32", [{"x": x}] * 6))
 
 
@@ -177,7 +177,7 @@ def test_strings(client, value, expected):
     assert (y.dtype, y.tolist()) == (object, expected)
 
 
-def test_without_ml_dtypes(stage):
+def test_without_ml_dtypes(harness):
     source = """
 import sys
 sys.modules["ml_dtypes"] = None
@@ -187,4 +187,4 @@ try:
 except infermux.UnsupportedError as error:
     print(error)
 """
-    assert "no bfloat16; install" in run_script(source, stage.broker.socket)
+    assert "no bfloat16; install" in run_script(source, harness.broker.socket)

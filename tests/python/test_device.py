@@ -12,7 +12,7 @@ from driver import DlpackArray, Driver, InterfaceArray, Legacy, Versioned, open_
 from support import (
     WAIT_LIMIT,
     Gate,
-    Stage,
+    Harness,
     X,
     directives,
     echo,
@@ -27,7 +27,7 @@ ORDINAL = 1  # The broker's first GPU is this process's second.
 
 
 @pytest.fixture(scope="module")
-def stage(serve, build, tmp_path_factory):
+def harness(serve, build, tmp_path_factory):
     folder = tmp_path_factory.mktemp("device")
     plugins = [{"path": f"{build}/tests/plugins/{name}.so"} for name in ("gpu", "scripted")]
     arenas = {"count": 4, "input": "2MiB", "output": "2MiB"}
@@ -37,14 +37,14 @@ def stage(serve, build, tmp_path_factory):
         patch.setenv("LD_LIBRARY_PATH", f"{build}/tests/cuda_double")
         patch.setenv("CUDA_DOUBLE_STATE", str(folder))
         patch.setenv("CUDA_DOUBLE_PROFILE", "two-devices")
-        with Stage(serve, build, folder, config, device="auto") as stage:
+        with Harness(serve, build, folder, config, device="auto") as harness:
             patch.setenv("CUDA_DOUBLE_PROFILE", "two-devices-reversed")
-            yield stage
-    assert "cuda double:" not in stage.broker.log
+            yield harness
+    assert "cuda double:" not in harness.broker.log
 
 
 @pytest.fixture(scope="module", autouse=True)
-def driver(stage, build):
+def driver(harness, build):
     driver = Driver(build / "tests/cuda_double/libcuda.so.1", ORDINAL)
     yield driver
     driver.close()
@@ -60,8 +60,8 @@ def increased(client, x, **options):
     return client.infer("gpu", {"x": x}, timeout=WAIT_LIMIT, **options)["y"]
 
 
-def sees_change(client, stage, x, change):
-    with Gate(stage.folder) as gate:
+def sees_change(client, harness, x, change):
+    with Gate(harness.folder) as gate:
         request = client.submit("gpu", {"x": x, "gate": gate.number})
         gate.wait()
         change()
@@ -77,10 +77,10 @@ def test_outputs_stay_on_the_device_and_go_back_in(client):
     assert increased(client, V[:0], returns="device").numpy().shape == (0,)
 
 
-def test_slices_are_read_in_place(client, stage):
+def test_slices_are_read_in_place(client, harness):
     rows = on_device(client, V).reshape(-1, 4)
     assert (len(rows), rows[-1].numpy().tolist(), rows[1:].shape) == (2, X[1].tolist(), (1, 4))
-    assert sees_change(client, stage, rows[1], lambda: rows[1].copy_from([0] * 4))
+    assert sees_change(client, harness, rows[1], lambda: rows[1].copy_from([0] * 4))
     assert rows.numpy().tolist() == [X[0].tolist(), [0] * 4]
 
 
@@ -251,7 +251,7 @@ def test_an_input_waits_for_its_producers_stream(client, driver, protocol):
     assert protocol != "dlpack" or x.streams == [1]
 
 
-def test_lent_device_memory_is_read_in_place(client, driver, stage):
+def test_lent_device_memory_is_read_in_place(client, driver, harness):
     pool = DlpackArray(driver, V)
 
     def zero():
@@ -259,7 +259,7 @@ def test_lent_device_memory_is_read_in_place(client, driver, stage):
         driver.call("cuStreamSynchronize", driver.stream)
 
     with client.lend(pool):
-        assert sees_change(client, stage, pool, zero)
+        assert sees_change(client, harness, pool, zero)
     client.lend(InterfaceArray(driver, V))  # The double aborts if closing the client does not end this loan.
 
 
@@ -278,7 +278,7 @@ def test_a_forked_child_cannot_use_device_arrays(client):
     assert arrays[0].numpy().tolist() == V.tolist()
 
 
-def test_resident_outputs_need_no_cuda_in_the_client(stage):
+def test_resident_outputs_need_no_cuda_in_the_client(harness):
     source = """
 import sys, infermux
 client = infermux.connect(sys.argv[1])
@@ -290,7 +290,7 @@ try:
 except infermux.InvalidStateError as error:
     print(error)
 """
-    assert run_script(source, stage.broker.socket).startswith('[ 3. 13.] False\na "resident" output')
+    assert run_script(source, harness.broker.socket).startswith('[ 3. 13.] False\na "resident" output')
 
 
 def test_without_a_gpu_outputs_come_as_views(serve, build):
@@ -300,10 +300,10 @@ def test_without_a_gpu_outputs_come_as_views(serve, build):
             client.device_empty(1)
 
 
-def test_device_arrays_do_not_outlast_a_restart(stage, client):
+def test_device_arrays_do_not_outlast_a_restart(harness, client):
     x = on_device(client, V)
     y = increased(client, x, returns="device")
-    kill_broker(stage.broker)
+    kill_broker(harness.broker)
     for use in y.numpy, y.__dlpack__, lambda: x.copy_from(V), lambda: increased(client, y[1:]):
         with pytest.raises(infermux.StateLostError):
             use()

@@ -29,8 +29,8 @@ WAITS = pytest.mark.parametrize("wait", [in_infer, in_result, in_submit])
 
 
 @pytest.fixture
-def small(stage):
-    with stage.broker.connect(class_name="small") as client:
+def small(harness):
+    with harness.broker.connect(class_name="small") as client:
         yield client
 
 
@@ -69,8 +69,8 @@ def test_ctrl_c_interrupts_connect(tmp_path, gate, signal_at_gate):
     ],
     ids=["report", "lend", "update_weights"],
 )
-def test_ctrl_c_interrupts_a_call_to_a_frozen_broker(stage, client, gate, signal_at_gate, memfd, call):
-    pid = infermux.report("status", stage.broker.socket)["pid"]
+def test_ctrl_c_interrupts_a_call_to_a_frozen_broker(harness, client, gate, signal_at_gate, memfd, call):
+    pid = infermux.report("status", harness.broker.socket)["pid"]
     signal_at_gate(signal.default_int_handler)
     memfd.truncate(4096)
     os.kill(pid, signal.SIGSTOP)
@@ -79,7 +79,7 @@ def test_ctrl_c_interrupts_a_call_to_a_frozen_broker(stage, client, gate, signal
         threading.Timer(0.05, (gate.folder / f"gate-{gate.number}.reached").touch).start()
         start = time.monotonic()
         with pytest.raises(KeyboardInterrupt):
-            call(client, stage.broker.socket, memfd)
+            call(client, harness.broker.socket, memfd)
         assert time.monotonic() - start < 9, "it ended only at the library's own timeout"
     finally:
         os.kill(pid, signal.SIGCONT)
@@ -115,7 +115,7 @@ def test_another_thread_may_close_the_client(small, gate, wait):
     gate.wait("interrupted")
 
 
-def test_the_interpreter_exits_under_busy_daemon_threads(stage):
+def test_the_interpreter_exits_under_busy_daemon_threads(harness):
     source = """
 import sys, threading, infermux
 client, running = infermux.connect(sys.argv[1]), threading.Barrier(3)
@@ -128,4 +128,4 @@ for call in (client.infer, lambda *arguments, **options: client.submit(*argument
 running.wait()
 print(client.infer("no_inputs", {}, returns="views")["y"])
 """
-    assert run_script(source, stage.broker.socket) == "[3. 4.]\n"
+    assert run_script(source, harness.broker.socket) == "[3. 4.]\n"

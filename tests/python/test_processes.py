@@ -11,10 +11,10 @@ import torch
 from support import WAIT_LIMIT, X, Y, client_names, directives, eventually, in_forked_child, run_script
 
 
-def test_a_pickled_client_connects_on_first_use(stage):
-    with stage.broker.connect(name="pickled", class_name="small") as client:
+def test_a_pickled_client_connects_on_first_use(harness):
+    with harness.broker.connect(name="pickled", class_name="small") as client:
         copy = pickle.loads(pickle.dumps(client))
-    eventually(lambda: "pickled" not in client_names(stage.broker))
+    eventually(lambda: "pickled" not in client_names(harness.broker))
     with copy, pytest.raises(MemoryError):
         copy.empty(1 << 20)
     assert copy.__reduce__() == client.__reduce__()
@@ -51,7 +51,7 @@ def test_a_child_has_none_of_its_parents_requests(client, gate):
         assert waiter.result(WAIT_LIMIT)["value"] == 3
 
 
-def test_a_child_that_exits_normally_leaves_the_parent_connected(stage):
+def test_a_child_that_exits_normally_leaves_the_parent_connected(harness):
     source = """
 import os, sys, infermux
 with infermux.connect(sys.argv[1]) as client:
@@ -62,7 +62,7 @@ with infermux.connect(sys.argv[1]) as client:
     os.wait()
     print(view, request.result()["y"], client.infer("no_inputs", {})["y"])
 """
-    assert run_script(source, stage.broker.socket) == "[3. 4.] [3. 4.] [3. 4.]\n"
+    assert run_script(source, harness.broker.socket) == "[3. 4.] [3. 4.] [3. 4.]\n"
 
 
 class Doubled(torch.utils.data.Dataset):

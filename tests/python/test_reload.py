@@ -10,19 +10,19 @@ import infermux
 import numpy as np
 import pytest
 from infermux import _dtypes
-from support import Stage, X, Y, directives, working_in
+from support import Harness, X, Y, directives, working_in
 
 
 @pytest.fixture(scope="module")
-def stage(serve, build, tmp_path_factory):
+def harness(serve, build, tmp_path_factory):
     config = {"models": [{"path": f"{build}/tests/plugins/scripted.so", "instances": 1}]}
-    with Stage(serve, build, tmp_path_factory.mktemp("reload"), config) as stage:
-        yield stage
+    with Harness(serve, build, tmp_path_factory.mktemp("reload"), config) as harness:
+        yield harness
 
 
 @pytest.fixture(autouse=True)
-def default_socket(stage, monkeypatch):
-    monkeypatch.setenv("INFERMUX_SOCKET", stage.broker.socket)
+def default_socket(harness, monkeypatch):
+    monkeypatch.setenv("INFERMUX_SOCKET", harness.broker.socket)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import infermux
 import pytest
-from support import WAIT_LIMIT, Gate, Stage, X, directives, in_forked_child, is_read_in_place, kill_broker
+from support import WAIT_LIMIT, Gate, Harness, X, directives, in_forked_child, is_read_in_place, kill_broker
 
 V = X.ravel()
 STRIDED = X[:, 0]
@@ -19,7 +19,7 @@ class Outage:
         self.gate = Gate(folder)
         self.gate.open()
         model = {"path": f"{build}/tests/plugins/scripted.so", "options": {"load_gate": self.gate.number}}
-        self.broker = Stage(serve, build, folder, {"models": [model]}).broker
+        self.broker = Harness(serve, build, folder, {"models": [model]}).broker
 
     def begin(self):
         self.gate.close()
@@ -149,10 +149,10 @@ def test_lent_memory_is_copied_until_it_is_lent_again(outage, client, memfd, tmp
 def test_a_new_broker_may_have_other_types(serve, build, tmp_path):
     def start(dtype):
         model = {"path": f"{build}/tests/plugins/echo.so", "options": {"dtype": dtype}}
-        return Stage(serve, build, tmp_path, {"models": [model]}, socket=tmp_path / "socket")
+        return Harness(serve, build, tmp_path, {"models": [model]}, socket=tmp_path / "socket")
 
-    with start(1) as stage:
-        client = stage.broker.connect()
+    with start(1) as harness:
+        client = harness.broker.connect()
         assert client.infer("echo", {"x": [1]})["y"].dtype == "float32"
     with start(7), client:
         assert client.infer("echo", {"x": [1]})["y"].dtype == "int64"

@@ -63,8 +63,8 @@ def test_a_link_means_the_same_whenever_it_is_used(client, returns, has_ended):
         client.infer("affine", {"x": source(x=X.T).output("y")})
 
 
-def test_a_long_chain_carries_state(stage):
-    with stage.broker.connect(class_name="small") as client:
+def test_a_long_chain_carries_state(harness):
+    with harness.broker.connect(class_name="small") as client:
         state = [0]
         for _ in range(2000):
             request = client.submit("arithmetic", {"a": state, "b": [1]}, ["sum"], returns="resident")
@@ -72,10 +72,10 @@ def test_a_long_chain_carries_state(stage):
         assert request.result(WAIT_LIMIT)["sum"].tolist() == [2000]
 
 
-def test_a_link_belongs_to_its_client(stage, client):
+def test_a_link_belongs_to_its_client(harness, client):
     request = client.submit("affine", {"x": X})
     with (
-        stage.broker.connect() as other,
+        harness.broker.connect() as other,
         pytest.raises(infermux.InvalidArgumentError, match="another client"),
     ):
         other.infer("affine", {"x": request.output("y")})

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import infermux
 import pytest
-from support import Gate, Stage, X, Y, eventually, run_script, start_script, working_in
+from support import Gate, Harness, X, Y, eventually, run_script, start_script, working_in
 
 
 @pytest.fixture
@@ -28,13 +28,13 @@ def test_it_serves_until_its_block_ends(serve, affine, tmp_path):
     assert not Path(broker.socket).parent.exists()
 
 
-def test_a_failed_start_carries_the_brokers_message(serve, affine, build, stage, tmp_path, monkeypatch):
+def test_a_failed_start_carries_the_brokers_message(serve, affine, build, harness, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     for models, options, words in [
         (["absent.onnx"], {}, "absent.onnx"),
         ([build / "tests/models/unknown_operator.onnx"], {}, "Imaginary"),
         ([affine], {"no_such": 1}, "--no-such"),
-        ([affine], {"socket": stage.broker.socket}, stage.broker.socket),
+        ([affine], {"socket": harness.broker.socket}, harness.broker.socket),
     ]:
         with pytest.raises(infermux.UnavailableError, match=words):
             serve(*models, **options)
@@ -45,7 +45,7 @@ def test_a_slow_start_times_out(serve, build, tmp_path):
     gate = Gate(tmp_path)
     model = {"path": f"{build}/tests/plugins/scripted.so", "options": {"load_gate": gate.number}}
     with gate, pytest.raises(infermux.TimeoutError, match="did not start"):
-        Stage(serve, build, tmp_path, {"models": [model]}, timeout=0.3)
+        Harness(serve, build, tmp_path, {"models": [model]}, timeout=0.3)
 
 
 def test_it_outlives_the_thread_that_started_it(serve, affine):
@@ -87,10 +87,10 @@ sys.stdin.read()
         eventually(lambda: not Path(socket).parent.exists())
 
 
-def test_objects_given_for_files_are_explained(serve, stage):
+def test_objects_given_for_files_are_explained(serve, harness):
     with pytest.raises(TypeError, match="a file's path or a dict of them, not bytes"):
         serve(b"\x08\x08")
     with pytest.raises(TypeError, match=r"config must be a path.*not dict"):
         serve(config={"models": []})
     with pytest.raises(TypeError, match="pass its socket"):
-        pickle.dumps(stage.broker)
+        pickle.dumps(harness.broker)

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import infermux
 import pytest
-from support import WAIT_LIMIT, WINDOW, Gate, Stage, X, Y, directives, eventually
+from support import WAIT_LIMIT, WINDOW, Gate, Harness, X, Y, directives, eventually
 
 
 @pytest.fixture
-def small(stage):
-    with stage.broker.connect(class_name="small") as client:
+def small(harness):
+    with harness.broker.connect(class_name="small") as client:
         yield client
 
 
@@ -104,11 +104,11 @@ def test_close_abandons_only_unfinished_requests(client, gate):
 
 def test_a_lost_broker_fails_what_is_in_flight(serve, build, tmp_path):
     config = {"drain_seconds": 0, "models": [{"path": f"{build}/tests/plugins/scripted.so"}]}
-    with Stage(serve, build, tmp_path, config) as stage, stage.broker.connect() as client:
+    with Harness(serve, build, tmp_path, config) as harness, harness.broker.connect() as client:
         gate = Gate(tmp_path)
         request = client.submit("scripted", directives(gate=gate))
         gate.wait()
-        stage.broker.stop()
+        harness.broker.stop()
         with pytest.raises(infermux.BrokerLostError):
             request.result()
         with pytest.raises(infermux.UnavailableError):

@@ -24,12 +24,12 @@ def test_a_slice_of_a_view_is_read_in_place(client, gate):
     assert is_read_in_place(client, gate, row, row)
 
 
-def test_views_that_cannot_be_read_in_place_are_still_right(stage, client):
+def test_views_that_cannot_be_read_in_place_are_still_right(harness, client):
     view = client.infer("affine", {"x": X}, returns="views")["y"]
     assert echo(client, "float32", view.T).tolist() == view.T.tolist()
     assert echo(client, "float32", view[0, 1:]).tolist() == Y[0][1:]
     assert echo(client, "float64", view).tolist() == Y
-    with stage.broker.connect() as other:
+    with harness.broker.connect() as other:
         assert echo(other, "float32", view).tolist() == Y
 
 
@@ -57,8 +57,8 @@ def test_empty_refuses(client, shape, dtype, error):
         client.empty(shape, dtype)
 
 
-def test_memory_is_reused_once_the_last_slice_is_gone(stage):
-    with stage.broker.connect(class_name="small") as client:
+def test_memory_is_reused_once_the_last_slice_is_gone(harness):
+    with harness.broker.connect(class_name="small") as client:
         piece = client.empty(1 << 20, np.uint8)[:1]
         with pytest.raises(MemoryError):
             client.empty(1)

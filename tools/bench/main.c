@@ -115,7 +115,7 @@ static imux_status plan_step(struct plan *plan, struct size_step *step, size_t s
 }
 
 /* This comes first, and takes the first size only, before larger tensors have touched more memory. */
-static imux_status watch_idle_brokers(const struct plan *plan, json_t *results, imux_error *error)
+static imux_status measure_idle_brokers(const struct plan *plan, json_t *results, imux_error *error)
 {
     const struct size_step *step = &plan->steps[0];
     for (size_t i = 0; i < plan->series_count; i++) {
@@ -124,7 +124,7 @@ static imux_status watch_idle_brokers(const struct plan *plan, json_t *results, 
             setting->workloads != step->workloads)
             continue;
         struct footprint footprint;
-        TRY(explain(setting, measurement_watch_idle(setting, &footprint, error), error));
+        TRY(explain(setting, measurement_idle(setting, &footprint, error), error));
         results_add_footprint(results, setting, &footprint, step->in_process_resident);
     }
     return IMUX_OK;
@@ -150,7 +150,7 @@ static imux_status measure(struct plan *plan, json_t **results, imux_error *erro
         TRY(plan_step(plan, &plan->steps[i], plan->options.sizes.items[i], error));
     *results = results_create(&plan->options, &plan->target);
     if (plan->options.footprint)
-        TRY(watch_idle_brokers(plan, *results, error));
+        TRY(measure_idle_brokers(plan, *results, error));
     if (plan->options.python)
         TRY(python_start(&plan->options, runs_in_process(plan, true), error));
     return time_series(plan, *results, error);

@@ -299,7 +299,8 @@ imux_status measurement_time(const struct setting *setting, struct timing *timin
 
 /* The idle broker */
 
-static imux_status watch(const struct setting *setting, struct footprint *footprint, imux_error *error)
+static imux_status measure_footprint(const struct setting *setting, struct footprint *footprint,
+                                     imux_error *error)
 {
     pid_t pid = (pid_t)json_integer_value(report_get(setting->endpoint->status, "pid"));
     int64_t before, after;
@@ -311,14 +312,13 @@ static imux_status watch(const struct setting *setting, struct footprint *footpr
     return usage_resident(pid, &footprint->resident, error);
 }
 
-imux_status measurement_watch_idle(const struct setting *setting, struct footprint *footprint,
-                                   imux_error *error)
+imux_status measurement_idle(const struct setting *setting, struct footprint *footprint, imux_error *error)
 {
     struct process_group group;
     imux_status status = process_group_start(&group, setting->clients, sizeof(struct shared_timing),
                                              call_each_once, setting, error);
     if (status == IMUX_OK)
-        status = watch(setting, footprint, error);
+        status = measure_footprint(setting, footprint, error);
     process_group_stop(&group);
     return status;
 }

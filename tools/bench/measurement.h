@@ -25,6 +25,5 @@ struct footprint {
     int64_t resident;   /* bytes */
 };
 
-/* Watches the broker while its clients, after one request each, do nothing. */
-imux_status measurement_watch_idle(const struct setting *setting, struct footprint *footprint,
-                                   imux_error *error);
+/* Measures the broker while its clients, after one request each, do nothing. */
+imux_status measurement_idle(const struct setting *setting, struct footprint *footprint, imux_error *error);

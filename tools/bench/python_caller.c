@@ -24,7 +24,7 @@ __asm__(".pushsection .rodata\n"
 extern const char python_script[] __attribute__((visibility("hidden")));
 
 static pid_t interpreter;
-static int door; /* takes one end of each new channel to the interpreter */
+static int handoff_socket; /* takes one end of each new channel to the interpreter */
 
 static int channel;
 static pid_t peer;
@@ -39,7 +39,8 @@ static const char *tritonclient_module(const struct server *server)
     return server->via == VIA_PYTHON_GRPC ? "tritonclient.grpc" : "tritonclient.http";
 }
 
-static _Noreturn void run_interpreter(int its_door, const struct options *options, bool needs_onnxruntime)
+static _Noreturn void run_interpreter(int its_handoff_socket, const struct options *options,
+                                      bool needs_onnxruntime)
 {
     const char *command[5 + MAX_VALUES] = {options->python, "-c", python_script}, **module = command + 3;
     if (needs_onnxruntime)
@@ -48,7 +49,7 @@ static _Noreturn void run_interpreter(int its_door, const struct options *option
          each++)
         if (each->via >= VIA_PYTHON_HTTP)
             *module++ = tritonclient_module(each);
-    dup2(its_door, STDIN_FILENO);
+    dup2(its_handoff_socket, STDIN_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO);
     setenv("ORT_DISABLE_TELEMETRY", "1", 1);
     execvp(command[0], (char *const *)command);
@@ -65,8 +66,8 @@ imux_status python_start(const struct options *options, bool needs_onnxruntime, 
     if (status == IMUX_OK && interpreter == 0)
         run_interpreter(ends[1], options, needs_onnxruntime);
     close(ends[1]);
-    door = ends[0];
-    if (status == IMUX_OK && recv(door, &(char){0}, 1, 0) != 1)
+    handoff_socket = ends[0];
+    if (status == IMUX_OK && recv(handoff_socket, &(char){0}, 1, 0) != 1)
         return error_set(error, IMUX_UNAVAILABLE,
                          "--python needs an interpreter that can import infermux%s%s",
                          needs_onnxruntime ? " and onnxruntime" : "",
@@ -176,10 +177,10 @@ static imux_status open_channel(imux_error *error)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return error_from_errno(error, "cannot make a channel to Python");
-    while (!packet_send(door, "", 1, (struct packet_files){.files = {ends[1], -1}})) {
+    while (!packet_send(handoff_socket, "", 1, (struct packet_files){.files = {ends[1], -1}})) {
         if (errno != EAGAIN)
             return error_from_errno(error, "cannot reach Python");
-        poll(&(struct pollfd){.fd = door, .events = POLLOUT}, 1, -1);
+        poll(&(struct pollfd){.fd = handoff_socket, .events = POLLOUT}, 1, -1);
     }
     close(ends[1]);
     channel = ends[0];

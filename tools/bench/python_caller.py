@@ -130,9 +130,9 @@ def main() -> None:
         importlib.import_module(module)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    door = socket.socket(fileno=0)
-    door.send(b"!")
-    while descriptors := socket.recv_fds(door, 1, 1)[1]:
+    handoff_socket = socket.socket(fileno=0)
+    handoff_socket.send(b"!")
+    while descriptors := socket.recv_fds(handoff_socket, 1, 1)[1]:
         if os.fork() == 0:
             serve_channel(descriptors[0])
         os.close(descriptors[0])

@@ -84,7 +84,7 @@ static void print_for_people(const imux_tensor *output, const char *path)
     }
 }
 
-static void print_receipt(const char *model, const imux_result *result)
+static void print_completion_stats(const char *model, const imux_result *result)
 {
     print_text("{\n  \"model\": ", model, true);
     printf(
@@ -98,7 +98,7 @@ imux_status infer_results_show(const struct invocation *invocation, const imux_r
 {
     TRY(save(invocation->save_folder, result, files, error));
     if (invocation->json)
-        print_receipt(invocation->operands[0], result);
+        print_completion_stats(invocation->operands[0], result);
     for (size_t i = 0; i < result->output_count; i++) {
         const imux_tensor *output = &result->outputs[i];
         struct destination destination = destination_of(invocation->save_folder, files[i], output->name);

@@ -91,7 +91,7 @@ static bool ends_within_a_second(pthread_t thread)
     return pthread_timedjoin_np(thread, NULL, &limit) == 0;
 }
 
-static imux_status watch(const struct invocation *invocation, pthread_t thread, imux_error *error)
+static imux_status await_answer(const struct invocation *invocation, pthread_t thread, imux_error *error)
 {
     while (!ends_within_a_second(thread)) {
         json_auto_t *status = NULL;
@@ -111,7 +111,7 @@ imux_status rpc_slow_command(const struct invocation *invocation, json_t *comman
     pthread_t thread;
     if (pthread_create(&thread, NULL, run_pending_call, &pending_call) != 0)
         return error_set(error, IMUX_SYSTEM_ERROR, "cannot start a thread");
-    TRY(watch(invocation, thread, error));
+    TRY(await_answer(invocation, thread, error));
     *answer = pending_call.answer;
     if (pending_call.error.status == IMUX_TIMEOUT)
         return rpc_explain_wait(invocation, "the change, which may still take effect, was not done", error);

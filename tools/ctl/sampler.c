@@ -10,13 +10,13 @@
 static void name_processes(struct sampler *sampler, json_t *report)
 {
     json_t *names = json_object();
-    bool is_in_sight = process_is_broker(report_integer(report, "status.pid"));
+    bool shares_pid_namespace = process_is_broker(report_integer(report, "status.pid"));
     report_for_each(client, report_get(report, "clients")) {
         char id[24];
         snprintf(id, sizeof id, "%" PRId64, report_integer(client, "id"));
         json_t *name = json_incref(json_object_get(sampler->processes, id));
         if (!name)
-            name = is_in_sight ? process_name(report_integer(client, "pid")) : json_null();
+            name = shares_pid_namespace ? process_name(report_integer(client, "pid")) : json_null();
         json_object_set(client, "process", name);
         json_object_set_new(names, id, name);
     }

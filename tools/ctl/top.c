@@ -121,7 +121,7 @@ static bool await_event(void)
     return !(sources[0].revents & (POLLHUP | POLLERR | POLLNVAL));
 }
 
-static void watch(struct screen *screen, int64_t count)
+static void refresh_screen(struct screen *screen, int64_t count)
 {
     json_auto_t *sample = NULL;
     imux_error trouble = {IMUX_TIMEOUT, false, "waiting for the broker to answer"};
@@ -143,7 +143,7 @@ static imux_status run_on_terminal(const struct invocation *invocation, imux_err
     TRY(screen_open(&screen, error));
     imux_status status = start_feed(invocation, error);
     if (status == IMUX_OK)
-        watch(&screen, invocation->count);
+        refresh_screen(&screen, invocation->count);
     screen_close(&screen);
     return status;
 }

@@ -58,18 +58,18 @@ class Benchmark:
             traceback.print_exc()
             self.failures.append(part)
 
-    def prepare(self, targets: Sequence[CompiledModel]) -> list[CompiledModel]:
+    def prepare(self, models: Sequence[CompiledModel]) -> list[CompiledModel]:
         """Returns those that compiled."""
         ready, rows = [], self.options.clients[-1] * measurement.INPUTS_PER_CLIENT
-        with ProcessPoolExecutor(len(targets), multiprocessing.get_context("spawn")) as pool:
+        with ProcessPoolExecutor(len(models), multiprocessing.get_context("spawn")) as pool:
             jobs = [
                 pool.submit(each.prepare, bandwidth.IN_FLIGHT if each.name == "bandwidth" else rows)
-                for each in targets
+                for each in models
             ]
-            for target, job in zip(targets, jobs, strict=True):
-                with self.attempt(f"compiling {target.name}"):
+            for compiled, job in zip(models, jobs, strict=True):
+                with self.attempt(f"compiling {compiled.name}"):
                     job.result()
-                    ready.append(target)
+                    ready.append(compiled)
         return ready
 
     def print_verdicts(self, verdicts: Iterable[goals.Verdict]) -> None:
@@ -78,26 +78,26 @@ class Benchmark:
             verdict = "-" if met is None or self.options.device != "cuda" else "met" if met else "MISSED"
             print(f"  {verdict:<7}{text}")
 
-    def compare(self, target: CompiledModel, tensors: str) -> None:
+    def compare(self, compiled: CompiledModel, tensors: str) -> None:
         options, results = self.options, []
-        setting = Setting(target, tensors, options.clients[-1])
+        setting = Setting(compiled, tensors, options.clients[-1])
         for way in options.ways:
-            with self.attempt(f"{target.name} with {tensors} tensors through {way}"):
+            with self.attempt(f"{compiled.name} with {tensors} tensors through {way}"):
                 for result in measurement.measure(way, setting, options.clients, options.seconds):
                     results.append(result)
                     print_result(result)
         self.print_verdicts(goals.judge(results))
 
-    def run(self, targets: Sequence[CompiledModel]) -> None:
+    def run(self, models: Sequence[CompiledModel]) -> None:
         memory = "GPU MiB" if self.options.device == "cuda" else "RAM MiB"
         print(ROW.format("MODEL", "TENSORS", "WAY", "CLIENTS", "MEDIAN US", "P99 US", "PER SECOND", memory))
-        for target in targets:
-            if target.name != "bandwidth":
+        for compiled in models:
+            if compiled.name != "bandwidth":
                 for tensors in self.options.tensors:
-                    self.compare(target, tensors)
+                    self.compare(compiled, tensors)
                 continue
-            with self.attempt(target.name):
-                rates = bandwidth.measure(target, self.options.seconds)
+            with self.attempt(compiled.name):
+                rates = bandwidth.measure(compiled, self.options.seconds)
                 print(f"Host tensors: {rates.broker:.1f} GB/s; a pinned copy: {rates.pinned_copy:.1f} GB/s")
                 self.print_verdicts([goals.judge_bandwidth(rates)])
 

@@ -33,36 +33,36 @@ def _rate(run_round: Callable[[], None], size: int, seconds: float) -> float:
     return rounds * ROUND * size / (time.monotonic() - start) / 1e9
 
 
-def _pinned_copy(target: CompiledModel, seconds: float) -> float:
-    on_gpu = target.device == "cuda"
-    source = torch.from_numpy(target.input(0))
+def _pinned_copy(compiled: CompiledModel, seconds: float) -> float:
+    on_gpu = compiled.device == "cuda"
+    source = torch.from_numpy(compiled.input(0))
     source = source.pin_memory() if on_gpu else source
-    target = torch.empty_like(source, device=target.device)
+    destination = torch.empty_like(source, device=compiled.device)
 
     def run_round() -> None:
         for _ in range(ROUND):
-            target.copy_(source, non_blocking=True)
+            destination.copy_(source, non_blocking=True)
         if on_gpu:
             torch.cuda.synchronize()
 
     return _rate(run_round, source.nbytes, seconds)
 
 
-def _through(client: infermux.Client, target: CompiledModel, seconds: float) -> float:
-    checker = Checker(target)
+def _through(client: infermux.Client, compiled: CompiledModel, seconds: float) -> float:
+    checker = Checker(compiled)
     inputs: list[Any] = []
-    for array in map(target.input, range(IN_FLIGHT)):
+    for array in map(compiled.input, range(IN_FLIGHT)):
         inputs.append(client.empty(array.shape, array.dtype))
         inputs[-1][...] = array
 
     def run_round() -> None:
         requests = ({"x": inputs[index % IN_FLIGHT]} for index in range(ROUND))
-        for index, outputs in enumerate(client.map(target.name, requests, ahead=IN_FLIGHT)):
+        for index, outputs in enumerate(client.map(compiled.name, requests, ahead=IN_FLIGHT)):
             checker.check(index % IN_FLIGHT, outputs["y"])
 
     return _rate(run_round, inputs[0].nbytes, seconds)
 
 
-def measure(target: CompiledModel, seconds: float) -> Bandwidth:
-    with through_broker(Setting(target, "host", 1)) as service, infermux.connect(service.address) as client:
-        return Bandwidth(_through(client, target, seconds), _pinned_copy(target, seconds))
+def measure(compiled: CompiledModel, seconds: float) -> Bandwidth:
+    with through_broker(Setting(compiled, "host", 1)) as service, infermux.connect(service.address) as client:
+        return Bandwidth(_through(client, compiled, seconds), _pinned_copy(compiled, seconds))

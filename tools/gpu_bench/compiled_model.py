@@ -52,8 +52,8 @@ class CompiledModel:
 
 
 class Checker:
-    def __init__(self, target: CompiledModel) -> None:
-        self._expected = np.load(target.file(".y.npy"))
+    def __init__(self, compiled: CompiledModel) -> None:
+        self._expected = np.load(compiled.file(".y.npy"))
 
     def check(self, row: int, result: Any) -> None:
         """The result must be near that of its row, and nearer than to any other's."""

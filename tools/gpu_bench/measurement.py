@@ -38,10 +38,10 @@ class Client:
     def __init__(self, setting: Setting, index: int, service: Service) -> None:
         self._caller = service.open_caller(setting, index, service.address)
         call = self._caller.call
-        self._call = (lambda x: call(x + 0)) if setting.tensors == "kernel" else call
-        self._checker = Checker(setting.target)
+        self._call: Callable[[Any], Any] = (lambda x: call(x + 0)) if setting.tensors == "kernel" else call
+        self._checker = Checker(setting.compiled)
         rows = range(index * INPUTS_PER_CLIENT, (index + 1) * INPUTS_PER_CLIENT)
-        self._inputs = [(row, self._caller.place(setting.target.input(row))) for row in rows]
+        self._inputs = [(row, self._caller.place(setting.compiled.input(row))) for row in rows]
 
     def warm_up(self, seconds: float) -> float:
         """Checks every result. Returns the calls a second."""
@@ -95,13 +95,13 @@ def warm_up(run_window: Callable[[], float]) -> bool:
 
 def measure(way: str, setting: Setting, counts: Sequence[int], seconds: float) -> Iterator[Result]:
     """`counts` ascend."""
-    target = setting.target
-    idle = _memory_in_use(target.device, [])
+    compiled = setting.compiled
+    idle = _memory_in_use(compiled.device, [])
     with WAYS[way](setting) as service, ProcessGroup() as group:
         for count in counts:
             group.spawn(Client, [(setting, index, service) for index in range(len(group.pids), count)])
             if not warm_up(lambda: sum(group.ask("warm_up", seconds / 2))):
                 print(f"The rate of the next row had not settled after {MOST_WARM_UP_WINDOWS} warm-ups.")
             speed = _summarize(group.ask("run", seconds))
-            memory = _memory_in_use(target.device, [*service.pids, *group.pids]) - idle
-            yield Result(target.name, setting.tensors, way, count, *speed, memory)
+            memory = _memory_in_use(compiled.device, [*service.pids, *group.pids]) - idle
+            yield Result(compiled.name, setting.tensors, way, count, *speed, memory)

@@ -31,7 +31,7 @@ class Caller(Protocol):
 
 @dataclass(frozen=True)
 class Setting:
-    target: CompiledModel
+    compiled: CompiledModel
     tensors: str  # one of TENSORS
     clients: int  # at most
 
@@ -47,7 +47,7 @@ class Service:
 
 class BrokerCaller:
     def __init__(self, setting: Setting, index: int, socket: str) -> None:
-        self._client, self._model = infermux.connect(socket), setting.target.name
+        self._client, self._model = infermux.connect(socket), setting.compiled.name
         self._on_device, self._computes = setting.tensors != "host", setting.tensors == "kernel"
 
     def place(self, array: Any) -> Any:
@@ -72,16 +72,16 @@ class BrokerCaller:
 
 @contextlib.contextmanager
 def through_broker(setting: Setting) -> Iterator[Service]:
-    target = setting.target
-    model = {"name": target.name, "path": str(target.file(".pt2")), "max_batch": MAX_BATCH}
+    compiled = setting.compiled
+    model = {"name": compiled.name, "path": str(compiled.file(".pt2")), "max_batch": MAX_BATCH}
     arenas = {"count": setting.clients, "input": "2MiB", "output": "2MiB"}
-    config = {"models": [model | MODELS[target.name].config], "classes": [{"device_arena": arenas}]}
+    config = {"models": [model | MODELS[compiled.name].config], "classes": [{"device_arena": arenas}]}
     # PyTorch sets up cuBLAS and cuDNN, with their memory, in each worker.
-    workers = 3 if target.device == "cuda" else None
-    target.file(".yaml").write_text(json.dumps(config))
-    with infermux.serve(config=target.file(".yaml"), device=target.device, workers=workers) as broker:
+    workers = 3 if compiled.device == "cuda" else None
+    compiled.file(".yaml").write_text(json.dumps(config))
+    with infermux.serve(config=compiled.file(".yaml"), device=compiled.device, workers=workers) as broker:
         if refusal := infermux.report("models", broker.socket)[0]["batching_refusal"]:
-            print(f"{target.name} {refusal}")
+            print(f"{compiled.name} {refusal}")
         yield Service(BrokerCaller, broker.socket, [infermux.report("status", broker.socket)["pid"]])
 
 
@@ -99,8 +99,8 @@ class _TorchCaller:
 class CopyCaller(_TorchCaller):
     def __init__(self, setting: Setting, index: int, address: None) -> None:
         super().__init__(setting)
-        self._run = setting.target.load().run
-        self._stream = torch.cuda.current_stream() if setting.target.device == "cuda" else None
+        self._run = setting.compiled.load().run
+        self._stream = torch.cuda.current_stream() if setting.compiled.device == "cuda" else None
 
     def place(self, array: Any) -> Any:
         x = super().place(array)
@@ -137,7 +137,7 @@ class QueueServer:
 
     def __init__(self, setting: Setting, queues: Any) -> None:
         self._setting, (self._requests, self._replies) = setting, queues
-        self._run = setting.target.load().run
+        self._run = setting.compiled.load().run
 
     def serve(self) -> None:
         while first := self._requests.get():
@@ -148,7 +148,7 @@ class QueueServer:
                 self._replies[index].put(y)
 
     def _infer(self, rows: list[Any]) -> Any:
-        y = self._run([torch.cat(rows).to(self._setting.target.device)])[0]
+        y = self._run([torch.cat(rows).to(self._setting.compiled.device)])[0]
         if self._setting.tensors == "host":
             return y.cpu()
         torch.cuda.current_stream().synchronize()

@@ -1,6 +1,7 @@
 /*
- * Plays the broker, on real sockets in the working directory, and says whatever it is told to. It needs no
- * thread: the linker sends the library's calls of poll here, and it acts whenever the library would wait.
+ * Stands in for the broker, on real sockets in the working directory, and says whatever it is told to. It
+ * needs no thread: the linker sends the library's calls of poll here, and it acts whenever the library would
+ * wait.
  */
 #pragma once
 

@@ -28,7 +28,7 @@ void expect_clean_error(imux_status status, const imux_error *error)
         expect((unsigned char)*next >= ' ' && *next != 0x7f);
 }
 
-static void play_step(const uint8_t *step, size_t size, step_action *const *actions, size_t action_count)
+static void run_step(const uint8_t *step, size_t size, step_action *const *actions, size_t action_count)
 {
     char *copy = memcpy(malloc(size), step, size);
     actions[step[0] % action_count](&(struct wire_reader){copy + 1, size - 1, false});
@@ -40,7 +40,7 @@ void script_play(const uint8_t *data, size_t size, step_action *const *actions, 
     for (const uint8_t *end = data + size; data < end;) {
         const uint8_t *stop = memmem(data, (size_t)(end - data), separator, sizeof separator) ?: end;
         if (stop > data)
-            play_step(data, (size_t)(stop - data), actions, action_count);
+            run_step(data, (size_t)(stop - data), actions, action_count);
         data = stop == end ? end : stop + sizeof separator;
     }
 }

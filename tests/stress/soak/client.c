@@ -124,7 +124,7 @@ static void halt(struct client *client, uint64_t pause)
         usleep(REST_STEP_US);
 }
 
-static void act(void *argument)
+static void run_client(void *argument)
 {
     struct client *client = argument;
     imux_error error;
@@ -147,5 +147,5 @@ static void act(void *argument)
 pid_t client_start(size_t slot, uint64_t seed)
 {
     shared->slots[slot].must_leave = false;
-    return process_fork(act, &(struct client){.slot = slot, .random = seed, .descriptor = -1});
+    return process_fork(run_client, &(struct client){.slot = slot, .random = seed, .descriptor = -1});
 }

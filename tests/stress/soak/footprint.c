@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 /* An admin's connection, or a former version of a model, takes a moment to go. */
-enum { READINGS = 3, PATIENT_READINGS = 50, READING_GAP_US = 5000 };
+enum { READINGS = 3, MOST_READINGS = 50, READING_GAP_US = 5000 };
 
 static struct footprint read_once(pid_t process)
 {
@@ -39,7 +39,7 @@ struct footprint footprint_assert_flat(const char *who, pid_t process, struct fo
 {
     struct footprint after = read_once(process);
     for (int i = 1; find_growth(before, after, slack); i++) {
-        if (i == PATIENT_READINGS) {
+        if (i == MOST_READINGS) {
             footprint_print(who, before, after);
             ck_abort_msg("the %s of the %s grew", find_growth(before, after, slack), who);
         }

@@ -75,7 +75,8 @@ static void be_client(const char *role)
     }
     /* A report is built with jansson in the broker, and copied to the heap in the client. */
     char *json = NULL;
-    require(strcmp(role, "frugal") == 0 || imux_admin(NULL, "status", WAIT_LIMIT_MS, &json, NULL) == IMUX_OK);
+    require(strcmp(role, "requests_only") == 0 ||
+            imux_admin(NULL, "status", WAIT_LIMIT_MS, &json, NULL) == IMUX_OK);
     imux_free(json);
     gate_pass(DONE, NULL);
     imux_close(client);
@@ -114,7 +115,7 @@ static struct counts count_allocations(const char *role)
 
 START_TEST(requests_allocate_nothing)
 {
-    struct counts added = count_allocations("frugal");
+    struct counts added = count_allocations("requests_only");
     ck_assert_int_eq(added.broker, 0);
     ck_assert_int_eq(added.client, 0);
 }
@@ -122,7 +123,7 @@ END_TEST
 
 START_TEST(the_counter_sees_what_does_allocate)
 {
-    struct counts added = count_allocations("curious");
+    struct counts added = count_allocations("with_reports");
     ck_assert_int_gt(added.broker, 0);
     ck_assert_int_gt(added.client, 0);
 }

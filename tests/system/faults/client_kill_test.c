@@ -9,7 +9,7 @@
 #include "tests/fixtures/support/footprint.h"
 #include "tests/fixtures/support/plain_client.h"
 
-enum { NEVER_OPENS = 1, HEIRS_LEAVE = 2 };
+enum { NEVER_OPENS = 1, CHILDREN_EXIT = 2 };
 
 static const struct wire_hello hello = {.version = WIRE_VERSION};
 
@@ -151,13 +151,13 @@ static void assert_all_reclaimed(struct footprint baseline)
 }
 
 /* The handshake's deadline must not be what cleans up. */
-#define PATIENT "handshake_seconds: 3600\n"
+#define LONG_HANDSHAKE "handshake_seconds: 3600\n"
 
 START_TEST(at_each_stage_a_stopped_client_delays_nobody_and_a_killed_one_leaves_nothing)
 {
     char config[1024];
     use_gpu();
-    snprintf(config, sizeof config, PATIENT "%s", gpu_config(TWO_ARENAS));
+    snprintf(config, sizeof config, LONG_HANDSHAKE "%s", gpu_config(TWO_ARENAS));
     broker_serve(config);
     imux_client *bystander = client_connect();
     assert_gpu_answers(bystander, IMUX_HOST);
@@ -180,14 +180,14 @@ static void leave_a_child(void)
 {
     if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) != 0)
         return;
-    gate_pass(HEIRS_LEAVE, NULL);
+    gate_pass(CHILDREN_EXIT, NULL);
     _exit(0);
 }
 
 static int wait_at_the_gate(void *unused)
 {
     (void)unused;
-    return !gate_pass(HEIRS_LEAVE, NULL);
+    return !gate_pass(CHILDREN_EXIT, NULL);
 }
 
 static void stop_with_a_child(void *stage)
@@ -217,7 +217,7 @@ START_TEST(a_child_that_inherits_the_sockets_keeps_nothing_once_its_parent_is_de
         process_kill(start_and_await_stop(stop_with_a_child, &stage));
         assert_all_reclaimed(baseline);
     }
-    gate_open(HEIRS_LEAVE);
+    gate_open(CHILDREN_EXIT);
     imux_close(bystander);
 }
 END_TEST
@@ -227,10 +227,10 @@ START_TEST(a_child_of_vfork_keeps_nothing_either)
     imux_client *bystander = serve_scripted("");
     struct footprint baseline = resting_footprint();
     pid_t parent = process_fork(be_suspended_by_vfork, NULL);
-    gate_await(HEIRS_LEAVE);
+    gate_await(CHILDREN_EXIT);
     process_kill(parent);
     assert_all_reclaimed(baseline);
-    gate_open(HEIRS_LEAVE);
+    gate_open(CHILDREN_EXIT);
     imux_close(bystander);
 }
 END_TEST
@@ -241,7 +241,7 @@ START_TEST(closing_frees_the_slot_while_a_child_still_has_the_sockets)
     leave_a_child();
     imux_close(client);
     imux_close(client_connect());
-    gate_open(HEIRS_LEAVE);
+    gate_open(CHILDREN_EXIT);
 }
 END_TEST
 

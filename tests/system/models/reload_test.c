@@ -54,7 +54,7 @@ START_TEST(the_old_version_serves_until_the_new_one_is_ready)
 }
 END_TEST
 
-static const char *const departures[] = {WITH_FACTOR(2), UNLOAD("scripted")};
+static const char *const version_removals[] = {WITH_FACTOR(2), UNLOAD("scripted")};
 
 START_TEST(a_version_ends_the_requests_that_it_has_taken)
 {
@@ -63,7 +63,7 @@ START_TEST(a_version_ends_the_requests_that_it_has_taken)
         start(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 1, .gate = 1), FLOATS("x", 8))));
     submit(client, SCRIPTED(.value = 2));
     enqueue(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 3)), LINKS({"x", first, "y"})));
-    pthread_t change = start_change(departures[_i]);
+    pthread_t change = start_change(version_removals[_i]);
     eventually(_i ? report_number("models") == 0 : model_number("scripted", "version") == 2);
     submit(client, SCRIPTED(.value = 4));
     gate_open(1);
@@ -83,13 +83,13 @@ static void try_command(void *command)
     admin_command(command, NULL, NULL);
 }
 
-START_TEST(stopping_does_not_wait_for_a_departure)
+START_TEST(stopping_does_not_wait_for_an_old_version_to_drain)
 {
     broker_serve("{drain_seconds: 0, models: [{path: plugins/scripted.so}]}");
     imux_client *client = client_connect();
     submit(client, SCRIPTED(.gate = 1));
     gate_await(1);
-    pid_t admin = process_fork(try_command, (void *)departures[_i]);
+    pid_t admin = process_fork(try_command, (void *)version_removals[_i]);
     eventually(_i ? report_number("models") == 0 : model_number("scripted", "version") == 2);
     broker_stop();
     process_join(admin);
@@ -231,7 +231,7 @@ END_TEST
 static atomic_bool is_over;
 
 /* Odd versions are the model that doubles and adds 1, and even ones the model that negates. */
-static void *keep_asking(void *unused)
+static void *keep_inferring(void *unused)
 {
     imux_client *client = client_connect();
     uint64_t version = 1;
@@ -273,7 +273,7 @@ static int64_t reload_under_load(int reloads)
     install("models/affine.onnx", "m.onnx");
     broker_serve("models: [{path: m.onnx, " ONE_THREAD "}]");
     for (int i = 0; i < LOADERS; i++)
-        require(pthread_create(&loaders[i], NULL, keep_asking, NULL) == 0);
+        require(pthread_create(&loaders[i], NULL, keep_inferring, NULL) == 0);
     eventually(report_number("status.clients") == LOADERS);
     for (int done = 1; done <= reloads; done++) {
         if (done == reloads / 2) {
@@ -312,8 +312,9 @@ Suite *test_suite(void)
     TCase *tests;
     Suite *suite = system_suite_in_every_lane("reload", &tests);
     tcase_add_test(tests, the_old_version_serves_until_the_new_one_is_ready);
-    tcase_add_loop_test(tests, a_version_ends_the_requests_that_it_has_taken, 0, COUNT_OF(departures));
-    tcase_add_loop_test(tests, stopping_does_not_wait_for_a_departure, 0, COUNT_OF(departures));
+    tcase_add_loop_test(tests, a_version_ends_the_requests_that_it_has_taken, 0, COUNT_OF(version_removals));
+    tcase_add_loop_test(tests, stopping_does_not_wait_for_an_old_version_to_drain, 0,
+                        COUNT_OF(version_removals));
     tcase_add_test(tests, a_change_that_fails_changes_nothing);
     tcase_add_test(tests, a_restart_replays_the_changes);
     tcase_add_test(tests, a_plugin_that_was_replaced_runs_its_new_code);

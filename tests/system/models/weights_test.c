@@ -209,7 +209,7 @@ START_TEST(weights_may_come_from_the_device)
 }
 END_TEST
 
-static void act(void *unused)
+static void run_actor(void *unused)
 {
     (void)unused;
     imux_client *client = client_connect();
@@ -228,7 +228,7 @@ START_TEST(every_result_of_many_actors_matches_its_version)
     pid_t actors[ACTORS];
     imux_close(serve_weighted("a"));
     for (size_t i = 0; i < ACTORS; i++)
-        actors[i] = process_fork(act, NULL);
+        actors[i] = process_fork(run_actor, NULL);
     eventually(report_number("status.clients") == ACTORS);
     gate_open(GATE);
     imux_client *trainer = client_connect();

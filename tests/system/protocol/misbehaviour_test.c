@@ -65,11 +65,11 @@ START_TEST(a_client_that_scribbles_over_its_ring_and_arena_is_alone_in_being_dis
     imux_client *bystander = serve_models(3, "{path: plugins/scripted.so}, {path: plugins/echo.so}", "");
     imux_result *kept = infer(bystander, SCRIPTED(.value = 5));
     for (uint64_t round = 1; round <= 12; round++) {
-        pid_t vandal = process_fork(scribble_during_a_run, &round);
+        pid_t scribbler = process_fork(scribble_during_a_run, &round);
         for (int i = 0; i < 20; i++)
             expect_output(infer(bystander, &REQUEST("echo", INPUTS(FLOATS("x", (float)i)))),
                           FLOATS("y", (float)i));
-        process_join(vandal);
+        process_join(scribbler);
     }
     eventually(report_number("status.clients") == 1);
     ck_assert_int_eq(report_number("status.requests.in_flight"), 0);
@@ -154,12 +154,12 @@ static void name_anothers_output(struct raw_client *holder)
     uint32_t id = expect_completion(holder, 1, 8);
     const uint32_t ids[] = {id, 0, UINT32_MAX};
     for (size_t i = 0; i < COUNT_OF(ids); i++) {
-        struct raw_client thief = raw_connect();
-        by_nng(&thief, linked(&thief, 0, 1));
-        ck_assert_int_ne(wire_get_outcome((struct wire_reader[]){next_completion(&thief, 0)}, NULL), IMUX_OK);
-        release(&thief, 1, ids[i]);
-        expect_close_reason(thief.control, IMUX_PROTOCOL_ERROR, "does not hold");
-        nng_close(thief.lane);
+        struct raw_client other = raw_connect();
+        by_nng(&other, linked(&other, 0, 1));
+        ck_assert_int_ne(wire_get_outcome((struct wire_reader[]){next_completion(&other, 0)}, NULL), IMUX_OK);
+        release(&other, 1, ids[i]);
+        expect_close_reason(other.control, IMUX_PROTOCOL_ERROR, "does not hold");
+        nng_close(other.lane);
     }
     release(holder, 1, id);
     by_nng(holder, submission(holder, 2, 0, (struct directives){.value = 9}));

@@ -1,4 +1,4 @@
-/* Which requests share a run, and that each still gets its own fate. */
+/* Which requests share a run, and that each still gets its own outcome. */
 #include "tests/fixtures/support/device.h"
 #include "tests/fixtures/support/scheduling.h"
 

@@ -117,7 +117,7 @@ START_TEST(settings_that_do_not_fit_the_model_stop_the_broker)
 }
 END_TEST
 
-START_TEST(a_probe_that_ruins_the_gpu_is_named_as_the_cause)
+START_TEST(a_probe_that_breaks_the_gpu_is_named_as_the_cause)
 {
     use_gpu();
     assert_config_fails("models: [{path: plugins/gpu.so, max_batch: 8, device_staging: 1MiB}]",
@@ -147,7 +147,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, models_are_batched_only_if_their_rows_seem_independent);
     tcase_add_test(tests, a_refused_model_runs_each_request_alone);
     tcase_add_loop_test(tests, settings_that_do_not_fit_the_model_stop_the_broker, 0, COUNT_OF(mistakes));
-    add_test_unless(tests, a_probe_that_ruins_the_gpu_is_named_as_the_cause, needs_double());
+    add_test_unless(tests, a_probe_that_breaks_the_gpu_is_named_as_the_cause, needs_double());
     tcase_add_test(tests, a_model_that_could_be_batched_says_so_once);
     return suite;
 }

@@ -243,7 +243,7 @@ static void release_step(struct step *step)
     step->id = 0;
 }
 
-static void act(void)
+static void take_random_action(void)
 {
     int choice = pick(100);
     if (choice < 48 && in_flight < WINDOW)
@@ -290,7 +290,7 @@ static void be_client(void *number)
     text_append(name, sizeof name, "client%d", (int)(intptr_t)number);
     begin((intptr_t)number, name);
     while (step_count < STEPS)
-        act();
+        take_random_action();
     while (in_flight > 0)
         collect();
     for (struct step *step = steps; step < steps + STEPS; step++) {
@@ -312,7 +312,7 @@ static void be_client_that_dies(void *unused)
     (void)unused;
     begin(PROCESSES, "mortal");
     for (int last = pick(STEPS); step_count < last;)
-        act();
+        take_random_action();
 }
 
 START_TEST(every_result_is_one_that_the_reference_allows)
@@ -331,7 +331,7 @@ START_TEST(every_result_is_one_that_the_reference_allows)
     eventually(report_number("status.clients") == 0);
     ck_assert_int_eq(report_number("status.requests.in_flight"), 0);
 
-    /* The mixture is worth something only if all of this happens in it. */
+    /* The run is worth something only if all of this happens in it. */
     static const imux_status statuses[] = {
         IMUX_OK,        IMUX_EXECUTION_FAILED,  IMUX_NOT_FOUND, IMUX_INVALID_ARGUMENT,
         IMUX_CANCELLED, IMUX_DEADLINE_EXCEEDED, IMUX_REPLACED};

@@ -15,9 +15,9 @@ OTHERS = [name for name in _dtypes.BY_NAME if name not in [*NUMPYS, "string"]]
 
 
 @pytest.fixture
-def broker(stage, tmp_path, monkeypatch):
+def broker(harness, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return stage.broker
+    return harness.broker
 
 
 def echo(broker, model, array):

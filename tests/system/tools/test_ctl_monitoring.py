@@ -16,7 +16,7 @@ from pathlib import Path
 import infermux
 import pytest
 from ctl_support import PROGRAM, ctl, ctl_json
-from support import WAIT_LIMIT, Stage, directives, eventually
+from support import WAIT_LIMIT, Harness, directives, eventually
 
 ODD = 'a "b" \\ {é}'
 DOCS = Path(__file__).parents[3] / "docs"
@@ -27,8 +27,8 @@ SERIES = re.compile(r'([a-z_]+)(?:\{((?:[a-z]+="(?:[^"\\]|\\["\\])*",?)+)\})? (\
 def broker(serve, build, tmp_path_factory):
     models = [{"name": name, "path": f"{build}/tests/plugins/scripted.so"} for name in [ODD, "scripted"]]
     config = {"models": models, "classes": [{"name": "default"}, {"name": ODD}]}
-    with Stage(serve, build, tmp_path_factory.mktemp("ctl"), config) as stage:
-        yield stage.broker
+    with Harness(serve, build, tmp_path_factory.mktemp("ctl"), config) as harness:
+        yield harness.broker
 
 
 def slow(delay_us):
@@ -51,7 +51,7 @@ def read_metrics(text):
 
 def test_metrics_count_each_model_and_class(broker):
     with broker.connect(class_name=ODD) as client:
-        receipts = [client.infer(ODD, slow(delay)) for delay in [0, 0, 20_000]]
+        results = [client.infer(ODD, slow(delay)) for delay in [0, 0, 20_000]]
         with pytest.raises(infermux.Error):
             client.infer(ODD, {})
     series = read_metrics(ctl(broker, "metrics"))
@@ -59,7 +59,7 @@ def test_metrics_count_each_model_and_class(broker):
     assert series[("infermux_resident_memory_bytes",)] > 2**20
     for prefix in ["infermux_model_", "infermux_class_"]:
         own = {(key[0].removeprefix(prefix), *key[2:]): v for key, v in series.items() if key[1:2] == (ODD,)}
-        assert own[("requests_succeeded_total",)] == own[("request_duration_seconds_count",)] == len(receipts)
+        assert own[("requests_succeeded_total",)] == own[("request_duration_seconds_count",)] == len(results)
         assert own[("requests_failed_total",)] == 1
         parts = [own[(f"{part}_seconds_total",)] for part in ["queue", "copy", "run"]]
         total = own[("request_duration_seconds_sum",)]

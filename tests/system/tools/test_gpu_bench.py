@@ -49,14 +49,14 @@ def test_each_target_is_met_exactly_at_its_limit(margin):
     alone = measurement.Result(
         "policy", "host", "copies", 1, median_us=50, p99_us=60, per_second=1, memory_mib=1
     )
-    crowd = replace(alone, clients=14, per_second=100, memory_mib=4000)
+    many = replace(alone, clients=14, per_second=100, memory_mib=4000)
     results = [
         alone,
-        crowd,
-        replace(crowd, way="queues"),
+        many,
+        replace(many, way="queues"),
         replace(alone, way="infermux", median_us=65 + margin),
     ]
-    results.append(replace(crowd, way="infermux", per_second=400 - margin, memory_mib=1000 + margin))
+    results.append(replace(many, way="infermux", per_second=400 - margin, memory_mib=1000 + margin))
     rates = bandwidth.Bandwidth(broker=45 - margin, pinned_copy=50)
     verdicts = [*goals.judge(results), goals.judge_bandwidth(rates)]
     assert [met for met, _ in verdicts] == [margin == 0] * 5

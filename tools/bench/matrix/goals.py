@@ -83,11 +83,11 @@ def near_in_process(what: str, case: str, rows: list[Row]) -> Verdict:
 
 
 def throughput(
-    what: str, case: str, ours: tuple[str, ...], times: int, rival: str, rows: list[Row]
+    what: str, case: str, ours: tuple[str, ...], times: int, baseline: str, rows: list[Row]
 ) -> Verdict:
-    we, they = (median(pick(rows, case, *each), THROUGHPUT) for each in (ours, [rival]))
+    we, they = (median(pick(rows, case, *each), THROUGHPUT) for each in (ours, [baseline]))
     measured = f"{figure(THROUGHPUT, we)} against {figure(THROUGHPUT, they)}: {number(we / they)} times"
-    return Verdict(f"{what}, 64 clients", f"{times} times {rival}", measured, we >= times * they)
+    return Verdict(f"{what}, 64 clients", f"{times} times {baseline}", measured, we >= times * they)
 
 
 def memory(rows: list[Row]) -> Verdict:
@@ -96,7 +96,7 @@ def memory(rows: list[Row]) -> Verdict:
     return Verdict("Memory, MiniLM, 16 clients", f"at most 1/4 of {COPIES}", measured, 4 * we <= they)
 
 
-def duels(rows: list[Row]) -> Iterator[tuple[Row, Row]]:
+def comparisons(rows: list[Row]) -> Iterator[tuple[Row, Row]]:
     """Each row of ours, with Triton's that answers it."""
     pairs = [(OURS, TRITON), (OURS_BY_NNG, TRITON), ((WITH_SPIN,), TRITON), ((GATEWAY,), TRITON_HTTP)]
     for group in by_conditions(rows):
@@ -108,7 +108,7 @@ def duels(rows: list[Row]) -> Iterator[tuple[Row, Row]]:
 
 
 def behind(rows: list[Row], lead: Callable[[Row, Row], float]) -> list[str]:
-    losses = sorted((lead(we, they), label_of(we)) for we, they in duels(rows) if lead(we, they) < 1)
+    losses = sorted((lead(we, they), label_of(we)) for we, they in comparisons(rows) if lead(we, they) < 1)
     return [f"{label} ({ratio:.3f})" for ratio, label in losses]
 
 
@@ -117,7 +117,7 @@ def behind_in_p99(rows: list[Row]) -> list[str]:
 
 
 def never_behind(rows: list[Row]) -> Verdict:
-    count, losses = len(list(duels(rows))), behind(rows, lambda we, they: speed(we) / speed(they))
+    count, losses = len(list(comparisons(rows))), behind(rows, lambda we, they: speed(we) / speed(they))
     if not count:
         raise NotMeasured
     measured = f"behind in {len(losses)} of {count} rows" + (": " + "; ".join(losses) if losses else "")

@@ -85,10 +85,10 @@ class Bench:
 
     def describe_machine(self) -> str:
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-        rival = f", Triton {self.triton_version}" if self.triton_version else ""
+        triton_note = f", Triton {self.triton_version}" if self.triton_version else ""
         software = ", ".join(f"{name} {metadata.version(name)}" for name in ("onnxruntime", "tritonclient"))
         kernel, python = platform.release().partition("-")[0], platform.python_version()
-        text = f"{triton.CPUS} cores ({processor}), Linux {kernel}, Python {python}, {software}{rival}."
+        text = f"{triton.CPUS} cores ({processor}), Linux {kernel}, Python {python}, {software}{triton_note}."
         return f"{text} {DISTURBED}" if self.was_disturbed else text
 
     def signature(self, case: Case) -> dict[str, Any]:

@@ -43,45 +43,45 @@ def write_config(path: Path, model: Path, models: int, clients: int) -> None:
 
 def connect_all(socket: Path, clients: int) -> list[float]:
     """Runs in a process of its own: one that has so many connections is slow to start infermuxctl."""
-    watch = Stopwatch()
+    stopwatch = Stopwatch()
     for _ in range(clients):
-        with watch.timing(CONNECT):
+        with stopwatch.timing(CONNECT):
             connections.append(infermux.connect(socket))
-    return watch.times[CONNECT][-TIMED_CONNECTIONS:]
+    return stopwatch.times[CONNECT][-TIMED_CONNECTIONS:]
 
 
-def time_commands(broker: processes.Broker, model: Path, watch: Stopwatch) -> None:
+def time_commands(broker: processes.Broker, model: Path, stopwatch: Stopwatch) -> None:
     changes = [["reload", "model0"], ["load", f"added={model}"], ["unload", "added"]]
     for words in [[report] for report in REPORTS] + changes:
-        with watch.timing(f"`infermuxctl {words[0]}`"):
+        with stopwatch.timing(f"`infermuxctl {words[0]}`"):
             broker.control(*words)
 
 
-def time_one_life(build: Path, models: int, clients: int, watch: Stopwatch) -> None:
+def time_one_life(build: Path, models: int, clients: int, stopwatch: Stopwatch) -> None:
     model = (build / "bench" / MLP.model).resolve()
     with processes.scratch_folder() as folder, ProcessPoolExecutor(1) as holder, ExitStack() as serving:
         write_config(folder / "broker.yaml", model, models, clients)
-        with watch.timing("Start, until Operational"):
+        with stopwatch.timing("Start, until Operational"):
             broker = serving.enter_context(processes.broker(build, "--config", folder / "broker.yaml"))
-        watch.times[CONNECT] += holder.submit(connect_all, broker.socket, clients).result()
-        time_commands(broker, model, watch)
-        with watch.timing("Stop"):
+        stopwatch.times[CONNECT] += holder.submit(connect_all, broker.socket, clients).result()
+        time_commands(broker, model, stopwatch)
+        with stopwatch.timing("Stop"):
             serving.close()
 
 
 def measure(build: Path) -> list[Row]:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    watches = {size: Stopwatch() for size in SIZES}
+    stopwatches = {size: Stopwatch() for size in SIZES}
     for _ in range(REPEATS):
-        for size, watch in watches.items():
-            time_one_life(build, *size, watch)
+        for size, stopwatch in stopwatches.items():
+            time_one_life(build, *size, stopwatch)
     return [
         {
             "operation": operation,
             "size": f"{models} models, {clients:,} clients",
             "time_us": {"median": statistics.median(times), "least": min(times), "most": max(times)},
         }
-        for (models, clients), watch in watches.items()
-        for operation, times in watch.times.items()
+        for (models, clients), stopwatch in stopwatches.items()
+        for operation, times in stopwatch.times.items()
     ]
