@@ -140,8 +140,9 @@ $(SHARED_LIBRARY): $(SHARED_LIBRARY).0
 .PHONY: all clean lint check-aarch64 portable-objects
 all: $(BUILD)/bin/infermuxd $(STATIC_LIBRARY) $(SHARED_LIBRARY) $(HEADERS)
 
-include $(wildcard client/python/build.mk tools/*/build.mk docs/examples/build.mk tests/build.mk tests/*/build.mk \
-	tests/*/*/build.mk)
+# The fixtures come before the tests that name them as prerequisites.
+include $(wildcard client/python/build.mk tools/*/build.mk docs/examples/build.mk tests/build.mk \
+	tests/fixtures/*/build.mk tests/*/build.mk tests/packaging/*/build.mk tests/stress/*/build.mk)
 
 # Checks
 

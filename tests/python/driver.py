@@ -1,4 +1,4 @@
-"""Acts as another CUDA library on the libcuda double: it owns memory and streams, and speaks both protocols."""
+"""Another CUDA library, on the libcuda double: it owns memory and streams, and speaks both protocols."""
 
 import contextlib
 import ctypes
