@@ -24,8 +24,8 @@ struct imux_client {
     bool is_connecting;
     bool got_retry;           /* the last attempt found a broker, which said to try again */
     uint32_t staging_threads; /* they hold room in an arena for requests that are not sent yet */
-    uint64_t endings;         /* of requests */
-    size_t references;        /* the user, each connection, and each result that the user holds */
+
+    size_t references; /* the user, each connection, and each result that the user holds */
 
     struct list ready; /* finished requests of imux_submit, in the order of delivery */
     uint32_t uncollected;
@@ -33,8 +33,14 @@ struct imux_client {
     struct dynamic_array requests; /* a pointer to each that was ever made, by its index */
     uint32_t request_count;
 
-    struct list waiters; /* threads that sleep while another one, the leader, waits on the broker */
-    bool has_leader;
+    /* The room event. Waiting for room is waiting for `progress` to change. */
+    _Atomic uint64_t progress; /* imux_progress reads it without the lock */
+    uint64_t refusals;         /* of requests, for lack of room */
+    bool room_is_wanted;       /* one has been refused since `progress` last changed */
+    bool has_room_event;       /* it changed while room was wanted; this keeps the descriptor readable */
+
+    struct list waiters;         /* threads that sleep while another one, the leader, waits on the broker */
+    const struct waiter *leader; /* or NULL */
     struct poller poller;
     struct descriptor descriptor;
 
@@ -48,6 +54,21 @@ struct imux_client {
     bool (*interrupted)(void *user);
     void *user;
 };
+
+/* Counts something that may have made room. It wakes nobody: see waiting_announce_room. */
+static inline void client_note_progress(imux_client *client)
+{
+    uint64_t progress = atomic_load_explicit(&client->progress, memory_order_relaxed);
+    atomic_store_explicit(&client->progress, progress + 1, memory_order_relaxed);
+    client->has_room_event |= client->room_is_wanted;
+    client->room_is_wanted = false;
+}
+
+static inline void client_note_refusal(imux_client *client)
+{
+    client->refusals++;
+    client->room_is_wanted = true;
+}
 
 /* Asks the user's callback, if any, without the lock. */
 imux_status client_check_interruption(imux_client *client, imux_error *error);

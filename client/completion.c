@@ -9,7 +9,9 @@ static void end_request(struct connection *connection, struct pending_request *p
     connection->slots[pending->slot] = (struct slot){.next_free = connection->free_slot};
     connection->free_slot = pending->slot;
     pending->has_ended = true;
-    connection->client->endings++;
+    /* A thread that waits only for a result of imux_submit must not wake for each call of imux_infer. */
+    if (pending->kind != PENDING_AWAITED || connection->client->room_is_wanted)
+        client_note_progress(connection->client);
     pending_request_release_inputs(pending);
     if (pending->kind == PENDING_SUBMITTED)
         list_append(&connection->client->ready, &pending->link);
@@ -107,6 +109,7 @@ void completions_fail_all(struct connection *connection, const imux_error *reaso
     error_write(&connection->end, reason->status == IMUX_EVICTED ? IMUX_EVICTED : IMUX_BROKER_LOST, "%s",
                 reason->message);
     connection->is_lost = true;
+    client_note_progress(connection->client);
     channel_end(&connection->channel);
     list_for_each(struct pending_request, pending, &connection->in_flight, link) {
         pending_request_release_outputs(pending);

@@ -245,9 +245,21 @@ imux_status imux_wait(imux_client *client, int timeout_ms, imux_result **result,
 imux_status imux_poll(imux_client *client, imux_result **result, imux_error *error);
 
 /**
+ * A count that grows when a result arrives or is collected, when an input is released, and when anything else
+ * makes room after an IMUX_WOULD_BLOCK. Read it before imux_submit, for imux_wait_progress.
+ */
+uint64_t imux_progress(const imux_client *client);
+
+/**
+ * Waits until a result is ready or, since imux_progress returned `seen`, one has been collected or a request
+ * that got IMUX_WOULD_BLOCK may fit. It collects nothing itself, and may return for any other progress.
+ */
+imux_status imux_wait_progress(imux_client *client, uint64_t seen, int timeout_ms, imux_error *error);
+
+/**
  * Gives a descriptor for poll, epoll and the like, which is readable whenever imux_poll has something to say,
- * and now and then when it has not. It belongs to the client, and outlasts restarts. A forked child must ask
- * again.
+ * and now and then when it has not. When a request that got IMUX_WOULD_BLOCK may fit, it is readable until
+ * imux_poll finds no result. It belongs to the client, and outlasts restarts. A forked child must ask again.
  */
 imux_status imux_descriptor(imux_client *client, int *descriptor, imux_error *error);
 

@@ -65,6 +65,7 @@ static imux_status create(const imux_options *options, int timeout_ms, imux_clie
                           imux_error *error)
 {
     imux_client initial = {.references = 1,
+                           .poller = POLLER_INITIAL,
                            .descriptor = DESCRIPTOR_CLOSED,
                            .connect_timeout_ms = timeout_ms,
                            .interrupted = options->interrupted,
@@ -106,6 +107,7 @@ void imux_close(imux_client *client)
         return;
     pthread_mutex_lock(&client->lock);
     descriptor_close(&client->descriptor);
+    polling_reset(&client->poller);
     client_drop_connection(client);
     client->references--;
     client_leave(client);

@@ -1,6 +1,7 @@
 #include "client/polling.h"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 
 #include "shared/protocol/futex.h"
 #include "shared/util/clock.h"
@@ -24,9 +25,35 @@
 /* A futex is quicker than the socket, but does not report the broker's death, so its waits are short. */
 #define LONGEST_FUTEX_WAIT (10 * MILLISECOND)
 
-void polling_init(struct poller *poller)
+/* A process that is out of descriptors has no eventfd, and so notices polling_wake only this often. */
+#define LONGEST_UNWAKEABLE_WAIT (10 * MILLISECOND)
+
+void polling_reset(struct poller *poller)
 {
+    if (poller->wake_event >= 0)
+        close(poller->wake_event);
+    *poller = POLLER_INITIAL;
     poller->spin_time = LONGEST_SPIN;
+}
+
+void polling_prepare(struct poller *poller, const struct poll_target *target)
+{
+    if (poller->is_woken) {
+        poller->is_woken = false;
+        eventfd_read(poller->wake_event, &(eventfd_t){0});
+    }
+    if (target->is_wakeable && poller->wake_event < 0)
+        poller->wake_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+}
+
+/* The waiting thread sets the futex's word and then reads `is_woken`, so one of us sees the other. */
+void polling_wake(struct poller *poller, const struct poll_target *target)
+{
+    if (!target->is_wakeable || atomic_exchange(&poller->is_woken, true))
+        return;
+    if (atomic_exchange(&target->shm->futex_waiting, 0))
+        futex_wake(&target->shm->futex_waiting);
+    eventfd_write(poller->wake_event, 1);
 }
 
 void polling_note_completion(struct poller *poller, const struct wire_completion_stats *stats)
@@ -42,9 +69,10 @@ void polling_ask_for_wakeup(struct wire_shm_header *shm)
     full_fence();
 }
 
-static bool has_arrived(const struct poll_target *target)
+static bool is_over(const struct poller *poller, const struct poll_target *target)
 {
-    return atomic_load_explicit(target->entry, memory_order_relaxed) >= target->least;
+    return atomic_load_explicit(target->entry, memory_order_relaxed) >= target->least ||
+           atomic_load_explicit(&poller->is_woken, memory_order_relaxed);
 }
 
 /* A spinning client would take a core from a model that uses them all. */
@@ -61,7 +89,7 @@ static bool spin(struct poller *poller, const struct poll_target *target, int64_
     int64_t spin_time = is_contended ? LONGEST_SPIN : poller->spin_time;
     if (spin_time < SHORTEST_SPIN || would_slow_the_run(poller, start))
         return false;
-    for (spinner_start(spinner, start); !has_arrived(target); spinner_relax(spinner)) {
+    for (spinner_start(spinner, start); !is_over(poller, target); spinner_relax(spinner)) {
         if (spinner->burnt >= spin_time || spinner->now >= deadline)
             return false;
         if (!is_contended && spinner_would_lose_core(spinner))
@@ -86,17 +114,20 @@ static bool wait_on_futex(const struct poller *poller, const struct poll_target 
         return false;
     atomic_store_explicit(word, 1, memory_order_relaxed);
     full_fence();
-    if (!has_arrived(target))
+    if (!is_over(poller, target))
         futex_wait(word, 1, time);
     atomic_store_explicit(word, 0, memory_order_relaxed);
-    return has_arrived(target);
+    return is_over(poller, target);
 }
 
-static void wait_on_socket(const struct poll_target *target, int64_t deadline)
+static void wait_on_socket(const struct poller *poller, const struct poll_target *target, int64_t deadline)
 {
+    struct pollfd files[] = {{target->socket, POLLIN, 0}, {poller->wake_event, POLLIN, 0}};
+    if (target->is_wakeable && poller->wake_event < 0)
+        deadline = MIN(deadline, clock_now() + LONGEST_UNWAKEABLE_WAIT);
     polling_ask_for_wakeup(target->shm);
-    if (!has_arrived(target))
-        poll(&(struct pollfd){.fd = target->socket, .events = POLLIN}, 1, clock_ms_until(deadline));
+    if (!is_over(poller, target))
+        poll(files, target->is_wakeable ? 2 : 1, clock_ms_until(deadline));
     atomic_store_explicit(&target->shm->socket_waiting, 0, memory_order_relaxed);
 }
 
@@ -106,7 +137,7 @@ bool polling_wait(struct poller *poller, const struct poll_target *target, int64
     bool has_spun = spin(poller, target, start, deadline);
     bool uses_socket = !has_spun && !wait_on_futex(poller, target, deadline);
     if (uses_socket)
-        wait_on_socket(target, deadline);
+        wait_on_socket(poller, target, deadline);
     *now = has_spun ? poller->spinner.now : clock_now();
     poller->last_wait = *now - start;
     poller->last_wait_end = *now;

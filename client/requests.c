@@ -9,9 +9,9 @@
 
 enum { CONGESTION_TIMEOUT_MS = 1000 };
 
-static bool has_progressed(const imux_client *client, const void *endings)
+static bool has_progressed(const imux_client *client, const void *seen)
 {
-    return client->endings != *(const uint64_t *)endings;
+    return client->progress != *(const uint64_t *)seen;
 }
 
 static bool request_has_ended(const imux_client *client, const void *pending)
@@ -24,6 +24,11 @@ static bool has_result(const imux_client *client, const void *unused)
 {
     (void)unused;
     return !list_is_empty(&client->ready);
+}
+
+static bool has_result_or_progress(const imux_client *client, const void *seen)
+{
+    return has_result(client, NULL) || has_progressed(client, seen);
 }
 
 static void abandon(struct pending_request *pending)
@@ -51,15 +56,11 @@ static imux_status start_when_there_is_room(imux_client *client, const imux_requ
         }
         if (started != IMUX_WOULD_BLOCK)
             return started == IMUX_OK ? IMUX_OK : error_copy(error, &refusal);
-        /* A thread that holds the room may give it up without sending anything, which wakes nobody. */
-        int64_t until = list_is_empty(&client->connection->in_flight)
-                            ? MIN(clock_now() + MILLISECOND, deadline)
-                            : deadline;
-        uint64_t endings = client->endings;
-        imux_status status = waiting_until(client, has_progressed, &endings, until, error);
+        uint64_t seen = client->progress;
+        imux_status status = waiting_until(client, has_progressed, &seen, deadline, error);
         if (status == IMUX_INTERRUPTED)
             return status;
-        if (status == IMUX_TIMEOUT && until == deadline)
+        if (status == IMUX_TIMEOUT)
             return error_set(error, IMUX_TIMEOUT, "not sent within %d ms: %s", timeout_ms, refusal.message);
     }
 }
@@ -106,8 +107,10 @@ static imux_status try_to_submit(imux_client *client, const imux_request *reques
 {
     /* A broker that is running makes room in the socket within moments. */
     if (connection_is_congested(client->connection) &&
-        connection_await_room(client, clock_deadline(CONGESTION_TIMEOUT_MS), NULL) != IMUX_OK)
+        connection_await_room(client, clock_deadline(CONGESTION_TIMEOUT_MS), NULL) != IMUX_OK) {
+        client_note_refusal(client);
         return error_set(error, IMUX_WOULD_BLOCK, "the broker is not taking requests from its socket");
+    }
     imux_status status = submission_start(client, request, PENDING_SUBMITTED, pending, error);
     if (status != IMUX_WOULD_BLOCK)
         return status;
@@ -152,6 +155,9 @@ static bool collect(imux_client *client, imux_result **result)
     if (pending) {
         list_remove(&pending->link);
         client->uncollected--;
+        waiting_announce_room(client);
+    } else {
+        waiting_clear_room_event(client);
     }
     waiting_update_descriptor(client);
     if (pending)
@@ -185,6 +191,23 @@ imux_status imux_poll(imux_client *client, imux_result **result, imux_error *err
     if (!has_result(client, NULL))
         waiting_poll(client);
     return collect(client, result) ? IMUX_OK : error_set(error, IMUX_WOULD_BLOCK, "no result is ready");
+}
+
+uint64_t imux_progress(const imux_client *client)
+{
+    return client ? atomic_load_explicit(&client->progress, memory_order_relaxed) : 0;
+}
+
+imux_status imux_wait_progress(imux_client *client, uint64_t seen, int timeout_ms, imux_error *error)
+{
+    REQUIRE(client);
+    int64_t deadline = clock_deadline(timeout_ms);
+    TRY(client_enter_offline(client, timeout_ms, error));
+    imux_status status = waiting_until(client, has_result_or_progress, &seen, deadline, error);
+    waiting_update_descriptor(client);
+    client_leave(client);
+    return status == IMUX_TIMEOUT ? error_set(error, IMUX_TIMEOUT, "no progress within %d ms", timeout_ms)
+                                  : status;
 }
 
 imux_status imux_descriptor(imux_client *client, int *descriptor, imux_error *error)

@@ -5,6 +5,7 @@
 #include "client/links.h"
 #include "client/request_check.h"
 #include "client/stream_holds.h"
+#include "client/waiting.h"
 #include "shared/util/error.h"
 #include "shared/util/tensor.h"
 
@@ -185,7 +186,8 @@ static imux_status start(struct connection *connection, const imux_request *requ
     if (fault == IMUX_OK) {
         send_request(connection, pending, request, output_memory);
     } else {
-        /* No model has this name, so the broker fails it, in its place in the order. */
+        /* Only the broker puts results in order. No model has an empty name, so it fails this in its place.
+         */
         pending_request_release_inputs(pending);
         send_request(connection, pending, &(imux_request){.model = "", .unordered = request->unordered},
                      IMUX_HOST);
@@ -199,7 +201,13 @@ imux_status submission_start(imux_client *client, const imux_request *request, e
                              struct pending_request **started, imux_error *error)
 {
     struct connection *connection = connection_pin(client);
+    uint64_t refusals = client->refusals;
     imux_status status = start(connection, request, kind, started, error);
+    /* Another thread was refused while this one had room, which it has now given up unused. */
+    if (status != IMUX_OK && client->refusals != refusals)
+        waiting_announce_room(client);
+    if (status == IMUX_WOULD_BLOCK)
+        client_note_refusal(client);
     connection_unpin(connection);
     return status;
 }

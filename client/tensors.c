@@ -86,7 +86,10 @@ void imux_release(imux_buffer *buffer)
         client_abort_on_misuse(
             "imux_release: the buffer is a result's or a request's; only imux_alloc, imux_lend_* "
             "and imux_retain give a reference to release");
+    bool makes_room = buffer->kind == BUFFER_INPUT && buffer->users_references == 0;
     buffer_release(buffer);
+    if (makes_room)
+        waiting_announce_room(client);
     client_leave(client);
 }
 

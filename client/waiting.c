@@ -9,16 +9,17 @@
 
 struct waiter {
     struct list link;
-    pthread_cond_t wake;
     wait_condition *is_over;
     const void *context;
+    pthread_cond_t wake;       /* while it follows */
+    struct poll_target target; /* while it leads */
 };
 
 void waiting_init(imux_client *client)
 {
     list_init(&client->waiters);
-    client->has_leader = false;
-    polling_init(&client->poller);
+    client->leader = NULL;
+    polling_reset(&client->poller);
 }
 
 static void wake_satisfied(imux_client *client)
@@ -54,14 +55,14 @@ static int live_socket(const imux_client *client)
 static void show_ready(imux_client *client)
 {
     if (descriptor_is_open(&client->descriptor))
-        descriptor_signal(&client->descriptor, !list_is_empty(&client->ready));
+        descriptor_signal(&client->descriptor, client->has_room_event || !list_is_empty(&client->ready));
 }
 
 void waiting_update_descriptor(imux_client *client)
 {
     if (!descriptor_is_open(&client->descriptor))
         return;
-    if (!client->has_leader && list_is_empty(&client->ready)) {
+    if (!client->leader && list_is_empty(&client->ready)) {
         read_wakeups_and_take(client, true);
         polling_ask_for_wakeup(client->connection->shm);
         take(client);
@@ -81,7 +82,7 @@ imux_status waiting_open_descriptor(imux_client *client, imux_error *error)
 static void promote_follower(imux_client *client)
 {
     struct waiter *successor = list_first(&client->waiters, struct waiter, link);
-    if (successor && !client->has_leader)
+    if (successor && !client->leader)
         pthread_cond_signal(&successor->wake);
 }
 
@@ -97,9 +98,29 @@ void waiting_resume(imux_client *client)
     promote_follower(client);
 }
 
+void waiting_announce_room(imux_client *client)
+{
+    bool is_wanted = client->room_is_wanted;
+    client_note_progress(client);
+    if (!is_wanted)
+        return;
+    const struct waiter *leader = client->leader;
+    if (leader && leader->is_over(client, leader->context))
+        polling_wake(&client->poller, &leader->target);
+    wake_satisfied(client);
+    show_ready(client);
+}
+
+/* The descriptor falls at once, so that whatever raises it next is a new edge. */
+void waiting_clear_room_event(imux_client *client)
+{
+    client->has_room_event = false;
+    show_ready(client);
+}
+
 void waiting_poll(imux_client *client)
 {
-    if (client->has_leader)
+    if (client->leader)
         take(client);
     else
         read_wakeups_and_take(client, true);
@@ -107,19 +128,22 @@ void waiting_poll(imux_client *client)
 }
 
 /* Returns false once the deadline has passed. */
-static bool lead(imux_client *client, int64_t deadline)
+static bool lead(imux_client *client, struct waiter *waiter, int64_t deadline)
 {
     struct connection *connection = connection_pin(client);
-    struct poll_target target = {connection->shm, connection->channel.control,
-                                 connection_next_entry(connection),
-                                 wire_completion_entry(connection->completions, 0)};
+    waiter->target = (struct poll_target){.shm = connection->shm,
+                                          .socket = connection->channel.control,
+                                          .entry = connection_next_entry(connection),
+                                          .least = wire_completion_entry(connection->completions, 0),
+                                          .is_wakeable = client->room_is_wanted};
+    polling_prepare(&client->poller, &waiter->target);
     show_ready(client);
-    client->has_leader = true;
+    client->leader = waiter;
     pthread_mutex_unlock(&client->lock);
     int64_t now;
-    bool has_slept = polling_wait(&client->poller, &target, deadline, &now);
+    bool has_slept = polling_wait(&client->poller, &waiter->target, deadline, &now);
     pthread_mutex_lock(&client->lock);
-    client->has_leader = false;
+    client->leader = NULL;
     connection_unpin(connection);
     /* Anything after the first wake-up would end the next sleep at once. */
     if (has_slept)
@@ -130,23 +154,25 @@ static bool lead(imux_client *client, int64_t deadline)
     return now < deadline;
 }
 
-static bool follow(imux_client *client, struct waiter waiter, int64_t deadline)
+static bool follow(imux_client *client, struct waiter *waiter, int64_t deadline)
 {
     struct timespec until = clock_timespec(deadline);
-    pthread_cond_init(&waiter.wake, NULL);
-    list_append(&client->waiters, &waiter.link);
-    bool in_time = pthread_cond_clockwait(&waiter.wake, &client->lock, CLOCK_MONOTONIC, &until) == 0;
-    list_remove(&waiter.link);
-    pthread_cond_destroy(&waiter.wake);
+    pthread_cond_init(&waiter->wake, NULL);
+    list_append(&client->waiters, &waiter->link);
+    bool in_time = pthread_cond_clockwait(&waiter->wake, &client->lock, CLOCK_MONOTONIC, &until) == 0;
+    list_remove(&waiter->link);
+    pthread_cond_destroy(&waiter->wake);
     return in_time;
 }
 
 static bool wait_for(imux_client *client, wait_condition *is_over, const void *context, int64_t deadline)
 {
+    struct waiter waiter;
+    waiter.is_over = is_over;
+    waiter.context = context;
     for (bool in_time = true; in_time && !is_over(client, context);)
-        in_time = client->has_leader || !client_is_connected(client)
-                      ? follow(client, (struct waiter){.is_over = is_over, .context = context}, deadline)
-                      : lead(client, deadline);
+        in_time = client->leader || !client_is_connected(client) ? follow(client, &waiter, deadline)
+                                                                 : lead(client, &waiter, deadline);
     promote_follower(client);
     return is_over(client, context);
 }

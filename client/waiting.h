@@ -18,6 +18,12 @@ typedef bool wait_condition(const imux_client *client, const void *context);
 imux_status waiting_until(imux_client *client, wait_condition *is_over, const void *context, int64_t deadline,
                           imux_error *error);
 
+/* Tells whoever waits for room that some has been given back. A completion does that by itself. */
+void waiting_announce_room(imux_client *client);
+
+/* Call it when the user has polled and found no result. */
+void waiting_clear_room_event(imux_client *client);
+
 /* Takes the completions, and any hang-up, that are there now. */
 void waiting_poll(imux_client *client);
 

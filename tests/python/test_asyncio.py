@@ -1,6 +1,7 @@
 """Awaiting requests."""
 
 import asyncio
+import contextlib
 import gc
 import os
 import threading
@@ -24,6 +25,15 @@ async def started(awaitable, gate):
 
 async def value_of(client, value):
     return (await client.infer_async("scripted", directives(value)))["value"]
+
+
+def fill_input_arena(client):
+    arrays = []
+    for power in reversed(range(32)):
+        with contextlib.suppress(infermux.OutOfMemoryError):
+            while True:
+                arrays.append(client.empty(1 << power, "uint8"))
+    return arrays
 
 
 def test_more_tasks_than_the_window_need_no_thread(harness):
@@ -94,6 +104,27 @@ def test_tasks_that_wait_for_room_may_time_out_or_be_cancelled(harness, gate):
 
     with harness.broker.connect(class_name="small") as client:
         assert run(main(client)) == 2
+
+
+@pytest.mark.parametrize("closes", [False, True])
+def test_a_task_hears_of_room_that_no_result_brings(harness, gate, closes):
+    async def main(client):
+        blocked = client.submit("scripted", directives(gate=gate))
+        filler = fill_input_arena(client)
+        task = await started(value_of(client, 1), gate)
+        for _ in range(10):  # It takes a few turns of the loop to queue up.
+            await asyncio.sleep(0)
+        assert not task.done()
+        if closes:
+            client.close()
+            with pytest.raises(infermux.InvalidStateError, match="closed"):
+                await task
+        else:
+            filler.clear()
+            assert await task == 1 and not blocked.done()
+
+    with harness.broker.connect(class_name="small") as client:
+        run(main(client))
 
 
 def test_close_ends_waiting_tasks(client, gate):

@@ -5,7 +5,7 @@
 
 static struct list waiters = {&waiters, &waiters};
 static size_t holders;
-static bool has_new_room;
+static uint64_t progress_seen; /* imux_progress, when the first waiter last found no room */
 
 static void release_inputs(const struct request *request)
 {
@@ -57,7 +57,6 @@ void input_alloc_release(struct inference *inference)
     release_inputs(&inference->request);
     inference->is_allocated = false;
     holders--;
-    has_new_room = true;
 }
 
 /* Returns false if it has to wait. What does not fit into an empty arena never will. */
@@ -87,15 +86,17 @@ bool input_alloc_has_waiters(void)
     return !list_is_empty(&waiters);
 }
 
+/* A failed attempt releases what it got, which counts as progress, so the count is read after it. */
 void input_alloc_advance(void)
 {
-    while (has_new_room && input_alloc_has_waiters() &&
-           try_to_allocate(list_first(&waiters, struct inference, link)))
+    if (!input_alloc_has_waiters() || imux_progress(upstream_client()) == progress_seen)
+        return;
+    while (input_alloc_has_waiters() && try_to_allocate(list_first(&waiters, struct inference, link)))
         continue;
-    has_new_room = false;
+    progress_seen = imux_progress(upstream_client());
 }
 
-/* Here a small request also gets past a large one that does not fit yet. */
+/* Besides timeouts, this lets a small request get past a large one that does not fit yet. */
 void input_alloc_tick(int64_t now)
 {
     list_for_each(struct inference, inference, &waiters, link)

@@ -4,9 +4,9 @@ import collections
 import contextlib
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from numpy.typing import DTypeLike
 
@@ -24,6 +24,7 @@ Inputs = Mapping[str, Any]
 Names = Sequence[str] | None
 Returns = Literal["copies", "views", "device", "resident"]
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
 
 CONNECT_SECONDS = 10.0
 _LONGEST_NAME = 60
@@ -94,23 +95,19 @@ class Client:
         taking it. With `latest_only`, it replaces the client's waiting request that has the same value.
         `stream` is the CUDA stream that is still writing the inputs: the call waits for it.
         """
-        converter = self._converter(model, timeout, stream)
-        while True:
-            try:
-                return self._connection.infer(
-                    model,
-                    converter,
-                    inputs,
-                    outputs,
-                    timeout,
-                    returns,
-                    True,
-                    deadline,
-                    latest_only,
-                    converter.stream,
-                )
-            except _REFUSALS as refusal:
-                converter = self._refreshed_converter(converter, refusal)
+        return self._send(
+            self._connection.infer,
+            _REFUSALS,
+            model,
+            inputs,
+            outputs,
+            timeout,
+            returns,
+            True,
+            deadline,
+            latest_only,
+            stream,
+        )
 
     async def infer_async(
         self,
@@ -158,24 +155,21 @@ class Client:
 
         If earlier requests fill the window or the arena, it waits up to `timeout` for room.
         """
-        converter = self._converter(model, timeout, stream)
-        while True:
-            try:
-                pending = self._connection.submit(
-                    model,
-                    converter,
-                    inputs,
-                    outputs,
-                    timeout,
-                    returns,
-                    bool(unordered),
-                    deadline,
-                    latest_only,
-                    converter.stream,
-                )
-                return Request(self._connection, pending)
-            except ConversionError as refusal:
-                converter = self._refreshed_converter(converter, refusal)
+        # The broker's own refusal comes later, as the result.
+        pending = self._send(
+            self._connection.submit,
+            ConversionError,
+            model,
+            inputs,
+            outputs,
+            timeout,
+            returns,
+            bool(unordered),
+            deadline,
+            latest_only,
+            stream,
+        )
+        return Request(self._connection, pending)
 
     def as_completed(self, requests: Iterable[Request], timeout: float | None = None) -> Iterator[Request]:
         """Yields the requests as their results arrive. `timeout` is for all of them."""
@@ -223,6 +217,42 @@ class Client:
     def lend(self, memory: Any) -> Loan:
         """Lets the broker read inputs where they lie: in a SharedMemory, a memfd, or a CUDA array."""
         return Loan(self._connection, memory)
+
+    def _send(
+        self,
+        method: Callable[..., T],
+        refusals: type[Error] | tuple[type[Error], ...],
+        model: str,
+        inputs: Inputs,
+        outputs: Names,
+        timeout: float | None,
+        returns: Returns,
+        unordered: bool,
+        deadline: float | None,
+        latest_only: int,
+        stream: object,
+    ) -> T:
+        """Calls the connection's `infer` or `submit`, and again if the model's signature has changed."""
+        # The usual case is written out, since a further call would slow a small request down.
+        converter = self._converters.get(model)
+        if converter is None or stream is not None:
+            converter = self._converter(model, timeout, stream)
+        while True:
+            try:
+                return method(
+                    model,
+                    converter,
+                    inputs,
+                    outputs,
+                    timeout,
+                    returns,
+                    unordered,
+                    deadline,
+                    latest_only,
+                    converter.stream,
+                )
+            except refusals as refusal:
+                converter = self._refreshed_converter(converter, refusal)
 
     def _converter(self, model: str, timeout: float | None, stream: object) -> Converter:
         converter = self._converters.get(model)

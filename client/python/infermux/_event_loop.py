@@ -11,8 +11,7 @@ from typing import TypeVar
 from . import _native
 from ._errors import TimeoutError, UnavailableError, WouldBlockError
 
-# Room may also come from another thread's infer, which the loop does not hear of.
-_ROOM_RETRY_SECONDS = 0.001
+# No event tells of a broker's return, so a task tries to connect this often.
 _BROKER_RETRY_SECONDS = 0.01
 
 T = TypeVar("T")
@@ -117,9 +116,15 @@ class Watcher:
     async def _submit_in_order(self, attempt: Callable[[], _native.PendingRequest]) -> _native.PendingRequest:
         async with self.queue:
             while True:
+                seen = self._connection.progress()
                 with contextlib.suppress(WouldBlockError):
                     return attempt()
-                await asyncio.sleep(_ROOM_RETRY_SECONDS)
+                await self._until_room(seen)
+
+    async def _until_room(self, seen: int) -> None:
+        future: asyncio.Future[None] = self._loop.create_future()
+        self._connection.listen_for_room(seen, lambda: self._wake(future))
+        await future
 
 
 def _forget(key: tuple[asyncio.AbstractEventLoop, _native.Connection], descriptor: int) -> None:

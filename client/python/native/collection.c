@@ -1,76 +1,59 @@
 #include "client/python/native/collection.h"
 
 #include <fcntl.h>
-#include <linux/futex.h>
-#include <sys/syscall.h>
 
+#include "client/python/native/listeners.h"
 #include "client/python/native/pending_request.h"
 #include "shared/util/clock.h"
 
-/* Shorter than the period of `interrupted`, so that no signal handler runs inside the collector's turn. */
-#define LONGEST_TURN (40 * MILLISECOND)
+/*
+ * The library does not see what Python does: a signal, a close, or another thread finishing a request whose
+ * result it has already collected. So a wait returns this often to look for those.
+ */
+#define LONGEST_WAIT (40 * MILLISECOND)
 
-static void wake_sleepers(struct connection *self)
-{
-    self->turns++;
-    if (self->sleepers > 0)
-        syscall(SYS_futex, &self->turns, FUTEX_WAKE_PRIVATE, INT_MAX);
-}
-
-static void sleep_through_turn(struct connection *self, int timeout_ms)
-{
-    struct timespec length = clock_timespec(timeout_ms * MILLISECOND);
-    uint32_t turn = self->turns;
-    self->sleepers++;
-    WITHOUT_GIL(syscall(SYS_futex, &self->turns, FUTEX_WAIT_PRIVATE, turn, &length));
-    self->sleepers--;
-}
-
-static bool complete(struct connection *self, imux_result *result)
+static void complete(struct connection *self, imux_result *result)
 {
     /* The model may have been reloaded with other inputs, and nobody need look at this result. */
     if (result->error.status == IMUX_INVALID_ARGUMENT || result->error.status == IMUX_NOT_FOUND)
         PyDict_Clear(self->converters);
-    return pending_request_complete(&self->requests, result);
+    pending_request_complete(&self->requests, result);
 }
 
-static bool take_turn(struct connection *self, int timeout_ms)
+/* imux_poll clears the descriptor's room event, so whichever thread calls it tells the event loops. */
+static bool collect_one(struct connection *self)
 {
     imux_result *result;
-    imux_error error;
-    imux_status status;
-    self->has_collector = true;
-    WITHOUT_GIL(status = imux_wait(self->client, timeout_ms, &result, &error));
-    self->has_collector = false;
-    bool is_ok = status == IMUX_TIMEOUT || (succeeded(status, &error) && complete(self, result));
-    wake_sleepers(self);
-    return is_ok;
+    bool has_result = imux_poll(self->client, &result, NULL) == IMUX_OK;
+    if (has_result)
+        complete(self, result);
+    if (self->room_listeners && imux_progress(self->client) != self->room_seen)
+        listeners_notify(&self->room_listeners);
+    return has_result && !PyErr_Occurred();
 }
 
-bool collection_advance(struct connection *self, int64_t deadline)
+bool collection_advance(struct connection *self, uint64_t seen, int64_t deadline)
 {
-    int timeout_ms = clock_ms_until(MIN(deadline, clock_now() + LONGEST_TURN));
-    if (self->has_collector)
-        sleep_through_turn(self, timeout_ms);
-    else if (!take_turn(self, timeout_ms))
-        return false;
-    return connection_may_continue(self);
+    imux_error error;
+    imux_status status;
+    int timeout_ms = clock_ms_until(MIN(deadline, clock_now() + LONGEST_WAIT));
+    WITHOUT_GIL(status = imux_wait_progress(self->client, seen, timeout_ms, &error));
+    if (status != IMUX_TIMEOUT && succeeded(status, &error))
+        collect_one(self);
+    return !PyErr_Occurred() && connection_may_continue(self);
 }
 
 bool collection_drain(struct connection *self)
 {
-    imux_result *result;
-    while (!self->has_collector && !list_is_empty(&self->requests.unfinished) &&
-           imux_poll(self->client, &result, NULL) == IMUX_OK)
-        if (!complete(self, result))
-            return false;
-    return true;
+    while ((!list_is_empty(&self->requests.unfinished) || self->room_listeners) && collect_one(self))
+        continue;
+    return !PyErr_Occurred();
 }
 
 static bool wait_for_change(struct connection *self, const uint64_t *count, uint64_t seen, int64_t deadline)
 {
     for (bool in_time = true; in_time && *count == seen; in_time = clock_now() < deadline)
-        if (!collection_advance(self, deadline))
+        if (!collection_advance(self, imux_progress(self->client), deadline))
             return false;
     return true;
 }
@@ -116,4 +99,24 @@ PyObject *collection_descriptor(struct connection *self, PyObject *unused)
         status = error_from_errno(&error, "cannot duplicate the client's descriptor");
     connection_leave(self);
     return succeeded(status, &error) ? PyLong_FromLong(descriptor) : NULL;
+}
+
+/* Listeners that came earlier keep their older count, which can only call this one too soon. */
+PyObject *collection_listen_for_room(struct connection *self, PyObject *arguments)
+{
+    unsigned long long seen;
+    PyObject *listener;
+    if (!PyArg_ParseTuple(arguments, "KO", &seen, &listener))
+        return NULL;
+    if (!self->client || imux_progress(self->client) != seen)
+        return PyObject_CallNoArgs(listener);
+    if (!self->room_listeners)
+        self->room_seen = seen;
+    return listeners_add(&self->room_listeners, listener);
+}
+
+PyObject *collection_progress(struct connection *self, PyObject *unused)
+{
+    (void)unused;
+    return PyLong_FromUnsignedLongLong(imux_progress(self->client));
 }

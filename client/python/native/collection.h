@@ -1,6 +1,7 @@
 /*
- * Collects results into their pending requests. The library gives the next result to whoever asks, so only
- * one thread at a time waits there; otherwise one could take the result that another has gone to sleep for.
+ * Collects results into their requests. Threads wait in the library, which collects nothing, and then poll
+ * with the GIL held. So any thread may collect any result, and none sleeps on after another has taken its
+ * own.
  */
 #pragma once
 
@@ -11,10 +12,12 @@
 /* Collects what has arrived, without waiting. */
 bool collection_drain(struct connection *self);
 
-/* Returns when a pending request has ended, at the deadline, or earlier. */
-bool collection_advance(struct connection *self, int64_t deadline);
+/* Waits as imux_wait_progress does, or less, and collects a result if there is one. */
+bool collection_advance(struct connection *self, uint64_t seen, int64_t deadline);
 
 /* Methods of Connection. */
 PyObject *collection_wait(struct connection *self, PyObject *arguments);
 PyObject *collection_poll(struct connection *self, PyObject *unused);
 PyObject *collection_descriptor(struct connection *self, PyObject *unused);
+PyObject *collection_listen_for_room(struct connection *self, PyObject *arguments);
+PyObject *collection_progress(struct connection *self, PyObject *unused);

@@ -1,4 +1,5 @@
 #include "client/python/native/connection.h"
+#include "client/python/native/listeners.h"
 #include "client/python/native/loan_list.h"
 
 static unsigned forks;
@@ -34,8 +35,8 @@ static void reset_after_fork(struct connection *self)
     if (self->forks == forks)
         return;
     self->forks = forks;
-    self->callers = self->sleepers = 0;
-    self->has_collector = false;
+    self->callers = 0;
+    Py_CLEAR(self->room_listeners);
     list_for_each(struct pending_request, pending, &self->requests.unfinished, link)
         Py_CLEAR(pending->listeners);
     pending_requests_fail_all(&self->requests, &reason);
@@ -55,6 +56,7 @@ static void close_client(struct connection *self)
         WITHOUT_GIL(imux_close(client));
     Py_XDECREF(loans);
     pending_requests_fail_all(&self->requests, &reason);
+    listeners_notify(&self->room_listeners);
 }
 
 static bool open_client(struct connection *self)

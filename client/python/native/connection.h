@@ -20,9 +20,8 @@ struct connection {
     PyObject *loans;      /* NULL, or a list of Tensors, each with its buffer and its memory's owner */
 
     struct pending_set requests;
-    bool has_collector; /* a thread is in imux_wait; others sleep on `turns`, a futex */
-    size_t sleepers;
-    uint32_t turns;
+    PyObject *room_listeners; /* NULL, or what to call once imux_progress has left `room_seen` */
+    uint64_t room_seen;
 };
 
 /* For a zeroed one whose `options` have their strings. */

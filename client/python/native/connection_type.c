@@ -69,6 +69,8 @@ static PyMethodDef methods[] = {{"open", METHOD(open_method), METH_NOARGS, NULL}
                                 {"update_weights", METHOD(weights_update), METH_VARARGS, NULL},
                                 {"wait", METHOD(collection_wait), METH_VARARGS, NULL},
                                 {"poll", METHOD(collection_poll), METH_NOARGS, NULL},
+                                {"progress", METHOD(collection_progress), METH_NOARGS, NULL},
+                                {"listen_for_room", METHOD(collection_listen_for_room), METH_VARARGS, NULL},
                                 {"descriptor", METHOD(collection_descriptor), METH_NOARGS, NULL},
                                 {NULL}};
 

@@ -1,4 +1,5 @@
 #include "client/python/native/pending_request.h"
+#include "client/python/native/listeners.h"
 
 #include <structmember.h>
 
@@ -61,32 +62,9 @@ static void copy_early(struct pending_request *self)
         PyErr_Clear();
 }
 
-static void notify(struct pending_request *self)
-{
-    PyObject *listeners = self->listeners, *type, *value, *traceback;
-    if (!listeners)
-        return;
-    self->listeners = NULL;
-    PyErr_Fetch(&type, &value, &traceback);
-    for (Py_ssize_t i = 0; i < PyList_Size(listeners); i++) {
-        PyObject *answer = PyObject_CallNoArgs(PyList_GetItem(listeners, i));
-        if (!answer && (type || PyErr_ExceptionMatches(PyExc_Exception)))
-            PyErr_WriteUnraisable(listeners);
-        else if (!answer)
-            PyErr_Fetch(&type, &value, &traceback);
-        Py_XDECREF(answer);
-    }
-    Py_DECREF(listeners);
-    PyErr_Restore(type, value, traceback);
-}
-
 static PyObject *add_listener(struct pending_request *self, PyObject *listener)
 {
-    if (self->ended)
-        return PyObject_CallNoArgs(listener);
-    if (!self->listeners && !(self->listeners = PyList_New(0)))
-        return NULL;
-    return PyList_Append(self->listeners, listener) == 0 ? none() : NULL;
+    return self->ended ? PyObject_CallNoArgs(listener) : listeners_add(&self->listeners, listener);
 }
 
 /* The list's reference passes to the caller. Whoever sees the set's count grow finds the listeners
@@ -96,11 +74,11 @@ static void end(struct pending_set *set, struct pending_request *self)
     static uint64_t endings;
     list_remove(&self->link);
     self->ended = ++endings;
-    notify(self);
+    listeners_notify(&self->listeners);
     set->ended++;
 }
 
-bool pending_request_complete(struct pending_set *set, imux_result *result)
+void pending_request_complete(struct pending_set *set, imux_result *result)
 {
     struct pending_request *self = result->user;
     imux_status status = result->error.status;
@@ -110,7 +88,6 @@ bool pending_request_complete(struct pending_set *set, imux_result *result)
     if (status == IMUX_OK && !PyErr_Occurred() && Py_REFCNT(&self->base) > 1)
         copy_early(self);
     Py_DECREF(&self->base);
-    return !PyErr_Occurred();
 }
 
 void pending_requests_fail_all(struct pending_set *set, const imux_error *reason)

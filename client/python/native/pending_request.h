@@ -37,10 +37,8 @@ struct pending_request *pending_request_create(struct pending_set *set, enum ret
 /* For a pending request that was never submitted. Drops both references. */
 void pending_request_discard(struct pending_request *self);
 
-/* Hands a result to its pending request. It fails only with an exception such as KeyboardInterrupt, and loses
- * nothing.
- */
-bool pending_request_complete(struct pending_set *set, imux_result *result);
+/* Hands a result to its request. It may set an exception such as KeyboardInterrupt, but loses nothing. */
+void pending_request_complete(struct pending_set *set, imux_result *result);
 
 /* `reason` is static. Keeps any exception. */
 void pending_requests_fail_all(struct pending_set *set, const imux_error *reason);

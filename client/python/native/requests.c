@@ -8,8 +8,7 @@
 #include "client/python/native/tensor.h"
 #include "shared/util/clock.h"
 
-/* Room may also come from another thread's infer, which ends no pending request. */
-#define ROOM_RETRY MILLISECOND
+/* No event tells of a broker's return, so a call with a time limit tries to connect this often. */
 #define BROKER_RETRY (10 * MILLISECOND)
 
 enum argument {
@@ -107,6 +106,7 @@ static bool submit_when_there_is_room(struct connection *self, const struct call
     for (int64_t deadline = clock_deadline(call->timeout_ms);;) {
         imux_error error;
         imux_status status;
+        uint64_t seen = imux_progress(self->client);
         WITHOUT_GIL(status = imux_submit(self->client, &call->builder.request, id, &error));
         bool is_unavailable = status == IMUX_UNAVAILABLE && call->builder.request.no_wait;
         if ((status != IMUX_WOULD_BLOCK && !is_unavailable) || call->timeout_ms == 0)
@@ -115,7 +115,7 @@ static bool submit_when_there_is_room(struct connection *self, const struct call
         if (now >= deadline)
             return raise_status(is_unavailable ? status : IMUX_TIMEOUT, "not sent within %d ms: %s",
                                 call->timeout_ms, error.message);
-        if (!collection_advance(self, now + (is_unavailable ? BROKER_RETRY : ROOM_RETRY)))
+        if (!collection_advance(self, seen, is_unavailable ? now + BROKER_RETRY : deadline))
             return false;
     }
 }

@@ -1,6 +1,5 @@
 /* While one thread of a client waits for the GPU, its other threads, and fork, carry on. */
 #include <pthread.h>
-#include <stdio.h>
 
 #include "shared/gpu/cuda_driver.h"
 #include "tests/fixtures/support/device.h"
@@ -56,13 +55,6 @@ static void *run_blocking_call(void *unused)
     return unused;
 }
 
-static bool is_asleep(pid_t thread)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/task/%d/stat", thread);
-    return thread && strstr(file_read(path), ") S ");
-}
-
 static void assert_waits_without_the_lock(void (*call)(void))
 {
     blocking_call = call;
@@ -82,7 +74,7 @@ static void assert_waits_without_the_lock(void (*call)(void))
 
     pthread_t thread;
     require(pthread_create(&thread, NULL, run_blocking_call, NULL) == 0);
-    eventually(is_asleep(waiting_thread));
+    eventually(thread_is_asleep(waiting_thread));
     /* This takes the client's lock, as fork does, and would never return if the other thread had it. */
     imux_release(on_host.buffer);
     require(pthread_tryjoin_np(thread, NULL) != 0);
