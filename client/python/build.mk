@@ -13,6 +13,11 @@ PYTHON_READY := $(DEPS)/test.installed
 endif
 endif
 
+PINNED_DLPACK := $(DEPS)/dlpack
+DLPACK_INCLUDE ?= $(PINNED_DLPACK)/include/dlpack
+DLPACK_IS_PINNED := $(filter $(PINNED_DLPACK)/%,$(DLPACK_INCLUDE))
+DLPACK_READY := $(if $(DLPACK_IS_PINNED),$(PINNED_DLPACK).installed)
+
 PACKAGE := $(BUILD)/python/infermux
 PACKAGE_SOURCES := $(wildcard $(addprefix client/python/infermux/,*.py *.pyi py.typed))
 PACKAGE_FILES := $(PACKAGE_SOURCES:client/python/infermux/%=$(PACKAGE)/%)
@@ -24,9 +29,9 @@ EXTENSION_USERS := $(EXTENSION_OBJECTS) $(addprefix tidy/,$(EXTENSION_SOURCES))
 # The shell asks, because the interpreter may not exist until the recipe runs.
 python_folder = -isystem "$$('$(PYTHON_FOR_BUILD)' -c 'import numpy, sysconfig; print($(1))')"
 
-$(EXTENSION_USERS): $(PYTHON_READY)
+$(EXTENSION_USERS): $(PYTHON_READY) $(DLPACK_READY)
 $(EXTENSION_USERS): private SOURCE_FLAGS += $(call python_folder,sysconfig.get_path("include")) \
-	$(call python_folder,numpy.get_include())
+	$(call python_folder,numpy.get_include()) -isystem $(DLPACK_INCLUDE)
 
 # Never unloaded, like libinfermux.so.
 $(EXTENSION): private LDLIBS = -lm -Wl,--version-script,client/python/native/exports.map,-z,nodelete

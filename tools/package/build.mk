@@ -19,10 +19,15 @@ endef
 # $(call stage_python,FOLDER)
 stage_python = @find -L $(BUILD)/python/infermux -maxdepth 1 -type f -exec install -D -m 644 -t $(1) {} +
 
+# $(call stage_dlpack_licence,FOLDER). DLPack's header is compiled into the extension.
+stage_dlpack_licence = @$(if $(DLPACK_IS_PINNED),umask 022 && mkdir -p $(1)/share/doc/infermux/licences && \
+	cp -R --no-preserve=mode $(PINNED_DLPACK)/licences/dlpack-* $(1)/share/doc/infermux/licences)
+
 # The package lies inside an installation, and reaches its programs through a link.
 define stage_installation
 $(call stage,$(STAGED))
 $(if $(PYTHON_IF_WANTED),$(call stage_python,$(STAGED)/lib/infermux/python/infermux))
+$(if $(PYTHON_IF_WANTED),$(call stage_dlpack_licence,$(STAGED)))
 @$(if $(PYTHON_IF_WANTED),ln -s ../../../../bin $(STAGED)/lib/infermux/python/infermux/bin)
 @cd $(STAGED) && install -m 644 /dev/null $(MANIFEST) && find * ! -type d | sort >$(MANIFEST)
 endef
@@ -53,3 +58,4 @@ wheel: $(DEPS)/installer.installed
 wheel-contents: all python
 	$(call stage,$(BUILD)/wheel)
 	$(call stage_python,$(BUILD)/wheel)
+	$(call stage_dlpack_licence,$(BUILD)/wheel)

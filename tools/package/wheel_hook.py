@@ -47,8 +47,9 @@ class WheelHook(BuildHookInterface):  # type: ignore[type-arg]  # Its parameters
         if re.search(r"[^\w/.+@-]", str(scratch)):
             sys.exit(f"make cannot build in '{scratch}': set TMPDIR to a path without spaces or punctuation")
         # pip has made the virtual environment, so make need not.
-        self.run(sys.executable, "tools/setup/install.py", str(scratch), "libraries")
-        folders = [f"BUILD={scratch}/build", f"DEPS={scratch}", "LIBRARIES_READY="]
+        for group in "libraries", "dlpack":
+            self.run(sys.executable, "tools/setup/install.py", str(scratch), group)
+        folders = [f"BUILD={scratch}/build", f"DEPS={scratch}", "LIBRARIES_READY=", "DLPACK_READY="]
         self.run("make", "wheel-contents", *folders, f"PYTHON_FOR_BUILD={sys.executable}")
         return scratch / "build/wheel"
 

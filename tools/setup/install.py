@@ -40,8 +40,9 @@ async def install_from_conda_forge(group: str, prefix: Path) -> None:
         import rattler  # Installed by the "installer" group, which this script also handles.
 
         machine = rattler.VirtualPackage.detect(rattler.VirtualPackageOverrides.from_env())
-        # Other machines than x86-64 take only headers from the libraries.
-        platforms = [rattler.Subdir("linux-64"), rattler.Subdir("noarch")] if group == "libraries" else None
+        # Other machines than x86-64 take only headers from these groups.
+        is_for_x86 = group in ("libraries", "dlpack")
+        platforms = [rattler.Subdir("linux-64"), rattler.Subdir("noarch")] if is_for_x86 else None
         records = await rattler.solve(["conda-forge"], wanted, platforms=platforms, virtual_packages=machine)
         await rattler.install(records, prefix, show_progress=False)
         keep_licences(prefix)

@@ -1,42 +1,17 @@
 #include "client/python/native/dlpack.h"
 
+#include <dlpack.h>
+
 #include "client/python/native/tensor.h"
 #include "shared/util/tensor.h"
-
-/* DLPack's ABI, version 1. Strides count elements. */
-
-enum { MAJOR_VERSION = 1, MINOR_VERSION = 1, DEVICE_CUDA = 2 };
-
-struct dl_tensor {
-    void *data;
-    int32_t device_type, device_id, rank;
-    uint8_t type_code, bits;
-    uint16_t lanes;
-    int64_t *shape, *strides;
-    uint64_t byte_offset;
-};
-
-struct dl_legacy {
-    struct dl_tensor tensor;
-    void *manager;
-    void (*deleter)(struct dl_legacy *self);
-};
-
-struct dl_versioned {
-    uint32_t major, minor;
-    void *manager;
-    void (*deleter)(struct dl_versioned *self);
-    uint64_t flags;
-    struct dl_tensor tensor;
-};
 
 static const char legacy_name[] = "dltensor", versioned_name[] = "dltensor_versioned";
 
 struct export
 {
     union {
-        struct dl_legacy legacy;
-        struct dl_versioned versioned;
+        DLManagedTensor legacy;
+        DLManagedTensorVersioned versioned;
     };
     PyObject *owner;
     int64_t shape[IMUX_MAX_RANK], strides[IMUX_MAX_RANK];
@@ -53,14 +28,14 @@ static void free_export(struct export *export)
     free(export);
 }
 
-static void delete_legacy(struct dl_legacy *self)
+static void delete_legacy(DLManagedTensor *self)
 {
-    free_export(self->manager);
+    free_export(self->manager_ctx);
 }
 
-static void delete_versioned(struct dl_versioned *self)
+static void delete_versioned(DLManagedTensorVersioned *self)
 {
-    free_export(self->manager);
+    free_export(self->manager_ctx);
 }
 
 /* A consumer renames the capsule when it takes over. */
@@ -70,7 +45,8 @@ static void free_unless_taken(PyObject *capsule)
         free_export(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
 }
 
-static void describe(struct dl_tensor *tensor, struct export *export, const imux_tensor *described)
+/* DLPack's strides count elements. */
+static void describe(DLTensor *tensor, struct export *export, const imux_tensor *described)
 {
     int64_t stride = 1;
     for (uint32_t i = described->rank; i-- > 0; stride *= described->shape[i]) {
@@ -78,8 +54,8 @@ static void describe(struct dl_tensor *tensor, struct export *export, const imux
         export->strides[i] = stride;
     }
     tensor->data = described->data;
-    tensor->rank = (int32_t)described->rank;
-    tensor->bits = (uint8_t)dtype_bits(described->dtype);
+    tensor->ndim = (int32_t)described->rank;
+    tensor->dtype.bits = (uint8_t)dtype_bits(described->dtype);
     tensor->shape = export->shape;
     tensor->strides = export->strides;
 }
@@ -88,11 +64,11 @@ PyObject *dlpack_export(PyObject *module, PyObject *arguments)
 {
     (void)module;
     struct tensor *source;
-    struct dl_tensor tensor = {.device_type = DEVICE_CUDA, .lanes = 1};
+    DLTensor tensor = {.device.device_type = kDLCUDA, .dtype.lanes = 1};
     PyObject *owner;
     int is_versioned;
-    if (!PyArg_ParseTuple(arguments, "O!bipO", tensor_type, &source, &tensor.type_code, &tensor.device_id,
-                          &is_versioned, &owner))
+    if (!PyArg_ParseTuple(arguments, "O!bipO", tensor_type, &source, &tensor.dtype.code,
+                          &tensor.device.device_id, &is_versioned, &owner))
         return NULL;
     struct export *export = malloc(sizeof *export);
     if (!export)
@@ -101,23 +77,28 @@ PyObject *dlpack_export(PyObject *module, PyObject *arguments)
     describe(&tensor, export, &source->described);
     if (is_versioned)
         export->versioned =
-            (struct dl_versioned){MAJOR_VERSION, MINOR_VERSION, export, delete_versioned, 0, tensor};
+            (DLManagedTensorVersioned){.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+                                       .manager_ctx = export,
+                                       .deleter = delete_versioned,
+                                       .dl_tensor = tensor};
     else
-        export->legacy = (struct dl_legacy){tensor, export, delete_legacy};
+        export->legacy =
+            (DLManagedTensor){.dl_tensor = tensor, .manager_ctx = export, .deleter = delete_legacy};
     PyObject *capsule = PyCapsule_New(export, is_versioned ? versioned_name : legacy_name, free_unless_taken);
     if (!capsule)
         free_export(export);
     return capsule;
 }
 
-static const struct dl_tensor *open_capsule(PyObject *capsule)
+static const DLTensor *open_capsule(PyObject *capsule)
 {
     if (PyCapsule_IsValid(capsule, legacy_name))
-        return &((struct dl_legacy *)PyCapsule_GetPointer(capsule, legacy_name))->tensor;
-    const struct dl_versioned *versioned = PyCapsule_GetPointer(capsule, versioned_name);
-    if (!versioned || versioned->major == MAJOR_VERSION)
-        return versioned ? &versioned->tensor : NULL;
-    raise_status(IMUX_UNSUPPORTED, "DLPack %u is too new, expected %d", versioned->major, MAJOR_VERSION);
+        return &((DLManagedTensor *)PyCapsule_GetPointer(capsule, legacy_name))->dl_tensor;
+    const DLManagedTensorVersioned *versioned = PyCapsule_GetPointer(capsule, versioned_name);
+    if (!versioned || versioned->version.major == DLPACK_MAJOR_VERSION)
+        return versioned ? &versioned->dl_tensor : NULL;
+    raise_status(IMUX_UNSUPPORTED, "DLPack %u is too new, expected %d", versioned->version.major,
+                 DLPACK_MAJOR_VERSION);
     return NULL;
 }
 
@@ -125,11 +106,11 @@ static const struct dl_tensor *open_capsule(PyObject *capsule)
 PyObject *dlpack_import(PyObject *module, PyObject *capsule)
 {
     (void)module;
-    const struct dl_tensor *tensor = open_capsule(capsule);
+    const DLTensor *tensor = open_capsule(capsule);
     if (!tensor)
         return NULL;
-    size_t rank = (size_t)tensor->rank;
-    return Py_BuildValue("k(iii)NN", (unsigned long)tensor->data + tensor->byte_offset, tensor->type_code,
-                         tensor->bits, tensor->lanes, shape_tuple(tensor->shape, rank),
+    size_t rank = (size_t)tensor->ndim;
+    return Py_BuildValue("k(iii)NN", (unsigned long)tensor->data + tensor->byte_offset, tensor->dtype.code,
+                         tensor->dtype.bits, tensor->dtype.lanes, shape_tuple(tensor->shape, rank),
                          tensor->strides ? shape_tuple(tensor->strides, rank) : none());
 }

@@ -34,6 +34,7 @@ def test_bundled_libraries_come_with_their_licences(installation):
     packages = {folder.name.rsplit("-", 2)[0] for folder in folders if files_under(folder)}
     assert packages >= {"jansson", "libgcc", "libstdcxx", "mbedtls", "nng", "onnxruntime-cpp", "yaml"}
     assert packages >= {"gnutls", "libmicrohttpd", "libzlib", "ncurses"}
+    assert "dlpack" in packages
     assert len(packages) == len(folders)
 
 
