@@ -5,8 +5,10 @@
 #include "tools/bench/memory.h"
 
 static imux_client *client;
-static imux_tensor inputs[MAX_VALUES][IMUX_MAX_TENSORS];
-static imux_request requests[MAX_VALUES];
+static struct {
+    imux_request request;
+    imux_tensor inputs[IMUX_MAX_TENSORS];
+} turns[MAX_VALUES];
 static size_t turn_count;
 static imux_result *result;
 
@@ -20,13 +22,13 @@ static imux_status prepare_input(imux_tensor *input, bool copy, imux_error *erro
 static imux_status prepare_request(const struct setting *setting, size_t turn, imux_error *error)
 {
     const struct workload *workload = &setting->workloads[turn];
-    requests[turn] = (imux_request){.model = setting->target->name,
-                                    .inputs = inputs[turn],
-                                    .input_count = workload->input_count,
-                                    .output_memory = setting->options->memory};
+    turns[turn].request = (imux_request){.model = setting->target->name,
+                                         .inputs = turns[turn].inputs,
+                                         .input_count = workload->input_count,
+                                         .output_memory = setting->options->memory};
     for (size_t i = 0; i < workload->input_count; i++) {
-        inputs[turn][i] = workload->inputs[i];
-        TRY(prepare_input(&inputs[turn][i], setting->options->copy, error));
+        turns[turn].inputs[i] = workload->inputs[i];
+        TRY(prepare_input(&turns[turn].inputs[i], setting->options->copy, error));
     }
     return IMUX_OK;
 }
@@ -51,7 +53,7 @@ static imux_status open_broker(const struct setting *setting, imux_error *error)
 static imux_status call_broker(size_t turn, imux_error *error)
 {
     imux_result_release(result);
-    return imux_infer(client, &requests[turn], IMUX_FOREVER, &result, error);
+    return imux_infer(client, &turns[turn].request, IMUX_FOREVER, &result, error);
 }
 
 static imux_status get_outputs(size_t turn, const imux_tensor **outputs, imux_error *error)
@@ -75,7 +77,7 @@ imux_status broker_flood(int64_t start, int64_t end, uint64_t *completed, imux_e
 {
     uint64_t submitted = 0, collected = 0;
     for (int64_t now; (now = clock_now()) < end;) {
-        imux_status status = imux_submit(client, &requests[submitted % turn_count], NULL, error);
+        imux_status status = imux_submit(client, &turns[submitted % turn_count].request, NULL, error);
         submitted += status == IMUX_OK;
         if (status == IMUX_WOULD_BLOCK) {
             status = collect(error);
