@@ -28,10 +28,10 @@ struct imux_client {
     size_t references; /* the user, each connection, and each result that the user holds */
 
     struct list ready; /* finished requests of imux_submit, in the order of delivery */
-    uint32_t uncollected;
     struct list spare_requests, spare_buffers;
     struct dynamic_array requests; /* a pointer to each that was ever made, by its index */
     uint32_t request_count;
+    uint32_t uncollected; /* results of imux_submit, whether ready or still to come */
 
     /* The room event. Waiting for room is waiting for `progress` to change. */
     _Atomic uint64_t progress; /* imux_progress reads it without the lock */

@@ -111,7 +111,7 @@ void waiting_announce_room(imux_client *client)
     show_ready(client);
 }
 
-/* The descriptor falls at once, so that whatever raises it next is a new edge. */
+/* The descriptor is reset at once, so that edge-triggered epoll sees whatever comes next. */
 void waiting_clear_room_event(imux_client *client)
 {
     client->has_room_event = false;

@@ -28,9 +28,6 @@ fuzz-briefly: $(UNFUZZED)
 run-fuzzer/%: $(BUILD)/fuzzers/%
 	@tests/stress/fuzz/run $(BUILD) $* $(FUZZ_OPTIONS)
 
-$(BUILD)/obj/client.a: $(call objects,client/*.c)
-	$(archive)
-
 # An archive's place among the objects does not matter inside a group.
 $(BUILD)/fuzzers/%: private LINK = $(CC) $(CFLAGS) $(SANITIZER_FLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ \
 	$(filter %.o,$^) -Wl,--start-group $(filter %.a,$^) -Wl,--end-group
@@ -43,4 +40,5 @@ $(addprefix $(BUILD)/fuzzers/,control records ring): $(BUILD)/obj/tests/stress/f
 	$(BUILD)/tests/plugins/echo.so $(BUILD)/tests/plugins/recorder.so
 
 client_FUZZ_LIBS := -Wl,--wrap=poll
-$(BUILD)/fuzzers/client: $(BUILD)/obj/tests/stress/fuzz/fake_broker.o $(BUILD)/obj/client.a
+# Objects, not an archive, so that a function of the broker's with the same name is never linked instead.
+$(BUILD)/fuzzers/client: $(BUILD)/obj/tests/stress/fuzz/fake_broker.o $(call objects,client/*.c)
