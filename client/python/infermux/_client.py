@@ -45,6 +45,8 @@ class Client:
         self._settings = (socket, timeout, name, class_name)
         self._connection = _native.Connection(*self._settings)
         self._converters = self._connection.converters
+        # Binding a method for each request would slow a small one down.
+        self._infer, self._submit = self._connection.infer, self._connection.submit
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Client, self._settings
@@ -96,7 +98,7 @@ class Client:
         `stream` is the CUDA stream that is still writing the inputs: the call waits for it.
         """
         return self._send(
-            self._connection.infer,
+            self._infer,
             _REFUSALS,
             model,
             inputs,
@@ -157,7 +159,7 @@ class Client:
         """
         # The broker's own refusal comes later, as the result.
         pending = self._send(
-            self._connection.submit,
+            self._submit,
             ConversionError,
             model,
             inputs,
