@@ -2,9 +2,11 @@
 #include <sys/resource.h>
 
 #include "broker/backends/aoti/torch.h"
+#include "broker/server.h"
 #include "broker/supervisor/supervisor.h"
-#include "broker/transport/control.h"
+#include "broker/transport/signals.h"
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 #include "shared/util/ort_loader.h"
 
 enum { EXIT_USAGE = 2 };
@@ -36,7 +38,8 @@ static imux_status run(const struct config *config, imux_error *error)
 {
     static struct restart_state restart_state;
     raise_descriptor_limit();
-    control_block_signals();
+    signals_block();
+    log_never_block();
     TRY(endpoint_open(&restart_state.endpoint, config, error));
     imux_status status = serve(config, &restart_state, error);
     journal_destroy(restart_state.journal);

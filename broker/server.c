@@ -3,27 +3,85 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "broker/engine/client_setup.h"
 #include "broker/engine/thread_status.h"
-#include "broker/engine/workers.h"
-#include "broker/models/loader.h"
 #include "broker/models/model_log.h"
+#include "broker/models/startup.h"
 #include "broker/supervisor/notify.h"
-#include "broker/transport/nng_lane.h"
+#include "broker/transport/control.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 
 /* How long interrupted jobs get to return. */
 #define INTERRUPT_TIME (2 * SECOND)
 
 struct server {
     const struct config *config;
-    const struct endpoint *endpoint;
+    struct endpoint *endpoint;
+    struct device device;
+    struct client_class *classes;
     struct engine engine;
+    struct worker_pool workers;
+    struct reclaimer reclaimer;
+    struct registry registry;
+    struct task_queue tasks;
     struct admin admin;
-    struct control control;
+    struct peer_table peers;
     struct nng_lane lane;
-    struct loader loader;
+    struct control control;
 };
+
+static void wire_parts(struct server *server, const struct config *config,
+                       struct restart_state *restart_state)
+{
+    struct engine *engine = &server->engine;
+    const char *socket = restart_state->endpoint.paths.control.sun_path;
+    server->config = config;
+    server->endpoint = &restart_state->endpoint;
+    server->workers.engine = engine;
+    reclaimer_init(&server->reclaimer, engine, &server->device, config->pinned_bytes);
+    server->registry = (struct registry){.config = config,
+                                         .engine = engine,
+                                         .workers = &server->workers,
+                                         .device = &server->device,
+                                         .journal = restart_state->journal,
+                                         .crash_history = &restart_state->crash_history,
+                                         .socket = socket};
+    registry_init(&server->registry);
+    task_queue_init(&server->tasks, engine, &server->registry);
+    server->admin = (struct admin){config, socket, engine, &engine->core, &server->workers, &server->tasks};
+    peer_table_init(&server->peers);
+    server->lane = (struct nng_lane){
+        .engine = engine, .workers = &server->workers, .peers = &server->peers, .admin = &server->admin};
+    server->control = (struct control){.config = config,
+                                       .engine = engine,
+                                       .endpoint = server->endpoint,
+                                       .peers = &server->peers,
+                                       .lane = &server->lane,
+                                       .reclaimer = &server->reclaimer,
+                                       .tasks = &server->tasks};
+}
+
+/* Makes the broker Operational, unless it is told to stop first. */
+static imux_status start_serving(struct server *server, imux_error *error)
+{
+    struct engine *engine = &server->engine;
+    const struct config *config = server->config;
+    TRY(device_open(&server->device, config, error));
+    TRY(startup_load_models(&server->registry, error));
+    TRY(client_classes_create(config, &server->device, &engine->latch, &server->classes, error));
+    TRY(workers_start(&server->workers, config_workers_for(config, engine->core.models.count), error));
+    TRY(reclaimer_start(&server->reclaimer, error));
+    TRY(task_queue_start_updater(&server->tasks, error));
+    engine_lock(engine);
+    startup_begin_isolation(&server->registry);
+    engine->core.classes = server->classes;
+    engine->core.class_count = config->class_count;
+    engine_advance(engine, BROKER_OPERATIONAL);
+    engine_unlock(engine);
+    return IMUX_OK;
+}
 
 static bool is_stopping(const struct core *core)
 {
@@ -35,7 +93,30 @@ static bool is_drained(const struct core *core)
     return core->unfinished == 0 || core->state == BROKER_FAILED;
 }
 
-static _Noreturn void abandon(const struct server *server, int exit_status)
+/* This thread is the loader meanwhile. */
+static imux_status serve(struct server *server, imux_error *error)
+{
+    const struct status_page *page = server->endpoint->page;
+    imux_status status = start_serving(server, error);
+    if (status != IMUX_OK && error->fatal) {
+        log_line("%s", error->message);
+        fatal_latch_set(&server->engine.latch, error);
+    }
+    TRY(status);
+    if (page->state == BROKER_OPERATIONAL) {
+        model_log_versions(&server->registry.versions);
+        log_line("serving at %s", server->admin.socket);
+        notify_manager("READY=1\nSTATUS=Serving");
+    }
+    task_queue_serve(&server->tasks, is_stopping, NEVER);
+    if (page->is_told_to_stop)
+        notify_manager("STOPPING=1");
+    if (!task_queue_serve(&server->tasks, is_drained, clock_now() + server->config->drain_time))
+        log_line("requests are still running at the end of drain_seconds; interrupting them");
+    return IMUX_OK;
+}
+
+static _Noreturn void exit_at_once(const struct server *server, int exit_status)
 {
     endpoint_unlink(server->endpoint);
     _exit(exit_status);
@@ -45,12 +126,12 @@ static void end_clients(struct engine *engine, const imux_error *reason)
 {
     engine_lock(engine);
     engine_advance(engine, BROKER_CLOSED);
-    list_for_each(struct client, client, &engine->core.clients, link)
+    list_for_each(struct client, client, &engine->core.clients, lifetime.link)
         core_end_client(&engine->core, client, reason);
     engine_unlock(engine);
 }
 
-static void abandon_if_fatal(struct server *server)
+static void exit_if_fatal(struct server *server)
 {
     imux_error error;
     if (fatal_latch_check(&server->engine.latch, &error) == IMUX_OK)
@@ -58,84 +139,64 @@ static void abandon_if_fatal(struct server *server)
     error_add_context(&error, "the broker failed");
     log_line("%s", error.message);
     end_clients(&server->engine, &error);
-    abandon(server, EXIT_FAILURE);
+    exit_at_once(server, EXIT_FAILURE);
 }
 
-static void announce(const struct server *server)
-{
-    model_log_versions(&server->loader.registry.versions);
-    log_line("serving at %s", server->admin.socket);
-    notify_manager("READY=1\nSTATUS=Serving");
-}
-
-static imux_status serve(struct server *server, imux_error *error)
-{
-    imux_status status = loader_load(&server->loader, error);
-    if (status != IMUX_OK && error->fatal) {
-        log_line("%s", error->message);
-        fatal_latch_set(&server->engine.latch, error);
-    }
-    TRY(status);
-    if (server->endpoint->page->state == BROKER_OPERATIONAL)
-        announce(server);
-    loader_serve(&server->loader, is_stopping, NEVER);
-    if (server->endpoint->page->is_told_to_stop)
-        notify_manager("STOPPING=1");
-    if (!loader_serve(&server->loader, is_drained, clock_now() + server->config->drain_time))
-        log_line("requests are still running at the end of drain_seconds; interrupting them");
-    return IMUX_OK;
-}
-
+/* Afterwards no request is left, and no change of models. */
 static void finish_requests(struct server *server)
 {
     static const imux_error reason = {IMUX_BROKER_LOST, false, "the broker has shut down"};
-    abandon_if_fatal(server);
+    exit_if_fatal(server);
     end_clients(&server->engine, &reason);
-    if (!loader_serve(&server->loader, is_drained, clock_now() + INTERRUPT_TIME)) {
+    if (!task_queue_serve(&server->tasks, is_drained, clock_now() + INTERRUPT_TIME)) {
         log_line("a model ignores its interruption; exiting without it");
-        abandon(server, EXIT_FAILURE);
+        exit_at_once(server, EXIT_FAILURE);
     }
-    abandon_if_fatal(server);
+    exit_if_fatal(server);
 }
 
-static imux_status run_with_engine(struct server *server, imux_error *error)
+/* Stops the threads, and releases everything in the reverse order of start_serving. */
+static void shut_down(struct server *server)
 {
-    struct engine *engine = &server->engine;
-    peer_table_init(&server->control.peers);
-    imux_status status = nng_lane_start(&server->lane, server->endpoint, engine, &server->control.peers,
-                                        &server->admin, error);
+    nng_lane_stop(&server->lane);
+    workers_stop(&server->workers);
+    task_queue_stop_updater(&server->tasks);
+    reclaimer_stop(&server->reclaimer);
+    exit_if_fatal(server);
+    bool is_complete = client_classes_destroy(server->config, server->classes);
+    registry_close(&server->registry);
+    /* Releasing the context would free device memory that a client still has mapped, which is undefined. */
+    if (!is_complete)
+        exit_at_once(server, server->control.failure.status == IMUX_OK ? EXIT_SUCCESS : EXIT_FAILURE);
+    device_close(&server->device);
+}
+
+static imux_status run(struct server *server, imux_error *error)
+{
+    imux_status status = nng_lane_listen(&server->lane, server->endpoint, error);
     if (status == IMUX_OK) {
-        status = control_start(&server->control, server->config, engine, server->endpoint, error);
+        status = control_start(&server->control, error);
         if (status == IMUX_OK)
             status = serve(server, error);
         finish_requests(server);
         control_stop(&server->control);
     }
-    nng_lane_stop(&server->lane);
-    workers_stop(engine);
-    loader_serve(&server->loader, is_drained, NEVER);
-    reclaimer_stop(&server->loader.reclaimer);
-    abandon_if_fatal(server);
-    if (!loader_unload(&server->loader))
-        abandon(server, EXIT_SUCCESS);
-    return status;
+    shut_down(server);
+    TRY(status);
+    /* The control thread has logged its reason. */
+    if (server->control.failure.status != IMUX_OK)
+        return error_set(error, server->control.failure.status, "%s", "");
+    return fatal_latch_check(&server->engine.latch, error);
 }
 
 imux_status server_run(const struct config *config, struct restart_state *restart_state, imux_error *error)
 {
     static struct server server; /* mostly scratch space, which stays untouched */
-    struct endpoint *endpoint = &restart_state->endpoint;
-    server.config = config;
-    server.endpoint = endpoint;
-    server.admin =
-        (struct admin){config, endpoint->paths.control.sun_path, &server.engine, &server.engine.core};
-    loader_init(&server.loader, config, restart_state, &server.engine);
-    thread_status_catch_crashes(endpoint->page);
-    imux_status status = engine_init(&server.engine, config, endpoint->page, error);
+    wire_parts(&server, config, restart_state);
+    thread_status_catch_crashes(server.endpoint->page);
+    imux_status status = engine_init(&server.engine, config, server.endpoint->page, error);
     if (status == IMUX_OK)
-        status = run_with_engine(&server, error);
-    if (status == IMUX_OK)
-        status = fatal_latch_check(&server.engine.latch, error);
+        status = run(&server, error);
     engine_destroy(&server.engine);
     return status;
 }

@@ -4,6 +4,7 @@
 
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 
 enum { ONE_ATTEMPT_MS = 10000 };
 

@@ -1,12 +1,12 @@
 #include "client/framing.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
+#include "shared/protocol/sp_frame.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
 #include "shared/util/util.h"
@@ -14,17 +14,7 @@
 /* The broker never stops receiving, so a message that stalls for this long means that it has stopped. */
 enum { STALL_MS = 30000 };
 
-enum { MESSAGE_TYPE = 1, PROTOCOL_REQ = 0x30, PROTOCOL_REP = 0x31 };
-
-/* The high bit marks the last entry of a request's backtrace. */
-#define LAST_HOP UINT32_C(0x80000000)
 #define MAX_REPLY GIB
-
-struct __attribute__((packed)) frame {
-    uint8_t type;
-    uint64_t size; /* big-endian; counts the request id and the body */
-    uint32_t request_id;
-};
 
 imux_status socket_wait(int socket, short events, int64_t deadline, imux_error *error)
 {
@@ -84,27 +74,25 @@ static imux_status receive_all(int socket, void *bytes, size_t size, imux_error 
 
 imux_status framing_greet(int socket, int64_t deadline, imux_error *error)
 {
-    static const char expected[8] = {0, 'S', 'P', 0, 0, PROTOCOL_REP};
-    char greeting[8] = {0, 'S', 'P', 0, 0, PROTOCOL_REQ};
+    char greeting[SP_GREETING_SIZE] = SP_REQ_GREETING;
     TRY(send_all(socket, (struct iovec[2]){{greeting, sizeof greeting}}, error));
     TRY(socket_wait(socket, POLLIN, deadline, error));
     TRY(receive_all(socket, greeting, sizeof greeting, error));
-    if (memcmp(greeting, expected, sizeof expected) != 0)
+    if (memcmp(greeting, SP_REP_GREETING, sizeof greeting) != 0)
         return error_set(error, IMUX_PROTOCOL_ERROR, "the broker's second socket is not an nng REP socket");
     return IMUX_OK;
 }
 
 imux_status framing_send(int socket, uint32_t request_id, const void *body, size_t size, imux_error *error)
 {
-    struct frame frame = {MESSAGE_TYPE, htobe64(sizeof request_id + size), htobe32(request_id | LAST_HOP)};
+    struct sp_frame frame = sp_frame_make(request_id, size);
     return send_all(socket, (struct iovec[2]){{&frame, sizeof frame}, {(void *)body, size}}, error);
 }
 
-static imux_status receive_body(int socket, const struct frame *frame, char **body, size_t *size,
-                                imux_error *error)
+static imux_status receive_body(int socket, const struct sp_frame *frame, uint32_t *request_id, char **body,
+                                size_t *size, imux_error *error)
 {
-    *size = be64toh(frame->size) - sizeof frame->request_id;
-    if (frame->type != MESSAGE_TYPE || *size == 0 || *size > MAX_REPLY)
+    if (!sp_frame_read(frame, MAX_REPLY, request_id, size) || *size == 0)
         return error_set(error, IMUX_PROTOCOL_ERROR, "the broker sent a malformed frame");
     *body = malloc(*size);
     if (!*body)
@@ -119,11 +107,12 @@ imux_status framing_receive(int socket, uint32_t request_id, int64_t deadline, c
                             imux_error *error)
 {
     for (;;) {
-        struct frame frame;
+        struct sp_frame frame;
+        uint32_t answered;
         TRY(socket_wait(socket, POLLIN, deadline, error));
         TRY(receive_all(socket, &frame, sizeof frame, error));
-        TRY(receive_body(socket, &frame, body, size, error));
-        if (be32toh(frame.request_id) == (request_id | LAST_HOP))
+        TRY(receive_body(socket, &frame, &answered, body, size, error));
+        if (answered == (request_id & ~SP_LAST_HOP))
             return IMUX_OK;
         free(*body);
     }

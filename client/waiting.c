@@ -167,9 +167,7 @@ static bool follow(imux_client *client, struct waiter *waiter, int64_t deadline)
 
 static bool wait_for(imux_client *client, wait_condition *is_over, const void *context, int64_t deadline)
 {
-    struct waiter waiter;
-    waiter.is_over = is_over;
-    waiter.context = context;
+    struct waiter waiter = {.is_over = is_over, .context = context};
     for (bool in_time = true; in_time && !is_over(client, context);)
         in_time = client->leader || !client_is_connected(client) ? follow(client, &waiter, deadline)
                                                                  : lead(client, &waiter, deadline);

@@ -7,6 +7,9 @@ $(UNIT_TESTS): LDLIBS = -lcheck $(BROKER_LIBS)
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(TEST_MAIN) $(BROKER_ARCHIVE) $(SHARED_ARCHIVE)
 	$(link_program)
 
+# The broker's parts without their threads, for the simulation and the fuzzers.
+THREADLESS_BROKER := $(call objects,tests/fixtures/threadless/*.c)
+
 # $(call write_skipped_program,REASON) stands in for a test program that cannot run in this build, so that it is counted.
 write_skipped_program = @mkdir -p $(@D) && printf '%s\n' '\#!/bin/sh' 'echo "skipped $(@F): $(1)"' \
 	'echo "0 passed, 0 failed, 1 skipped"' >$@ && chmod +x $@

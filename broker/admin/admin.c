@@ -26,7 +26,7 @@ imux_status admin_find_client(const struct core *core, const json_t *command, st
     const json_t *id = json_object_get(command, "id");
     if (!json_is_integer(id))
         return error_set(error, IMUX_INVALID_ARGUMENT, "the command needs a client's 'id', a whole number");
-    list_for_each(struct client, client, &core->clients, link) {
+    list_for_each(struct client, client, &core->clients, lifetime.link) {
         *found = client;
         if (client->id == (uint64_t)json_integer_value(id))
             return IMUX_OK;

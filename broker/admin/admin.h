@@ -3,19 +3,23 @@
 
 #include <jansson.h>
 
-#include "broker/engine/engine.h"
+#include "broker/engine/workers.h"
+#include "broker/models/tasks.h"
 
 struct admin {
     const struct config *config;
     const char *socket;
     struct engine *engine;
     struct core *core;
+    const struct worker_pool *workers;
+    struct task_queue *tasks;
 };
 
-/* One of the two, or neither if memory was short. */
+/* One of the three, or none if memory was short. */
 struct answer {
     json_t *json;
     struct snapshot *snapshot;
+    bool is_deferred; /* the loader will reply */
 };
 
 /* Under the engine's lock. `command` is the whole JSON object, or NULL if only a name was given. */

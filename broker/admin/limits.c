@@ -23,13 +23,8 @@ static bool is_recent(int64_t time, int64_t now)
     return time != 0 && time > now - LATELY && time < now + LATELY;
 }
 
-static bool lacks_workers(const struct engine *engine)
-{
-    return engine->parked == 0 && !engine->has_watcher;
-}
-
 /* What its waiting jobs wait for. */
-static unsigned limits_of_queue(const struct engine *engine, const struct version_queue *queue, int64_t now)
+static unsigned limits_of_queue(const struct admin *admin, const struct version_queue *queue, int64_t now)
 {
     if (queue->queued == 0)
         return 0;
@@ -37,50 +32,54 @@ static unsigned limits_of_queue(const struct engine *engine, const struct versio
         return LIMIT_WEIGHT_UPDATE;
     if (list_is_linked(&queue->held_link))
         return LIMIT_BATCHING;
-    return limit_if(now < queue->quarantine.isolated_until, LIMIT_QUARANTINE) |
+    return limit_if(now < version_of(queue)->quarantine.isolated_until, LIMIT_QUARANTINE) |
            limit_if(list_is_empty(&queue->idle_instances), LIMIT_INSTANCES) |
-           limit_if(lacks_workers(engine), LIMIT_WORKERS);
+           limit_if(workers_are_all_busy(admin->workers), LIMIT_WORKERS);
 }
 
-unsigned limits_of_model(const struct engine *engine, const struct service *service, int64_t now)
+unsigned limits_of_model(const struct admin *admin, const struct model *model, int64_t now)
 {
-    return service_check(service, now, NULL) == IMUX_OK ? limits_of_queue(engine, service->queue, now)
-                                                        : LIMIT_QUARANTINE;
+    return model_check_enabled(model, now, NULL) == IMUX_OK
+               ? limits_of_queue(admin, &model->current->queue, now)
+               : LIMIT_QUARANTINE;
 }
 
 unsigned limits_of_class(const struct client_class *class)
 {
     return limit_if(class->connected == class->config->clients, LIMIT_CLIENTS) |
-           limit_if(class->arena_count > 0 && class->leased == class->arena_count, LIMIT_DEVICE_ARENAS);
+           limit_if(class->device_arenas.count > 0 &&
+                        class->device_arenas.leased == class->device_arenas.count,
+                    LIMIT_DEVICE_ARENAS);
 }
 
 /* By a job for the same model, or by one that will take the next free worker. */
-static bool is_outranked(const struct engine *engine, const struct job *job)
+static bool is_outranked(const struct admin *admin, const struct job *job)
 {
     const struct job *front = list_first(&job->queue->heads, struct job, queue_link);
-    const struct job *next = lacks_workers(engine) ? scheduler_next(&engine->core.scheduler) : NULL;
+    const struct job *next =
+        workers_are_all_busy(admin->workers) ? scheduler_next(&admin->core->scheduler) : NULL;
     return MAX(front->account->priority, next ? next->account->priority : 0) > job->account->priority;
 }
 
 static unsigned own_limits(const struct client *client, int64_t now)
 {
-    bool is_full = sequencer_in_flight(&client->sequencer) == client->sequencer.capacity;
+    bool is_full = sequencer_in_flight(&client->window.sequencer) == client->window.sequencer.capacity;
     return limit_if(is_recent(client->last_quarantined, now), LIMIT_QUARANTINE) |
            limit_if(is_recent(client->last_out_of_memory, now), LIMIT_MEMORY) |
            limit_if(is_recent(client->shm->arena_was_full, now), LIMIT_ARENA) |
            limit_if(is_full || is_recent(client->shm->window_was_full, now), LIMIT_WINDOW);
 }
 
-unsigned limits_of_client(const struct engine *engine, const struct client *client, int64_t now,
-                          const struct service **awaited)
+unsigned limits_of_client(const struct admin *admin, const struct client *client, int64_t now,
+                          const struct model **awaited)
 {
     unsigned limits = own_limits(client, now);
     *awaited = NULL;
     list_for_each(struct job, head, &client->account.heads, account_link) {
         unsigned found =
-            limits_of_queue(engine, head->queue, now) | limit_if(is_outranked(engine, head), LIMIT_PRIORITY);
+            limits_of_queue(admin, head->queue, now) | limit_if(is_outranked(admin, head), LIMIT_PRIORITY);
         if (found && !*awaited)
-            *awaited = head->queue->service;
+            *awaited = version_of(head->queue)->model;
         limits |= found;
     }
     return limits;

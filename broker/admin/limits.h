@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "broker/engine/engine.h"
+#include "broker/admin/admin.h"
 
 /* Bits, with the most telling first. docs/admin.md says what each means. */
 enum limit {
@@ -22,9 +22,9 @@ enum limit {
 
 const char *limit_name(enum limit limit);
 
-unsigned limits_of_model(const struct engine *engine, const struct service *service, int64_t now);
+unsigned limits_of_model(const struct admin *admin, const struct model *model, int64_t now);
 unsigned limits_of_class(const struct client_class *class);
 
 /* `*awaited` is a model for which a limit keeps it waiting, or NULL. */
-unsigned limits_of_client(const struct engine *engine, const struct client *client, int64_t now,
-                          const struct service **awaited);
+unsigned limits_of_client(const struct admin *admin, const struct client *client, int64_t now,
+                          const struct model **awaited);

@@ -32,19 +32,21 @@ static json_t *report_usage(const char *kind, imux_memory memory, struct usage u
 static json_t *report_buffers(struct client *client)
 {
     const struct client_class *class = client->class;
-    const struct arena_sizes arenas[] = {class->config->host_arena,
-                                         {class->device_layout.input.size, class->device_layout.output.size}};
+    const struct arena_sizes arenas[] = {
+        class->config->host_arena,
+        {class->device_arenas.layout.input.size, class->device_arenas.layout.output.size}};
     struct usage inputs[2] = {0};
     json_t *list = json_array();
-    list_for_each(struct request, request, &client->unfinished, link)
+    list_for_each(struct request, request, &client->window.unfinished, link)
         add_inputs(inputs, request);
-    for (imux_memory memory = IMUX_HOST; memory <= (client->lease ? IMUX_DEVICE : IMUX_HOST); memory++) {
+    for (imux_memory memory = IMUX_HOST; memory <= (client->memory.lease ? IMUX_DEVICE : IMUX_HOST);
+         memory++) {
         struct usage outputs = {outputs_count_given(&client->outputs, memory),
                                 outputs_bytes_in_use(&client->outputs, memory)};
         field_append(&list, report_usage("inputs", memory, inputs[memory], arenas[memory].input));
         field_append(&list, report_usage("outputs", memory, outputs, arenas[memory].output));
     }
-    for (struct region **loan = client->loans; loan < client->loans + WIRE_MAX_LOANS; loan++)
+    for (struct region **loan = client->memory.loans; loan < client->memory.loans + WIRE_MAX_LOANS; loan++)
         if (*loan)
             field_append(&list, report_usage("loan", (*loan)->memory, (struct usage){1, (*loan)->size},
                                              class->config->lent_bytes));
@@ -60,10 +62,10 @@ static const char *state_of(const struct request *request)
 
 static json_t *report_request(const struct request *request, int64_t now)
 {
-    bool has_deadline = list_is_linked(&request->timer_link) && !request->job.work.aborted;
+    bool has_deadline = list_is_linked(&request->deadline_link);
     const struct field fields[] = {
-        {"model", field_text(request->job.queue->service->name)},
-        {"model_version", NUMBER(request->job.queue->version)},
+        {"model", field_text(version_of(request->job.queue)->model->name)},
+        {"model_version", NUMBER(version_of(request->job.queue)->number)},
         {"state", field_text(state_of(request))},
         {"age_us", NUMBER((now - request->admitted) / MICROSECOND)},
         {"deadline_us", has_deadline ? NUMBER(MAX(request->deadline - now, 0) / MICROSECOND) : json_null()},
@@ -78,8 +80,8 @@ json_t *report_client(const struct admin *admin, struct client *client)
     int64_t now = clock_now();
     struct client_figures figures;
     json_t *requests = json_array();
-    snapshot_copy_client(&figures, admin->engine, client, now);
-    list_for_each(struct request, request, &client->unfinished, link)
+    snapshot_copy_client(&figures, admin, client, now);
+    list_for_each(struct request, request, &client->window.unfinished, link)
         field_append(&requests, report_request(request, now));
     const struct field fields[] = {{"buffers", report_buffers(client)}, {"requests", requests}};
     return EXTEND(render_client(&figures), fields);

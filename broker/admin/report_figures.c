@@ -72,6 +72,7 @@ static json_t *render_model(const struct model_figures *model)
         {"running", NUMBER(model->running)},
         {"max_batch", NUMBER(model->max_batch)},
         {"batches", NUMBER(model->batches)},
+        {"failed_batches", NUMBER(model->failed_batches)},
         {"batch_rows", NUMBER(model->rows)},
     };
     return with_stats(OBJECT(fields), &model->stats, model->limits);
@@ -116,7 +117,7 @@ json_t *render_client(const struct client_figures *client)
         {"window", NUMBER(client->class->window)},
         {"in_flight", NUMBER(client->in_flight)},
         {"waits_for", field_text(client->awaited[0] ? client->awaited : NULL)},
-        {"watched", json_boolean(client->is_watched)},
+        {"watched", json_boolean(client->is_polled)},
         {"pinned_bytes", NUMBER(client->pinned)},
         {"device_arena", client->arena < 0 ? json_null() : NUMBER(client->arena)},
     };

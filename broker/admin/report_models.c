@@ -27,63 +27,65 @@ static json_t *report_specs(const imux_tensor_spec *specs, size_t count)
     return list;
 }
 
-static json_t *report_load_error(const struct service *service)
+static json_t *report_disabled(const struct model *model)
 {
     imux_error why;
-    return field_text(service_check(service, clock_now(), &why) == IMUX_OK ? NULL : why.message);
+    return field_text(model_check_enabled(model, clock_now(), &why) == IMUX_OK ? NULL : why.message);
 }
 
-static json_t *report_model(const struct service *service)
+static json_t *report_model(const struct model *model)
 {
-    const struct version_queue *queue = service->queue;
-    if (!queue) {
-        const struct field fields[] = {{"name", field_text(service->name)},
-                                       {"disabled", report_load_error(service)}};
+    const struct model_version *version = model->current;
+    if (!version) {
+        const struct field fields[] = {{"name", field_text(model->name)},
+                                       {"disabled", report_disabled(model)}};
         return OBJECT(fields);
     }
-    const struct loaded_model *model = queue->model;
-    const imux_signature *signature = &model->signature;
-    const struct batch_rules *batching = &model->batching;
-    double runs = (double)MAX(service->batches, 1);
+    const struct version_queue *queue = &version->queue;
+    const struct loaded_model *loaded = queue->model;
+    const imux_signature *signature = &loaded->signature;
+    const struct batch_rules *batching = &loaded->batching;
+    double runs = (double)MAX(model->batches, 1);
     bool is_batched = batching->max_rows > 1;
     const struct field fields[] = {
-        {"name", field_text(model->config->name)},
-        {"version", NUMBER(queue->version)},
-        {"disabled", report_load_error(service)},
-        {"path", field_text(model->config->path)},
-        {"plugin", field_text(model->config->plugin)},
-        {"backend", field_text(model->backend->name)},
+        {"name", field_text(loaded->config->name)},
+        {"version", NUMBER(version->number)},
+        {"disabled", report_disabled(model)},
+        {"path", field_text(loaded->config->path)},
+        {"plugin", field_text(loaded->config->plugin)},
+        {"backend", field_text(loaded->backend.name)},
         {"device", field_text(signature->memory == IMUX_DEVICE ? "cuda" : "cpu")},
-        {"provider", field_text(model->placement.provider)},
-        {"why_cpu", field_text(model->placement.why_cpu)},
-        {"nodes", model->placement.nodes ? NUMBER(model->placement.nodes) : json_null()},
-        {"cpu_nodes", model->placement.nodes ? NUMBER(model->placement.cpu_nodes) : json_null()},
-        {"device_memory_limit", NUMBER(model->placement.device_memory_limit)},
-        {"instances", NUMBER(model->instance_count)},
-        {"weights_version", model->weights ? NUMBER(weights_version(model)) : json_null()},
+        {"provider", field_text(loaded->placement.provider)},
+        {"why_cpu", field_text(loaded->placement.why_cpu)},
+        {"nodes", loaded->placement.nodes ? NUMBER(loaded->placement.nodes) : json_null()},
+        {"cpu_nodes", loaded->placement.nodes ? NUMBER(loaded->placement.cpu_nodes) : json_null()},
+        {"device_memory_limit", NUMBER(loaded->placement.device_memory_limit)},
+        {"instances", NUMBER(loaded->instance_count)},
+        {"weights_version", loaded->weights ? NUMBER(weights_version(loaded)) : json_null()},
         {"inputs", report_specs(signature->inputs, signature->input_count)},
         {"outputs", report_specs(signature->outputs, signature->output_count)},
         {"queued", NUMBER(queue->queued)},
         {"running", NUMBER(queue->running)},
-        {"succeeded", NUMBER(service->stats.succeeded)},
-        {"failed", NUMBER(service->stats.failed)},
-        {"mean_run_us", json_real((double)service->total_run_time / MICROSECOND / runs)},
+        {"succeeded", NUMBER(model->stats.succeeded)},
+        {"failed", NUMBER(model->stats.failed)},
+        {"mean_run_us", json_real((double)model->total_run_time / MICROSECOND / runs)},
         {"max_batch", NUMBER(batching->max_rows)},
         {"pads", json_boolean(batching->pads && is_batched)},
         {"batching_refusal",
          field_text(batching->refusal.status != IMUX_OK ? batching->refusal.message : NULL)},
-        {"batches", NUMBER(service->batches)},
+        {"batches", NUMBER(model->batches)},
+        {"failed_batches", NUMBER(model->failed_batches)},
         {"mean_batch_rows",
-         is_batched && service->batches > 0 ? json_real((double)service->rows / runs) : json_null()},
+         is_batched && model->batches > 0 ? json_real((double)model->rows / runs) : json_null()},
     };
     return OBJECT(fields);
 }
 
 json_t *report_models(const struct admin *admin)
 {
-    const struct scheduler *scheduler = &admin->core->scheduler;
+    const struct model_table *table = &admin->core->models;
     json_t *list = json_array();
-    for (size_t i = 0; i < scheduler->service_count; i++)
-        field_append(&list, report_model(scheduler->services[i]));
+    for (size_t i = 0; i < table->count; i++)
+        field_append(&list, report_model(table->models[i]));
     return list;
 }

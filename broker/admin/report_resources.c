@@ -27,11 +27,12 @@ static json_t *report_model_resources(const struct loaded_model *model)
 static json_t *report_class(const struct client_class *class)
 {
     const struct class_config *config = class->config;
-    const struct wire_arena *device = class->arena_count ? &class->device_layout : &(struct wire_arena){0};
+    const struct wire_arena *device =
+        class->device_arenas.count ? &class->device_arenas.layout : &(struct wire_arena){0};
     json_t *rows = json_array();
-    for (size_t i = 0; i < class->arena_count; i++)
-        manager_visit(class->arenas[i].manager, add_row, &rows);
-    manager_visit(class->manager, add_row, &rows);
+    for (size_t i = 0; i < class->device_arenas.count; i++)
+        manager_visit(class->device_arenas.arenas[i].manager, add_row, &rows);
+    manager_visit(class->device_arenas.manager, add_row, &rows);
     const struct field clients[] = {
         {"declared", NUMBER(config->clients)},
         {"connected", NUMBER(class->connected)},
@@ -41,14 +42,14 @@ static json_t *report_class(const struct client_class *class)
         {"output", NUMBER(config->host_arena.output)},
     };
     const struct field device_arenas[] = {
-        {"declared", NUMBER(class->arena_count)},
-        {"leased", NUMBER(class->leased)},
+        {"declared", NUMBER(class->device_arenas.count)},
+        {"leased", NUMBER(class->device_arenas.leased)},
         {"input", NUMBER(device->input.size)},
         {"output", NUMBER(device->output.size)},
     };
     const struct field fields[] = {
         {"name", field_text(config->name)},
-        {"state", field_text(lifecycle_name(manager_state(class->manager)))},
+        {"state", field_text(lifecycle_name(manager_state(class->device_arenas.manager)))},
         {"clients", OBJECT(clients)},
         {"window", NUMBER(config->window)},
         {"weight", NUMBER(config->weight)},
@@ -68,9 +69,9 @@ json_t *report_resources(const struct admin *admin)
     json_t *models = json_array();
     for (size_t i = 0; i < core->class_count; i++)
         field_append(&classes, report_class(&core->classes[i]));
-    for (size_t i = 0; i < core->scheduler.service_count; i++)
-        if (core->scheduler.services[i]->queue)
-            field_append(&models, report_model_resources(core->scheduler.services[i]->queue->model));
+    for (size_t i = 0; i < core->models.count; i++)
+        if (core->models.models[i]->current)
+            field_append(&models, report_model_resources(&core->models.models[i]->current->loaded));
     const struct field fields[] = {{"classes", classes}, {"models", models}};
     return OBJECT(fields);
 }

@@ -5,22 +5,23 @@
 #include "broker/admin/fields.h"
 #include "broker/admin/reports.h"
 #include "shared/util/ort_loader.h"
-#include "shared/util/pages.h"
+#include "shared/util/proc.h"
 
 static const char *export_in_use(const struct core *core)
 {
     bool ipc = false, vmm = false;
     for (const struct client_class *class = core->classes; class < core->classes + core->class_count;
          class ++)
-        for (uint32_t i = 0; class->export_error.status == IMUX_OK && i < class->arena_count; i++)
-            *(class->arenas[i].vmm ? &vmm : &ipc) = true;
+        for (uint32_t i = 0;
+             class->device_arenas.export_error.status == IMUX_OK && i < class->device_arenas.count; i++)
+            *(class->device_arenas.arenas[i].vmm ? &vmm : &ipc) = true;
     return ipc && vmm ? "cuda-ipc and vmm" : ipc ? "cuda-ipc" : vmm ? "vmm" : "none";
 }
 
 /* Classes, and with them the device, are known once the broker has started. */
 static const struct device *device_of(const struct core *core)
 {
-    return core->class_count ? core->classes[0].device : NULL;
+    return core->class_count ? core->classes[0].device_arenas.device : NULL;
 }
 
 static json_t *report_device(const struct core *core)
@@ -38,22 +39,22 @@ static json_t *report_device(const struct core *core)
 }
 
 /* The loader sets the version, so it may be read only once a model that needed it has been served. */
-static const char *runtime_in_use(const struct scheduler *scheduler)
+static const char *runtime_in_use(const struct model_table *table)
 {
-    for (size_t i = 0; i < scheduler->service_count; i++) {
-        const struct version_queue *queue = scheduler->services[i]->queue;
-        if (queue && !queue->model->config->plugin && !queue->model->config->is_package)
+    for (size_t i = 0; i < table->count; i++) {
+        const struct model_version *version = table->models[i]->current;
+        if (version && !version_config(version)->plugin && !version_config(version)->is_package)
             return ort_version;
     }
     return NULL;
 }
 
-static uint32_t count_busy_workers(const struct engine *engine)
+static uint32_t count_busy_workers(const struct admin *admin)
 {
     uint32_t busy = 0;
-    for (size_t i = THREAD_INLINE; i < THREAD_FIRST_WORKER + engine->worker_count; i++)
-        busy += engine->core.page->threads[i].since != 0;
-    return MIN(busy, engine->worker_count);
+    for (size_t i = THREAD_INLINE; i < THREAD_FIRST_WORKER + admin->workers->count; i++)
+        busy += admin->core->page->threads[i].since != 0;
+    return MIN(busy, admin->workers->count);
 }
 
 json_t *report_status(const struct admin *admin)
@@ -79,13 +80,13 @@ json_t *report_status(const struct admin *admin)
         {"socket", field_text(admin->socket)},
         {"lane", field_text(config->lane == LANE_NNG ? "nng" : "auto")},
         {"spin_us", NUMBER(config->spin / MICROSECOND)},
-        {"workers", NUMBER(admin->engine->worker_count)},
-        {"busy_workers", NUMBER(count_busy_workers(admin->engine))},
-        {"onnxruntime", field_text(runtime_in_use(&core->scheduler))},
+        {"workers", NUMBER(admin->workers->count)},
+        {"busy_workers", NUMBER(count_busy_workers(admin))},
+        {"onnxruntime", field_text(runtime_in_use(&core->models))},
         {"onnxruntime_path", field_text(config->onnxruntime)},
         {"device", report_device(core)},
         {"why_no_device", field_text(device && !device->context ? device->absence.message : NULL)},
-        {"models", NUMBER(core->scheduler.service_count)},
+        {"models", NUMBER(core->models.count)},
         {"clients", NUMBER(page->clients)},
         {"requests", OBJECT(requests)},
     };
@@ -97,7 +98,7 @@ json_t *render_status(const struct snapshot *snapshot)
     struct rlimit descriptors = {0};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     const struct field fields[] = {
-        {"resident_bytes", NUMBER(pages_resident_bytes())},
+        {"resident_bytes", NUMBER(proc_resident_bytes(PROC_SELF))},
         {"descriptor_limit", NUMBER(MIN(descriptors.rlim_cur, INT32_MAX))},
     };
     return EXTEND(json_incref(snapshot->status), fields);

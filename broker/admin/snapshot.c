@@ -17,40 +17,43 @@ static void add_device_bytes(void *total, const struct resource_row *row)
         *(size_t *)total += row->size;
 }
 
-static void copy_version(struct model_figures *figures, const struct version_queue *queue)
+static void copy_version(struct model_figures *figures, const struct model_version *version)
 {
+    const struct version_queue *queue = &version->queue;
     const struct loaded_model *model = queue->model;
-    copy_name(figures->backend, model->backend->name);
+    copy_name(figures->backend, model->backend.name);
     figures->is_on_device = model->signature.memory == IMUX_DEVICE;
     figures->instances = figures->busy_instances = model->instance_count;
     list_for_each(struct instance, instance, &queue->idle_instances, idle_link)
         figures->busy_instances--;
     figures->max_batch = model->batching.max_rows;
-    figures->version = queue->version;
+    figures->version = version->number;
     figures->weights_version = model->weights ? weights_version(model) : 0;
     figures->queued = queue->queued;
     figures->running = queue->running;
     manager_visit(model->manager, add_device_bytes, &figures->device_bytes);
 }
 
-static void copy_model(struct model_figures *figures, const struct engine *engine,
-                       const struct service *service, int64_t now)
+static void copy_model(struct model_figures *figures, const struct admin *admin, const struct model *model,
+                       int64_t now)
 {
-    *figures = (struct model_figures){.is_ready = service_check(service, now, NULL) == IMUX_OK,
-                                      .limits = limits_of_model(engine, service, now),
-                                      .batches = service->batches,
-                                      .rows = service->rows,
-                                      .stats = service->stats};
-    copy_name(figures->name, service->name);
-    if (service->queue)
-        copy_version(figures, service->queue);
+    *figures = (struct model_figures){.is_ready = model_check_enabled(model, now, NULL) == IMUX_OK,
+                                      .limits = limits_of_model(admin, model, now),
+                                      .batches = model->batches,
+                                      .failed_batches = model->failed_batches,
+                                      .rows = model->rows,
+                                      .stats = model->stats};
+    copy_name(figures->name, model->name);
+    if (model->current)
+        copy_version(figures, model->current);
 }
 
 static void add_holdings(struct holdings *holdings, struct client *client)
 {
     holdings->host_outputs += outputs_bytes_in_use(&client->outputs, IMUX_HOST);
-    holdings->device_outputs += client->lease ? outputs_bytes_in_use(&client->outputs, IMUX_DEVICE) : 0;
-    holdings->lent += client->lent_bytes;
+    holdings->device_outputs +=
+        client->memory.lease ? outputs_bytes_in_use(&client->outputs, IMUX_DEVICE) : 0;
+    holdings->lent += client->memory.lent_bytes;
 }
 
 static void copy_class(struct class_figures *figures, const struct client_class *class)
@@ -58,52 +61,52 @@ static void copy_class(struct class_figures *figures, const struct client_class 
     *figures = (struct class_figures){.config = class->config,
                                       .limits = limits_of_class(class),
                                       .clients = class->connected,
-                                      .arenas = class->arena_count,
-                                      .leased = class->leased,
+                                      .arenas = class->device_arenas.count,
+                                      .leased = class->device_arenas.leased,
                                       .turned_away = class->turned_away,
                                       .stats = class->stats};
 }
 
-void snapshot_copy_client(struct client_figures *figures, const struct engine *engine, struct client *client,
+void snapshot_copy_client(struct client_figures *figures, const struct admin *admin, struct client *client,
                           int64_t now)
 {
-    const struct service *awaited;
-    figures->limits = limits_of_client(engine, client, now, &awaited);
+    const struct model *awaited;
+    figures->limits = limits_of_client(admin, client, now, &awaited);
     copy_name(figures->name, client->name);
     copy_name(figures->awaited, awaited ? awaited->name : "");
     figures->class = client->class->config;
     figures->id = client->id;
     figures->credentials = client->credentials;
-    figures->in_flight = sequencer_in_flight(&client->sequencer);
-    figures->is_watched = client->watch;
-    figures->arena = client->lease ? client->lease - client->class->arenas : -1;
+    figures->in_flight = sequencer_in_flight(&client->window.sequencer);
+    figures->is_polled = client->intake.polled;
+    figures->arena = client->memory.lease ? client->memory.lease - client->class->device_arenas.arenas : -1;
     figures->pinned = client->pins.parts[0].pinned + client->pins.parts[1].pinned;
     figures->holdings = (struct holdings){0};
     add_holdings(&figures->holdings, client);
     figures->stats = client->stats;
 }
 
-static void copy_clients(struct snapshot *snapshot, const struct engine *engine, int64_t now)
+static void copy_clients(struct snapshot *snapshot, const struct admin *admin, int64_t now)
 {
-    const struct core *core = &engine->core;
-    list_for_each(struct client, client, &core->clients, link) {
+    const struct core *core = admin->core;
+    list_for_each(struct client, client, &core->clients, lifetime.link) {
         if (snapshot->classes)
             add_holdings(&snapshot->classes[client->class - core->classes].holdings, client);
         if (snapshot->clients)
-            snapshot_copy_client(&snapshot->clients[snapshot->client_count++], engine, client, now);
+            snapshot_copy_client(&snapshot->clients[snapshot->client_count++], admin, client, now);
     }
 }
 
-static void copy_parts(struct snapshot *snapshot, const struct engine *engine)
+static void copy_parts(struct snapshot *snapshot, const struct admin *admin)
 {
-    const struct core *core = &engine->core;
+    const struct core *core = admin->core;
     int64_t now = clock_now();
     for (size_t i = 0; i < snapshot->model_count; i++)
-        copy_model(&snapshot->models[i], engine, core->scheduler.services[i], now);
+        copy_model(&snapshot->models[i], admin, core->models.models[i], now);
     for (size_t i = 0; i < snapshot->class_count; i++)
         copy_class(&snapshot->classes[i], &core->classes[i]);
     if (snapshot->classes || snapshot->clients)
-        copy_clients(snapshot, engine, now);
+        copy_clients(snapshot, admin, now);
 }
 
 /* Those that have left count until they are destroyed, so this is at least the length of the list. */
@@ -131,7 +134,7 @@ struct snapshot *snapshot_take(const struct admin *admin, unsigned parts, snapsh
         return NULL;
     *snapshot = (struct snapshot){.render = render,
                                   .status = parts & SNAPSHOT_STATUS ? report_status(admin) : NULL,
-                                  .model_count = parts & SNAPSHOT_MODELS ? core->scheduler.service_count : 0,
+                                  .model_count = parts & SNAPSHOT_MODELS ? core->models.count : 0,
                                   .class_count = parts & SNAPSHOT_CLASSES ? core->class_count : 0};
     bool is_short = false;
     snapshot->models = allocate(snapshot->model_count, sizeof *snapshot->models, &is_short);
@@ -142,7 +145,7 @@ struct snapshot *snapshot_take(const struct admin *admin, unsigned parts, snapsh
         snapshot_destroy(snapshot);
         return NULL;
     }
-    copy_parts(snapshot, admin->engine);
+    copy_parts(snapshot, admin);
     return snapshot;
 }
 

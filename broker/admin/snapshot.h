@@ -10,7 +10,7 @@ struct model_figures {
     bool is_ready, is_on_device;
     unsigned limits;
     uint32_t instances, busy_instances, max_batch;
-    uint64_t version, weights_version, queued, running, batches, rows;
+    uint64_t version, weights_version, queued, running, batches, failed_batches, rows;
     size_t device_bytes;
     struct request_stats stats;
 };
@@ -35,7 +35,7 @@ struct client_figures {
     struct ucred credentials;
     unsigned limits;
     uint32_t in_flight;
-    bool is_watched;
+    bool is_polled;
     ptrdiff_t arena; /* -1 without a lease */
     size_t pinned;
     struct holdings holdings;
@@ -58,5 +58,5 @@ struct snapshot {
 struct snapshot *snapshot_take(const struct admin *admin, unsigned parts, snapshot_renderer *render);
 void snapshot_destroy(struct snapshot *snapshot);
 
-void snapshot_copy_client(struct client_figures *figures, const struct engine *engine, struct client *client,
+void snapshot_copy_client(struct client_figures *figures, const struct admin *admin, struct client *client,
                           int64_t now);

@@ -24,7 +24,7 @@ static const char usage[] =
     "  --device DEVICE      auto (default), cpu, cuda or cuda:N\n"
     "  --max-batch ROWS     merge clients' requests into batches of up to ROWS rows (default: 1)\n"
     "  --lane LANE          auto (default), or nng to send every request over nng\n"
-    "  --spin MICROSECONDS  how long to watch a client's ring after a request (default: 100)\n"
+    "  --spin MICROSECONDS  how long to poll a client's ring after a request (default: 100)\n"
     "  --workers N          threads that run models (default: one per CPU, from 2 to 16,\n"
     "                       and more with several models)\n"
     "  --hang-seconds N     how long one run of a model may take; 0 for no limit (default: 60)\n"

@@ -8,6 +8,7 @@
 #include "broker/config/value.h"
 #include "shared/util/clock.h"
 #include "shared/util/cpus.h"
+#include "shared/util/log.h"
 #include "shared/util/util.h"
 
 enum { LEAST_DEFAULT_INSTANCES = 2, MOST_DEFAULT_INSTANCES = 16 };

@@ -38,7 +38,7 @@ static imux_status check_tokens(struct document *document, yaml_parser_t *parser
 {
     int depth = 0, anchors = 0;
     yaml_token_t token;
-    /* The loader finds a syntax error again, or an earlier one. */
+    /* libyaml's loader finds a syntax error again, or an earlier one. */
     while (yaml_parser_scan(parser, &token) && token.type != YAML_NO_TOKEN) {
         yaml_token_type_t type = token.type;
         document->line = token.start_mark.line + 1;

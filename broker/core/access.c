@@ -77,33 +77,33 @@ imux_status access_check_admin(const struct identity *identity, imux_error *erro
                   geteuid());
 }
 
-bool access_may_see(const struct service *service, const struct identity *identity)
+bool access_may_see(const struct model *model, const struct identity *identity)
 {
-    const struct access_list *access = service->queue ? &service->queue->model->config->access : NULL;
+    const struct access_list *access = model->current ? &version_config(model->current)->access : NULL;
     return access ? !access->is_given || admits(access, identity) : identity->is_owner;
 }
 
-imux_status access_check_model(const struct scheduler *scheduler, const struct identity *identity,
+imux_status access_check_model(const struct model_table *models, const struct identity *identity,
                                const char *name, imux_error *error)
 {
-    struct service *service;
+    struct model *model;
     if (identity->is_owner)
         return IMUX_OK;
-    if (scheduler_find_service(scheduler, name, &service, NULL) != IMUX_OK)
+    if (model_table_find(models, name, &model, NULL) != IMUX_OK)
         return error_set(error, IMUX_NOT_FOUND, "unknown model '%s'", name);
-    if (access_may_see(service, identity))
+    if (access_may_see(model, identity))
         return IMUX_OK;
-    if (!service->queue)
-        return error_set(error, service->load_error.status, "model '%s' is out of service", name);
+    if (!model->current)
+        return error_set(error, model->load_error.status, "model '%s' is out of service", name);
     return REFUSE(identity, error, "it is not among the users or groups of model '%s'", name);
 }
 
-imux_status access_find_updatable(const struct scheduler *scheduler, const struct identity *identity,
-                                  const char *name, struct version_queue **queue, imux_error *error)
+imux_status access_find_updatable(const struct model_table *models, const struct identity *identity,
+                                  const char *name, struct model_version **version, imux_error *error)
 {
-    TRY(access_check_model(scheduler, identity, name, error));
-    TRY(scheduler_find(scheduler, name, queue, error));
-    if (admits(&(*queue)->model->config->updaters, identity))
+    TRY(access_check_model(models, identity, name, error));
+    TRY(model_table_find_version(models, name, version, error));
+    if (admits(&version_config(*version)->updaters, identity))
         return IMUX_OK;
     return REFUSE(identity, error, "it is not among the updaters of model '%s'", name);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/core/identity.h"
-#include "broker/scheduler/scheduler.h"
+#include "broker/core/model_table.h"
 
 /* Whether any class admits this identity. */
 imux_status access_check_broker(const struct config *config, const struct identity *identity,
@@ -15,12 +15,12 @@ imux_status access_choose_class(const struct config *config, const struct identi
 imux_status access_check_admin(const struct identity *identity, imux_error *error);
 
 /* A model that is not loaded has no lists to go by, so only the owner sees it. */
-bool access_may_see(const struct service *service, const struct identity *identity);
+bool access_may_see(const struct model *model, const struct identity *identity);
 
 /* Call it before looking a model up for a client. Only the owner is told which other models there are. */
-imux_status access_check_model(const struct scheduler *scheduler, const struct identity *identity,
+imux_status access_check_model(const struct model_table *models, const struct identity *identity,
                                const char *name, imux_error *error);
 
-/* As scheduler_find, for an update of the model's weights. */
-imux_status access_find_updatable(const struct scheduler *scheduler, const struct identity *identity,
-                                  const char *name, struct version_queue **queue, imux_error *error);
+/* As model_table_find_version, for an update of the model's weights. */
+imux_status access_find_updatable(const struct model_table *models, const struct identity *identity,
+                                  const char *name, struct model_version **version, imux_error *error);

@@ -73,10 +73,10 @@ imux_status chain_link(struct request *request, const char *input, uint32_t slot
                        imux_error *error)
 {
     struct client *client = request->client;
-    if (slot >= client->sequencer.capacity || slot == request->slot)
+    if (slot >= client->window.sequencer.capacity || slot == request->slot)
         return error_set(error, IMUX_INVALID_ARGUMENT,
                          "input '%s' links to slot %u, which is no earlier request's", input, slot);
-    struct request *source = &client->requests[slot];
+    struct request *source = &client->window.requests[slot];
     return list_is_linked(&source->link) ? await_output(request, input, source, output, error)
                                          : take_output(request, input, slot, output, error);
 }

@@ -1,7 +1,7 @@
 /* Requests whose inputs are outputs of the client's earlier ones. Part of the core. */
 #pragma once
 
-#include "broker/core/client.h"
+#include "broker/core/request.h"
 
 /* Binds `input` to an output of the request in `slot`: at once if that has finished, else in chain_resolve.
  */

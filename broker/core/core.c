@@ -2,18 +2,16 @@
 #include "shared/util/error.h"
 #include "shared/util/text.h"
 
-void core_init(struct core *core, struct status_page *page, int64_t spin, int64_t now)
+void core_init(struct core *core, struct status_page *page)
 {
     core->page = page;
-    core->spin = spin;
-    core->last_active = now;
     scheduler_init(&core->scheduler);
     list_init(&core->clients);
     list_init(&core->deadlines);
-    list_init(&core->stopping);
-    list_init(&core->notices);
-    list_init(&core->pinning);
-    list_init(&core->retired);
+    list_init(&core->aborted);
+    list_init(&core->effects.to_wake);
+    list_init(&core->effects.to_pin);
+    list_init(&core->effects.to_destroy);
 }
 
 void core_set_state(struct core *core, enum broker_state state)
@@ -64,31 +62,31 @@ imux_status core_find_room(const struct core *core, const char *class_name, stru
 void core_add_client(struct core *core, struct client *client, int64_t now)
 {
     client->id = ++core->clients_ever;
-    client->last_active = now;
-    client->is_held = true;
+    client->intake.last_active = now;
+    client->lifetime.is_held = true;
     client->class->connected++;
-    list_append(&core->clients, &client->link);
+    list_append(&core->clients, &client->lifetime.link);
     status_page_add(&core->page->clients, 1);
 }
 
-void core_retire_if_unused(struct core *core, struct client *client)
+void core_destroy_if_unused(struct core *core, struct client *client)
 {
-    if (client->is_held || !list_is_empty(&client->unfinished))
+    if (client->lifetime.is_held || !list_is_empty(&client->window.unfinished))
         return;
-    list_remove(&client->link);
-    list_append(&core->retired, &client->link);
+    list_remove(&client->lifetime.link);
+    list_append(&core->effects.to_destroy, &client->lifetime.link);
 }
 
-void core_let_go(struct core *core, struct client *client)
+void core_release_client(struct core *core, struct client *client)
 {
-    client->is_held = false;
-    core_retire_if_unused(core, client);
+    client->lifetime.is_held = false;
+    core_destroy_if_unused(core, client);
 }
 
-void core_forget_queue(struct core *core, const struct version_queue *queue)
+void core_forget_version(struct core *core, const struct model_version *version)
 {
-    list_for_each(struct client, client, &core->clients, link)
-        if (client->account.history.left == &queue->batch_window)
+    list_for_each(struct client, client, &core->clients, lifetime.link)
+        if (client->account.history.left == &version->queue.batch_window)
             client->account.history.left = NULL;
 }
 
@@ -98,24 +96,25 @@ void core_free_room(struct core *core, struct client_class *class)
     status_page_add(&core->page->clients, -1);
 }
 
-void core_request_notice(struct core *core, struct client *client, enum notice_kind kind)
+void core_queue_wakeup(struct core *core, struct client *client, enum wakeup_kind kind)
 {
-    client->notices |= kind;
-    if (!list_is_linked(&client->notice_link))
-        list_append(&core->notices, &client->notice_link);
+    client->wakeups.kinds |= kind;
+    if (!list_is_linked(&client->wakeups.link))
+        list_append(&core->effects.to_wake, &client->wakeups.link);
 }
 
 void core_end_client(struct core *core, struct client *client, const imux_error *reason)
 {
-    if (client->has_ended)
+    if (client->lifetime.has_ended)
         return;
-    client->has_ended = true;
-    client->is_half_closed = client->may_map_lease;
-    client->close_reason.status = reason->status;
-    strcpy(client->close_reason.message, reason->message); /* NOLINT: the two arrays have one size. */
-    core_request_notice(core, client, NOTICE_FAREWELL);
-    poll_set_remove(&core->watched, client);
+    client->lifetime.has_ended = true;
+    client->lifetime.is_half_closed = client->memory.may_map_lease;
+    client->lifetime.close_reason.status = reason->status;
+    strcpy(client->lifetime.close_reason.message,
+           reason->message); /* NOLINT: the two arrays have one size. */
+    core_queue_wakeup(core, client, WAKEUP_CLOSE);
+    poll_set_remove(&core->polled, client);
     /* Newest first: ending a request may end those after it in its chain, but none before. */
-    list_for_each_reversed(struct request, request, &client->unfinished, link)
+    list_for_each_reversed(struct request, request, &client->window.unfinished, link)
         core_abort(core, request, IMUX_CANCELLED);
 }

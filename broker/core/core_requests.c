@@ -1,7 +1,9 @@
 /* The core's part in a request: from its acceptance, through any abort, to its delivery. */
+#include <assert.h>
+
 #include "broker/core/chain.h"
+#include "broker/core/completion.h"
 #include "broker/core/core_internal.h"
-#include "broker/core/request.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
 
@@ -9,35 +11,30 @@ static void deliver(void *due)
 {
     struct request *request = due;
     struct client *client = request->client;
+    struct client_window *window = &client->window;
     request->client = NULL;
-    if (client->has_ended)
+    if (client->lifetime.has_ended)
         return;
-    _Atomic uint64_t *entry = &client->shm->completions[client->completions % client->sequencer.capacity];
-    atomic_store_explicit(entry, wire_completion_entry(client->completions++, request->slot),
+    _Atomic uint64_t *entry = &client->shm->completions[window->completions % window->sequencer.capacity];
+    atomic_store_explicit(entry, wire_completion_entry(window->completions++, request->slot),
                           memory_order_release);
 }
 
-static void answer_flag(struct core *core, struct client *client, _Atomic uint32_t *flag,
-                        enum notice_kind kind)
+static void wake_if_set(struct core *core, struct client *client, _Atomic uint32_t *flag,
+                        enum wakeup_kind kind)
 {
     if (!atomic_load_explicit(flag, memory_order_relaxed))
         return;
     atomic_store_explicit(flag, 0, memory_order_relaxed);
-    core_request_notice(core, client, kind);
+    core_queue_wakeup(core, client, kind);
 }
 
 /* The client sets a flag and then looks at the ring; with a fence each, one of us sees the other. */
-static void wake_if_sleeping(struct core *core, struct client *client)
+static void wake_if_waiting(struct core *core, struct client *client)
 {
     full_fence();
-    answer_flag(core, client, &client->shm->socket_waiting, NOTICE_WAKE);
-    answer_flag(core, client, &client->shm->futex_waiting, NOTICE_END_NAP);
-}
-
-static void forget_timer(struct request *request)
-{
-    if (list_is_linked(&request->timer_link))
-        list_remove(&request->timer_link);
+    wake_if_set(core, client, &client->shm->socket_waiting, WAKEUP_SOCKET);
+    wake_if_set(core, client, &client->shm->futex_waiting, WAKEUP_FUTEX);
 }
 
 /* Dependents that fail go to `failed`, since a chain may be too long to follow by recursion. */
@@ -48,9 +45,8 @@ static void pass_down(struct core *core, struct request *source, struct list *fa
         imux_error error;
         if (chain_resolve(link, source, &error) != IMUX_OK) {
             chain_unlink(request);
-            request_write_failure(request, &error);
-            forget_timer(request);
-            list_append(failed, &request->timer_link);
+            completion_write_failure(request, &error);
+            list_append(failed, &request->failed_link);
         } else if (request->unresolved == 0) {
             scheduler_add(&core->scheduler, &request->job);
         }
@@ -59,96 +55,121 @@ static void pass_down(struct core *core, struct request *source, struct list *fa
 
 static void count(struct core *core, const struct request *request)
 {
-    struct version_queue *queue = request->job.queue;
+    struct client *client = request->client;
     status_page_add(request->has_succeeded ? &core->page->succeeded : &core->page->failed, 1);
-    request_stats_add(&request->client->stats, request->has_succeeded, &request->stats);
-    request_stats_add(&request->client->class->stats, request->has_succeeded, &request->stats);
+    request_stats_add(&client->stats, request->has_succeeded, &request->stats);
+    request_stats_add(&client->class->stats, request->has_succeeded, &request->stats);
     if (!request->has_succeeded && request->failure == IMUX_OUT_OF_MEMORY)
-        request->client->last_out_of_memory = core->scheduler.now;
+        client->last_out_of_memory = core->scheduler.now;
     if (!request->has_succeeded && request->failure == IMUX_QUARANTINED)
-        request->client->last_quarantined = core->scheduler.now;
-    if (!queue)
-        return;
-    request_stats_add(&queue->service->stats, request->has_succeeded, &request->stats);
-    queue->references--;
+        client->last_quarantined = core->scheduler.now;
 }
 
-static void settle(struct core *core, struct request *request)
+static void release_version(struct core *core, const struct request *request)
 {
-    struct client *client = request->client;
+    struct model_version *version = version_of(request->job.queue);
+    request_stats_add(&version->model->stats, request->has_succeeded, &request->stats);
+    if (--version->references == 0 && version != version->model->current)
+        core->effects.has_gone_idle = true;
+}
+
+static void finish_one(struct core *core, struct request *request)
+{
     list_remove(&request->link);
-    forget_timer(request);
+    list_remove_if_linked(&request->deadline_link);
+    list_remove_if_linked(&request->aborted_link);
+    list_remove_if_linked(&request->failed_link);
     chain_unlink(request);
-    core->unfinished--;
+    if (--core->unfinished == 0 && core->state > BROKER_OPERATIONAL)
+        core->effects.has_gone_idle = true;
     count(core, request);
-    imux_error error;
-    if (sequencer_finish(&client->sequencer, request->number, request, deliver, &error) != IMUX_OK)
-        log_line("internal error: client '%s': %s", client->name, error.message);
+    if (request->job.queue)
+        release_version(core, request);
+    imux_status status =
+        sequencer_finish(&request->client->window.sequencer, request->number, request, deliver, NULL);
+    assert(status == IMUX_OK); /* It refuses a request that ends twice. */
 }
 
 void core_finish(struct core *core, struct request *request)
 {
     struct client *client = request->client;
-    uint64_t delivered_before = client->completions;
+    uint64_t delivered_before = client->window.completions;
     struct list failed;
     list_init(&failed);
-    for (; request; request = list_first(&failed, struct request, timer_link)) {
+    for (; request; request = list_first(&failed, struct request, failed_link)) {
         pass_down(core, request, &failed);
-        settle(core, request);
+        finish_one(core, request);
     }
-    if (client->completions != delivered_before)
-        wake_if_sleeping(core, client);
-    core_retire_if_unused(core, client);
+    if (client->window.completions != delivered_before)
+        wake_if_waiting(core, client);
+    core_destroy_if_unused(core, client);
 }
 
-static void interrupt_if_unwanted(const struct batch *batch)
+/* A batch that failed did no useful work, so what counts is its members' own runs. */
+static void count_batch(struct model *model, const struct batch *batch)
 {
+    model->batches += batch->was_split ? batch->count : 1;
+    model->failed_batches += batch->was_split;
+    model->rows += MAX(batch->rows, 1);
+    model->total_run_time += batch->run_time;
+}
+
+size_t core_finish_batch(struct core *core, struct batch *batch, int64_t now)
+{
+    struct version_queue *queue = batch_job(batch, 0)->queue;
+    size_t successes = 0;
     for (size_t i = 0; i < batch->count; i++)
-        if (!batch->members[i]->aborted)
-            return;
-    instance_interrupt(batch->instance);
+        successes += request_of(batch->members[i])->has_succeeded;
+    scheduler_advance(&core->scheduler, now);
+    scheduler_finish(&core->scheduler, batch, successes, batch->run_time);
+    count_batch(version_of(queue)->model, batch);
+    if (queue->is_paused && queue->running == 0)
+        core->effects.has_gone_idle = true;
+    for (size_t i = 0; i < batch->count; i++) {
+        struct request *request = request_of(batch->members[i]);
+        struct client *client = request->client;
+        if (queue->model->signature.memory == IMUX_DEVICE && pins_are_wanted(&client->pins) &&
+            !list_is_linked(&client->memory.pinning_link))
+            list_append(&core->effects.to_pin, &client->memory.pinning_link);
+        core_finish(core, request);
+    }
+    return successes;
 }
 
 void core_abort(struct core *core, struct request *request, imux_status reason)
 {
     struct job *job = &request->job;
     if (job->batch) {
-        forget_timer(request);
-        list_append(&core->stopping, &request->timer_link);
-        if (!job->work.aborted)
-            job->work.aborted = reason;
-        interrupt_if_unwanted(job->batch);
+        if (job->work.aborted)
+            return;
+        job->work.aborted = reason;
+        list_remove_if_linked(&request->deadline_link);
+        list_append(&core->aborted, &request->aborted_link);
+        core->effects.must_interrupt = true;
         return;
     }
     if (job_is_waiting(job))
         scheduler_remove(&core->scheduler, job);
-    request_write_abort(request, reason);
+    completion_write_abort(request, reason);
     core_finish(core, request);
 }
 
 void core_expire(struct core *core, int64_t now)
 {
     for (struct request *request;
-         (request = list_first(&core->deadlines, struct request, timer_link)) && request->deadline <= now;)
+         (request = list_first(&core->deadlines, struct request, deadline_link)) && request->deadline <= now;)
         core_abort(core, request, IMUX_DEADLINE_EXCEEDED);
 }
 
 void core_abort_overdue(struct core *core, int64_t now)
 {
-    list_for_each(struct client, client, &core->clients, link)
-        list_for_each(struct request, request, &client->unfinished, link) {
+    list_for_each(struct client, client, &core->clients, lifetime.link)
+        list_for_each(struct request, request, &client->window.unfinished, link) {
             int64_t limit = request->job.queue->model->config->hang_time;
-            int64_t since = request->job.batch ? request->job.batch->thread->since : 0;
+            int64_t since = request->job.batch ? *request->job.batch->running_since : 0;
             if (since > 0 && limit > 0 && now - since > limit)
                 core_abort(core, request, IMUX_TIMEOUT);
         }
-}
-
-void core_keep_stopping(struct core *core)
-{
-    list_for_each(struct request, request, &core->stopping, timer_link)
-        if (&request->job == batch_job(request->job.batch, 0))
-            interrupt_if_unwanted(request->job.batch);
 }
 
 /* Requests mostly have the same timeout, so the search from the back is short. */
@@ -156,16 +177,19 @@ static void set_deadline(struct core *core, struct request *request, int64_t dea
 {
     struct list *sooner = core->deadlines.previous;
     while (sooner != &core->deadlines &&
-           CONTAINER_OF(sooner, struct request, timer_link)->deadline > deadline)
+           CONTAINER_OF(sooner, struct request, deadline_link)->deadline > deadline)
         sooner = sooner->previous;
     request->deadline = deadline;
-    list_prepend(sooner, &request->timer_link);
+    list_prepend(sooner, &request->deadline_link);
 }
 
-/* Taking the older one's place keeps a fast camera from always being behind a slow one. */
+/*
+ * Taking the older request's place keeps a fast camera from always being behind a slow one. After a reload
+ * the two wait in different versions' queues, and then there is no place to take.
+ */
 static void replace(struct core *core, struct request *older, struct request *newest)
 {
-    if (job_is_waiting(&older->job) && job_is_waiting(&newest->job))
+    if (job_is_waiting(&older->job) && job_is_waiting(&newest->job) && older->job.queue == newest->job.queue)
         scheduler_put_behind(&newest->job, &older->job);
     core_abort(core, older, IMUX_REPLACED);
 }
@@ -173,12 +197,12 @@ static void replace(struct core *core, struct request *older, struct request *ne
 /* The newest may itself end here, if it links to one that it replaces. */
 static void replace_older(struct core *core, struct request *newest)
 {
-    const struct service *service = newest->job.queue->service;
-    const struct list *unfinished = &newest->client->unfinished;
+    const struct model *model = version_of(newest->job.queue)->model;
+    const struct list *unfinished = &newest->client->window.unfinished;
     uint32_t stream = newest->latest_only;
     list_for_each_reversed(struct request, request, unfinished, link)
-        if (request != newest && request->latest_only == stream && request->job.queue->service == service &&
-            !request->job.batch)
+        if (request != newest && request->latest_only == stream &&
+            version_of(request->job.queue)->model == model && !request->job.batch)
             replace(core, request, newest);
 }
 

@@ -1,7 +1,5 @@
-/* Who is at the other end of a socket, as the kernel recorded it when that process connected. */
+/* Who a client is, as the kernel recorded it when its process connected. */
 #pragma once
-
-#include <sys/socket.h>
 
 #include "shared/abi/public_types.h"
 
@@ -11,20 +9,6 @@
 struct identity {
     bool is_owner; /* the broker's own user */
     uint32_t user;
-    uint32_t *groups; /* the primary one first; owned, and not read for the owner */
+    uint32_t *groups; /* the primary one first; on the heap, and not read for the owner */
     size_t group_count;
 };
-
-/* What the kernel reports in place of unmapped ids; UNMAPPED_ID where every id is mapped. */
-struct overflow_ids {
-    uint32_t user, group;
-};
-
-struct overflow_ids identity_find_overflow_ids(void);
-
-/* `credentials` are the socket's. On failure nothing is held. */
-imux_status identity_read(struct identity *identity, int socket, const struct ucred *credentials,
-                          struct overflow_ids overflow, imux_error *error);
-
-/* Accepts a zeroed struct. */
-void identity_destroy(struct identity *identity);

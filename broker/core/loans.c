@@ -5,14 +5,14 @@
 imux_status loans_add(struct client *client, struct region *region, uint32_t *id, imux_error *error)
 {
     const struct class_config *config = client->class->config;
-    if (region->size > config->lent_bytes - client->lent_bytes)
+    if (region->size > config->lent_bytes - client->memory.lent_bytes)
         return error_set(error, IMUX_OUT_OF_MEMORY,
                          "lending %zu bytes, after %zu, is above the lent_bytes of class '%s', %zu",
-                         region->size, client->lent_bytes, config->name, config->lent_bytes);
+                         region->size, client->memory.lent_bytes, config->name, config->lent_bytes);
     for (*id = 1; *id <= WIRE_MAX_LOANS; ++*id) {
-        if (!client->loans[*id - 1]) {
-            client->loans[*id - 1] = region;
-            client->lent_bytes += region->size;
+        if (!client->memory.loans[*id - 1]) {
+            client->memory.loans[*id - 1] = region;
+            client->memory.lent_bytes += region->size;
             return IMUX_OK;
         }
     }
@@ -22,12 +22,12 @@ imux_status loans_add(struct client *client, struct region *region, uint32_t *id
 
 static struct region *find(const struct client *client, uint32_t id)
 {
-    return id >= 1 && id <= WIRE_MAX_LOANS ? client->loans[id - 1] : NULL;
+    return id >= 1 && id <= WIRE_MAX_LOANS ? client->memory.loans[id - 1] : NULL;
 }
 
 static bool is_in_use(const struct client *client, const struct region *region)
 {
-    list_for_each(struct request, request, &client->unfinished, link)
+    list_for_each(struct request, request, &client->window.unfinished, link)
         for (uint32_t i = 0; i < request->loan_count; i++)
             if (request->loans[i].region == region)
                 return true;
@@ -40,8 +40,8 @@ imux_status loans_remove(struct client *client, uint32_t id, struct region **reg
         return error_set(error, IMUX_NOT_FOUND, "the client has no loan %u", id);
     if (is_in_use(client, *region))
         return error_set(error, IMUX_WOULD_BLOCK, "a request still reads the lent memory");
-    client->loans[id - 1] = NULL;
-    client->lent_bytes -= (*region)->size;
+    client->memory.loans[id - 1] = NULL;
+    client->memory.lent_bytes -= (*region)->size;
     return IMUX_OK;
 }
 

@@ -1,7 +1,7 @@
 /* The memory that a client has lent, and the requests that read it. Part of the core, but for loans_check. */
 #pragma once
 
-#include "broker/core/client.h"
+#include "broker/core/request.h"
 
 /* Refuses a loan beyond the class's limits. */
 imux_status loans_add(struct client *client, struct region *region, uint32_t *id, imux_error *error);

@@ -1,18 +1,16 @@
 /*
- * The clients whose rings are being watched, each with its flag up. It is a dense array, because every board
- * lies at the start of a page: following a list through them would miss the cache at each step.
+ * The clients whose rings are being polled, each with its `polling` flag up. It is a dense array, because
+ * every ring lies at the same offset in a page: following a list through them would miss the cache at each
+ * step. engine/polling.c decides who is in it.
  */
 #pragma once
 
 #include "broker/core/client.h"
 
 /* Further clients use nng. */
-enum { MAX_WATCHED = 4096 };
+enum { MAX_POLLED = 4096 };
 
-/* With this many, whoever takes a spinner's core is probably one of them. */
-enum { CROWD = 3 };
-
-struct watched {
+struct poll_entry {
     const _Atomic uint64_t *head;
     uint64_t drained_to; /* never ahead of the ring's real tail */
     struct client *client;
@@ -20,20 +18,20 @@ struct watched {
 
 struct poll_set {
     size_t count;
-    bool is_crowded;
+    bool is_contended;
     struct client *latest; /* the one whose ring gave the last record, or NULL */
-    struct watched entries[MAX_WATCHED];
+    struct poll_entry entries[MAX_POLLED];
 };
 
-void poll_set_add(struct poll_set *list, struct client *client);
+void poll_set_add(struct poll_set *set, struct client *client);
 
-/* The last entry takes its place, so walk the list backwards. */
-void poll_set_remove(struct poll_set *list, struct client *client);
+/* The last entry takes its place, so walk the set backwards. */
+void poll_set_remove(struct poll_set *set, struct client *client);
 
-/* Tells the watched clients, and those to come. */
-void poll_set_set_crowded(struct poll_set *list, bool is_crowded);
+/* Sets the `contended` flag of the clients that are in the set, and of those to come. */
+void poll_set_mark_contended(struct poll_set *set, bool is_contended);
 
-static inline bool watched_has_news(const struct watched *entry)
+static inline bool poll_entry_is_ready(const struct poll_entry *entry)
 {
     return atomic_load_explicit(entry->head, memory_order_relaxed) != entry->drained_to;
 }

@@ -24,7 +24,7 @@ struct crash_record {
 
 enum { CRASH_HISTORY_LENGTH = 256 };
 
-/* Starts zeroed. The newest charge replaces the oldest. */
+/* Starts zeroed. The newest record replaces the oldest. */
 struct crash_history {
     struct crash_record records[CRASH_HISTORY_LENGTH];
     size_t records_ever;
@@ -32,7 +32,8 @@ struct crash_history {
 
 void crash_history_add(struct crash_history *crash_history, const struct crash_record *record);
 
-/* What the ledger means for one version of a model. All times are 0 for a model with a clean record. */
+/* What the crash history means for one version of a model. All times are 0 for a model with a clean record.
+ */
 struct quarantine {
     int64_t until; /* its requests are judged, and fingerprinted */
     int64_t
@@ -45,7 +46,7 @@ struct quarantine {
     int64_t since;
 };
 
-/* Charges from before `since` are forgiven. It keeps the two pointers. */
+/* Crashes from before `since` are forgiven. It keeps the two pointers. */
 void quarantine_init(struct quarantine *quarantine, const struct crash_history *crash_history,
                      const char *model, int64_t since, int64_t now);
 

@@ -1,22 +1,24 @@
-/* What clients ask on the control socket, being slow or needing descriptors. The janitor does it,
- * except for updates of weights, which are the loader's. */
+/*
+ * What a client asks on the control socket, because it is slow or needs descriptors. The updater carries out
+ * weight updates, and the reclaimer all the others.
+ */
 #pragma once
 
 #include "broker/engine/engine.h"
 #include "shared/protocol/packet.h"
 
-struct errand {
-    struct list link; /* in the engine's `errands` or `updates` */
+/* It keeps its client alive, through the client's `control_requests`. */
+struct control_request {
+    struct list link; /* for the thread that takes it */
     struct client *client;
     struct wire_control_request asked;
-    int file;          /* the one that came with it, or -1 */
-    int answer_socket; /* likewise */
-    bool lost_files;
+    int file;         /* the one that came with it, or -1 */
+    int reply_socket; /* likewise */
 };
 
-/* From the control thread. Takes the files. One that is malformed, or one too many, ends the client. */
-void errands_submit(struct engine *engine, struct client *client, const struct wire_control_request *asked,
-                    struct packet_files files);
+/* `file` is sent along, unless it is -1. Returns false if the client no longer waits. Without the lock. */
+bool control_request_reply(const struct control_request *request, const struct wire_control_reply *reply,
+                           int file);
 
-/* Does and answers the first in the list; false if there is none. It lets go of the lock meanwhile. */
-bool errands_run_next(struct engine *engine, struct list *errands);
+/* Closes its descriptors, releases its client and frees it. Without the lock. */
+void control_request_destroy(struct control_request *request, struct engine *engine);

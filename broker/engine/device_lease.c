@@ -1,19 +1,19 @@
 #include "broker/engine/device_lease.h"
 
-#include "broker/core/admission.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 
 static bool is_arena_in_use(struct client *client)
 {
-    list_for_each(struct request, request, &client->unfinished, link) {
+    list_for_each(struct request, request, &client->window.unfinished, link) {
         const imux_signature *signature = &request->job.queue->model->signature;
         if (request->job.work.preferred == IMUX_DEVICE)
             return true;
         for (size_t i = 0; i < signature->input_count; i++)
             if (request->inputs[i].name && request->inputs[i].memory == IMUX_DEVICE &&
-                (uintptr_t)request->inputs[i].data - (uintptr_t)client->lease->base <
-                    wire_arena_size(&client->class->device_layout))
+                (uintptr_t)request->inputs[i].data - (uintptr_t)client->memory.lease->base <
+                    wire_arena_size(&client->class->device_arenas.layout))
                 return true;
     }
     return outputs_bytes_in_use(&client->outputs, IMUX_DEVICE) > 0;
@@ -25,14 +25,14 @@ static imux_status swap(struct engine *engine, struct client *client, struct dev
 {
     engine_lock(engine);
     /* Releases that the client made before asking may still be in its ring. */
-    admission_drain(&engine->core, clock_now());
+    polling_scan(&engine->polling, clock_now());
     bool is_in_use = is_arena_in_use(client);
     if (!is_in_use) {
-        struct device_arena old = *client->lease;
-        *client->lease = *spare;
-        client->lease->leased = true;
+        struct device_arena old = *client->memory.lease;
+        *client->memory.lease = *spare;
+        client->memory.lease->leased = true;
         *spare = old;
-        outputs_attach(&client->outputs, IMUX_DEVICE, client->lease->base);
+        outputs_attach(&client->outputs, IMUX_DEVICE, client->memory.lease->base);
     }
     engine_unlock(engine);
     if (is_in_use)
@@ -46,9 +46,9 @@ static imux_status swap(struct engine *engine, struct client *client, struct dev
 static imux_status change_to_vmm(struct engine *engine, struct client *client, imux_error *error)
 {
     struct device_arena spare;
-    TRY(device_arena_open(&spare, wire_arena_size(&client->class->device_layout), true, &engine->latch,
+    TRY(device_arena_open(&spare, wire_arena_size(&client->class->device_arenas.layout), true, &engine->latch,
                           error));
-    imux_status status = class_zero(client->class, &spare, error);
+    imux_status status = device_arena_pool_zero(&client->class->device_arenas, &spare, error);
     if (status == IMUX_OK)
         status = swap(engine, client, &spare, error);
     if (status != IMUX_OK && error->fatal)
@@ -57,34 +57,34 @@ static imux_status change_to_vmm(struct engine *engine, struct client *client, i
     return status;
 }
 
-imux_status leasing_export_descriptor(struct engine *engine, struct client *client, int *file,
-                                      imux_error *error)
+imux_status device_lease_export_descriptor(struct engine *engine, struct client *client, int *file,
+                                           imux_error *error)
 {
     engine_lock(engine);
-    const struct device_arena *arena = client->may_map_lease ? client->lease : NULL;
+    const struct device_arena *arena = client->memory.may_map_lease ? client->memory.lease : NULL;
     engine_unlock(engine);
     TRY(fatal_latch_check(&engine->latch, error));
     if (!arena)
         return error_set(error, IMUX_INVALID_STATE, "the client has leased no device arena");
-    if (!arena->vmm && client->class->device->export == EXPORT_IPC)
+    if (!arena->vmm && client->class->device_arenas.device->export == EXPORT_IPC)
         return error_set(error, IMUX_UNSUPPORTED, "the broker's device_export is ipc");
     if (!arena->vmm)
         TRY(change_to_vmm(engine, client, error));
     return vmm_export(arena->vmm, file, error);
 }
 
-void leasing_take_back(struct engine *engine, struct client_class *class, struct device_arena *arena)
+void device_lease_take_back(struct engine *engine, struct device_arena_pool *pool, struct device_arena *arena)
 {
     imux_error error;
     if (fatal_latch_check(&engine->latch, &error) != IMUX_OK)
         return;
-    if (class_zero(class, arena, &error) != IMUX_OK) {
-        log_line("class '%s' loses a device arena: %s", class->config->name, error.message);
+    if (device_arena_pool_zero(pool, arena, &error) != IMUX_OK) {
+        log_line("class '%s' loses a device arena: %s", pool->config->name, error.message);
         if (error.fatal)
             fatal_latch_set(&engine->latch, &error);
         return;
     }
     engine_lock(engine);
-    class_take_back(class, arena);
+    device_arena_pool_take_back(pool, arena);
     engine_unlock(engine);
 }

@@ -1,64 +1,81 @@
 #include "broker/engine/engine.h"
 
+#include <errno.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "broker/core/admission.h"
-#include "shared/util/clock.h"
+#include "broker/engine/wakeups.h"
 #include "shared/util/error.h"
 
-/* Waiting work that one thread gets through before a second one is worth its contention. */
-#define BACKLOG_PER_THREAD (500 * MICROSECOND)
-
-enum { NOTICES_AT_ONCE = 256 };
-
-struct notice {
-    struct client *client;
-    unsigned kinds;
+/* The effects that make system calls on the request path, and so wait until the lock is released. */
+struct deferred {
+    struct wakeups clients;
+    bool wakes_worker;
 };
 
-static bool needs_ticks(const struct engine *engine, bool relies_on_short_job)
+static bool needs_ticks(const struct engine *engine, uint32_t being_woken)
 {
     const struct core *core = &engine->core;
-    return engine_is_watching(engine) || (engine_has_work(engine) && relies_on_short_job) ||
-           !list_is_empty(&core->deadlines) || !list_is_empty(&core->stopping) ||
-           !list_is_empty(&core->scheduler.held);
+    return polling_needs_ticks(&engine->polling, being_woken) || !list_is_empty(&core->deadlines) ||
+           !list_is_empty(&core->aborted) || !list_is_empty(&core->scheduler.held);
 }
 
-static void set_ticking(struct engine *engine, bool ticking)
+static void set_ticking(struct ticker *ticker, bool is_running)
 {
-    struct timespec period = clock_timespec(ticking ? ENGINE_TICK : 0);
-    timerfd_settime(engine->timer, 0, &(struct itimerspec){period, period}, NULL);
-    engine->is_ticking = ticking;
+    struct timespec period = clock_timespec(is_running ? POLLING_TICK : 0);
+    timerfd_settime(ticker->timer, 0, &(struct itimerspec){period, period}, NULL);
+    ticker->is_running = is_running;
 }
 
-bool engine_unpark_if(struct engine *engine, bool needed)
+/* After true, the caller posts the semaphore. */
+static bool claim_parked_worker(struct engine *engine)
 {
-    if (!needed || engine->parked == 0)
+    if (engine->parking.count == 0)
         return false;
-    engine->parked--;
-    engine->attentive++;
+    engine->parking.count--;
+    engine->polling.awake++;
     return true;
 }
 
-static bool needs_another_worker(const struct engine *engine)
+static bool is_unwanted(const struct batch *batch)
 {
-    return engine->core.scheduler.backlog > engine->attentive * BACKLOG_PER_THREAD ||
-           (engine->attentive == 0 && engine_is_watching(engine));
+    for (size_t i = 0; i < batch->count; i++)
+        if (!batch->members[i]->aborted)
+            return false;
+    return true;
 }
 
-static size_t take_notices(struct core *core, struct notice *notices)
+/* Under the lock, since an interruption that came later could end the instance's next run. */
+static void interrupt_unwanted_runs(struct core *core)
 {
-    size_t count = 0;
-    list_for_each(struct client, client, &core->notices, notice_link) {
-        if (count == NOTICES_AT_ONCE)
-            break;
-        list_remove(&client->notice_link);
-        client->notices_under_way++;
-        notices[count++] = (struct notice){client, client->notices};
-        client->notices = 0;
+    list_for_each(struct request, request, &core->aborted, aborted_link) {
+        const struct batch *batch = request->job.batch;
+        if (&request->job == batch_job(batch, 0) && is_unwanted(batch))
+            instance_interrupt(batch->instance);
     }
-    return count;
+}
+
+static void begin_effects(struct engine *engine, struct deferred *deferred)
+{
+    struct core_effects *effects = &engine->core.effects;
+    wakeups_collect(&deferred->clients, &effects->to_wake);
+    deferred->wakes_worker = polling_needs_worker(&engine->polling) && claim_parked_worker(engine);
+    if (!engine->ticker.is_running && needs_ticks(engine, deferred->wakes_worker))
+        set_ticking(&engine->ticker, true);
+    if (effects->must_interrupt)
+        interrupt_unwanted_runs(&engine->core);
+    if (effects->has_gone_idle)
+        pthread_cond_broadcast(&engine->models_changed);
+    if (!list_is_empty(&effects->to_destroy) || !list_is_empty(&effects->to_pin))
+        pthread_cond_signal(&engine->clients_changed);
+    effects->must_interrupt = effects->has_gone_idle = false;
+}
+
+static void end_effects(struct engine *engine, const struct deferred *deferred)
+{
+    wakeups_send(&deferred->clients);
+    if (deferred->wakes_worker)
+        sem_post(&engine->parking.semaphore);
 }
 
 void engine_lock(struct engine *engine)
@@ -66,49 +83,55 @@ void engine_lock(struct engine *engine)
     pthread_mutex_lock(&engine->lock);
 }
 
-static void send_notices(const struct notice *notices, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        client_notify(notices[i].client, notices[i].kinds);
-}
-
 void engine_unlock(struct engine *engine)
 {
-    struct core *core = &engine->core;
-    struct notice notices[NOTICES_AT_ONCE];
-    size_t count;
-    /* None may stay listed past the lock, which keeps its client alive. So many at once are rare. */
-    while ((count = take_notices(core, notices)) == NOTICES_AT_ONCE)
-        send_notices(notices, count);
-    bool wakes_worker = engine_unpark_if(engine, needs_another_worker(engine));
-    if (!engine->is_ticking && needs_ticks(engine, engine->attentive > wakes_worker))
-        set_ticking(engine, true);
-    if (!list_is_empty(&core->retired) || !list_is_empty(&core->pinning))
-        pthread_cond_signal(&engine->reclaimer_needed);
-    if ((core->state > BROKER_OPERATIONAL && core->unfinished == 0) ||
-        (engine->outgoing && engine->outgoing->references == 0))
-        pthread_cond_signal(&engine->loader_needed);
+    struct deferred deferred;
+    begin_effects(engine, &deferred);
     pthread_mutex_unlock(&engine->lock);
-    send_notices(notices, count);
-    if (wakes_worker)
-        sem_post(&engine->parking);
+    end_effects(engine, &deferred);
+}
+
+bool engine_wait(struct engine *engine, pthread_cond_t *condition, int64_t deadline)
+{
+    struct deferred deferred;
+    struct timespec until = clock_timespec(deadline);
+    begin_effects(engine, &deferred);
+    end_effects(engine, &deferred);
+    return pthread_cond_timedwait(condition, &engine->lock, &until) == 0;
+}
+
+void engine_park(struct engine *engine)
+{
+    engine->polling.awake--;
+    engine->parking.count++;
+    engine_unlock(engine);
+    while (sem_wait(&engine->parking.semaphore) != 0 && errno == EINTR)
+        ;
+    engine_lock(engine);
+}
+
+void engine_unpark_all(struct engine *engine)
+{
+    while (claim_parked_worker(engine))
+        sem_post(&engine->parking.semaphore);
 }
 
 void engine_advance(struct engine *engine, enum broker_state state)
 {
-    if (state > engine->core.state)
-        core_set_state(&engine->core, state);
-    pthread_cond_signal(&engine->loader_needed);
+    if (state <= engine->core.state)
+        return;
+    core_set_state(&engine->core, state);
+    pthread_cond_broadcast(&engine->models_changed);
 }
 
 void engine_drain(struct engine *engine)
 {
     /* What clients have already put in their rings is still served. */
-    admission_drain(&engine->core, clock_now());
+    polling_scan(&engine->polling, clock_now());
     engine_advance(engine, BROKER_DRAINING);
 }
 
-void engine_heed_latch(struct engine *engine)
+void engine_check_latch(struct engine *engine)
 {
     if (fatal_latch_check(&engine->latch, NULL) != IMUX_OK)
         engine_advance(engine, BROKER_FAILED);
@@ -116,48 +139,44 @@ void engine_heed_latch(struct engine *engine)
 
 void engine_tick(struct engine *engine)
 {
+    struct core *core = &engine->core;
     uint64_t expirations;
-    if (read(engine->timer, &expirations, sizeof expirations) < 0)
+    if (read(engine->ticker.timer, &expirations, sizeof expirations) < 0)
         return;
     int64_t now = clock_now();
     engine_lock(engine);
-    scheduler_advance(&engine->core.scheduler, now);
-    bool is_neglected = now - engine->last_look > ENGINE_TICK / 2;
-    if (is_neglected)
-        admission_drain(&engine->core, now);
-    core_expire(&engine->core, now);
-    core_keep_stopping(&engine->core);
-    bool wakes_worker = engine_unpark_if(engine, is_neglected && engine_has_work(engine));
-    if (!needs_ticks(engine, engine->attentive > 0))
-        set_ticking(engine, false);
+    scheduler_advance(&core->scheduler, now);
+    core_expire(core, now);
+    bool wakes_worker = polling_recover_from_stall(&engine->polling, now) && claim_parked_worker(engine);
+    /* An interruption that comes just as a run starts is lost, so it is repeated. */
+    core->effects.must_interrupt = true;
+    if (!needs_ticks(engine, 0))
+        set_ticking(&engine->ticker, false);
     engine_unlock(engine);
     if (wakes_worker)
-        sem_post(&engine->parking);
+        sem_post(&engine->parking.semaphore);
 }
 
 imux_status engine_init(struct engine *engine, const struct config *config, struct status_page *page,
                         imux_error *error)
 {
-    /* The lock is held for well under a microsecond, so a thread that finds it taken spins first. */
-    engine->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-    list_init(&engine->errands);
-    list_init(&engine->updates);
-    list_init(&engine->changes);
-    pthread_mutex_init(&engine->isolation, NULL);
-    pthread_cond_init(&engine->reclaimer_needed, NULL);
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&engine->loader_needed, &monotonic);
-    core_init(&engine->core, page, config->lane == LANE_NNG ? 0 : config->spin, clock_now());
-    sem_init(&engine->parking, 0, 0);
-    engine->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    return engine->timer >= 0 ? IMUX_OK : error_from_errno(error, "cannot create a timer");
+    pthread_cond_init(&engine->models_changed, &monotonic);
+    pthread_cond_init(&engine->clients_changed, &monotonic);
+    /* The lock is held for well under a microsecond, so a thread that finds it taken spins first. */
+    engine->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    sem_init(&engine->parking.semaphore, 0, 0);
+    core_init(&engine->core, page);
+    polling_init(&engine->polling, &engine->core, config->lane == LANE_NNG ? 0 : config->spin, clock_now());
+    engine->ticker.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    return engine->ticker.timer >= 0 ? IMUX_OK : error_from_errno(error, "cannot create a timer");
 }
 
 void engine_destroy(struct engine *engine)
 {
-    if (engine->timer >= 0)
-        close(engine->timer);
-    sem_destroy(&engine->parking);
+    if (engine->ticker.timer >= 0)
+        close(engine->ticker.timer);
+    sem_destroy(&engine->parking.semaphore);
 }

@@ -1,38 +1,36 @@
-/* Puts the core behind one lock, and does on its behalf what needs system calls: waking, and keeping time. */
+/*
+ * Puts the core behind one lock, and carries out its effects: it wakes clients and threads, interrupts runs,
+ * and keeps time. The lock is never held while a model runs.
+ */
 #pragma once
 
 #include <pthread.h>
 #include <semaphore.h>
 
-#include "broker/core/core.h"
-#include "shared/util/clock.h"
+#include "broker/engine/polling.h"
 
-#define ENGINE_TICK MILLISECOND
+/* Where the workers that have nothing to do sleep. */
+struct parking {
+    sem_t semaphore;
+    uint32_t count;
+};
+
+/* It runs only while something depends on time, so that an idle broker uses no CPU. */
+struct ticker {
+    int timer; /* the control thread calls engine_tick when it fires */
+    bool is_running;
+};
 
 struct engine {
-    pthread_mutex_t lock;
-    pthread_cond_t loader_needed; /* it has work, the state changed, or an awaited request ended */
-    pthread_cond_t reclaimer_needed;
-    struct list errands;                  /* for the janitor */
-    struct list updates, changes;         /* for the loader: errands, and admins' commands */
-    const struct version_queue *outgoing; /* a version whose last request the loader waits for */
-    struct fatal_latch latch;
-    pthread_mutex_t isolation; /* held by the one run of the models that are under suspicion */
+    struct fatal_latch latch; /* needs no lock */
 
-    struct worker {
-        struct engine *engine;
-        pthread_t thread;
-    } workers[MAX_WORKERS];
-    uint32_t worker_count;
-    sem_t parking;
-    uint32_t parked;
-    uint32_t attentive; /* threads that will look at the queues again within microseconds */
-    bool has_watcher, has_guest, is_stopping;
-    int64_t last_look;
-
-    int timer; /* for the control thread, which calls engine_tick when it fires */
-    bool is_ticking;
-
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t
+        models_changed; /* for the loader and the updater: a task, a new state, or an idle version */
+    pthread_cond_t clients_changed; /* for the reclaimer */
+    struct polling polling;
+    struct parking parking;
+    struct ticker ticker;
     struct core core;
 };
 
@@ -43,30 +41,27 @@ void engine_destroy(struct engine *engine);
 
 void engine_lock(struct engine *engine);
 
-/* Also does what the core has asked for meanwhile: wakes clients, workers, the janitor and the loader. */
+/* Also carries out the core's effects. */
 void engine_unlock(struct engine *engine);
 
-/* With the lock held. True if the caller must post `parking`, once it has unlocked. */
-bool engine_unpark_if(struct engine *engine, bool needed);
-
-/* Enforces deadlines, and makes up for a job that was expected to be short and is not. */
+/* Enforces deadlines, and makes up for a job that was expected to be short and is not. It takes the lock. */
 void engine_tick(struct engine *engine);
 
-/* Changes the state and tells the loader. Call with the lock held. Nothing goes backwards. */
+/* Call the rest with the lock held. */
+
+/* Waits for one of the engine's conditions, and may return early. Returns false once the deadline has passed.
+ */
+bool engine_wait(struct engine *engine, pthread_cond_t *condition, int64_t deadline);
+
+/* Puts a worker to sleep until it is needed. It releases the lock meanwhile. */
+void engine_park(struct engine *engine);
+void engine_unpark_all(struct engine *engine);
+
+/* Changes the state, unless that would be a step back. */
 void engine_advance(struct engine *engine, enum broker_state state);
 
-/* Takes no more requests, and stops once the present ones have ended. Call with the lock held. */
+/* Takes no more requests, so that the broker stops once the present ones have ended. */
 void engine_drain(struct engine *engine);
 
-/* Makes the broker Failed if a fatal error has been recorded. Call with the lock held. */
-void engine_heed_latch(struct engine *engine);
-
-static inline bool engine_is_watching(const struct engine *engine)
-{
-    return engine->core.watched.count > 0;
-}
-
-static inline bool engine_has_work(const struct engine *engine)
-{
-    return engine->core.scheduler.backlog > 0;
-}
+/* Makes the broker Failed if a fatal error has been recorded. */
+void engine_check_latch(struct engine *engine);

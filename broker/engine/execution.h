@@ -1,11 +1,10 @@
-/* Runs a batch in the supervisor's sight, and refuses or isolates what has crashed a broker before. */
+/*
+ * Runs a batch outside the lock, and writes its completions. The status page shows the run to the supervisor,
+ * and what has crashed a broker before is refused or isolated.
+ */
 #pragma once
 
-#include "broker/engine/engine.h"
+#include "broker/core/request.h"
 
-/* Called without the lock. Concludes every member, and returns the time at the end. */
-int64_t execute_batch(struct engine *engine, struct thread_status *thread, const struct batch *batch);
-
-/* Says who would be to blame, before thread_status_begin. */
-void running_note_requests(struct thread_status *thread, const struct client *first, size_t count,
-                           uint64_t fingerprint);
+/* Sets the batch's `run_time` and `was_split`, and returns the time at its end. */
+int64_t execution_run_batch(struct fatal_latch *latch, struct thread_status *thread, struct batch *batch);

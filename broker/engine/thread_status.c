@@ -12,6 +12,9 @@ static struct sigaction previous_actions[NSIG];
 static struct status_page *status_page;
 static _Thread_local struct thread_status *own_status;
 
+/* A thread that has overflowed its stack needs another for the handler. Only a crash touches these pages. */
+static char signal_stacks[STATUS_PAGE_THREADS][64 * KIB];
+
 /* A faulting instruction runs again, into the action that was there before ours. */
 static void on_crash(int signal, siginfo_t *info, void *context)
 {
@@ -34,9 +37,30 @@ void thread_status_catch_crashes(struct status_page *page)
         sigaction(crash_signals[i], &action, &previous_actions[crash_signals[i]]);
 }
 
+void thread_status_set_sender(struct thread_status *thread, const struct client *first, size_t count,
+                              uint64_t fingerprint)
+{
+    thread->requests = (uint32_t)count;
+    thread->pid = first->credentials.pid;
+    thread->sender = first->sender;
+    thread->fingerprint = fingerprint;
+}
+
+/* A sanitizer gives each thread a stack of its own, which it expects to find again. */
+static void set_signal_stack(const struct thread_status *thread)
+{
+    stack_t current;
+    if (status_page && sigaltstack(NULL, &current) == 0 && current.ss_flags & SS_DISABLE)
+        sigaltstack(&(stack_t){.ss_sp = signal_stacks[thread - status_page->threads],
+                               .ss_size = sizeof *signal_stacks},
+                    NULL);
+}
+
 void thread_status_begin(struct thread_status *thread, enum thread_task kind, const char *model,
                          int64_t hang_time, int64_t now)
 {
+    if (!own_status)
+        set_signal_stack(thread);
     own_status = thread;
     thread->kind = kind;
     thread->hang_time = hang_time;

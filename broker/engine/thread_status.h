@@ -1,13 +1,16 @@
 /* The broker's side of supervision: its threads say on the status page what they are doing. */
 #pragma once
 
-#include "shared/protocol/status_page.h"
+#include "broker/core/client.h"
 
 /* Makes a thread that crashes say so on the page. Call it before anything else handles those signals. */
 void thread_status_catch_crashes(struct status_page *page);
 
-/* The calling thread starts on a model. It has set `requests`, and if there are any, the fields about them.
- */
+/* Says who would be to blame for a crash in the next task: `count` requests, the first from this client. */
+void thread_status_set_sender(struct thread_status *thread, const struct client *first, size_t count,
+                              uint64_t fingerprint);
+
+/* The calling thread starts on a model. */
 void thread_status_begin(struct thread_status *thread, enum thread_task kind, const char *model,
                          int64_t hang_time, int64_t now);
 

@@ -1,19 +1,38 @@
 /*
- * The threads that run jobs. A worker drains the rings, runs a batch outside the lock and retires it. One
- * idle worker watches the rings; the others sleep on a semaphore.
+ * The threads that run jobs. A worker takes a batch from the scheduler, runs it outside the lock, and
+ * finishes it. One idle worker polls the rings, and the others sleep.
  */
 #pragma once
 
 #include "broker/engine/engine.h"
 
-/* Starts more, until there are `count`. */
-imux_status workers_start(struct engine *engine, uint32_t count, imux_error *error);
+/* The engine's lock guards it. It starts zeroed but for `engine`. */
+struct worker_pool {
+    struct engine *engine;
+    uint32_t count;
+    bool has_poller, has_inline_thread, is_stopping;
+    struct worker {
+        struct worker_pool *pool;
+        pthread_t thread;
+    } workers[MAX_WORKERS];
+};
+
+/* Starts more threads until there are `count`, unless the pool has been stopped. Only the loader calls it. */
+imux_status workers_start(struct worker_pool *pool, uint32_t count, imux_error *error);
 
 /* Waits for the jobs that are running. */
-void workers_stop(struct engine *engine);
+void workers_stop(struct worker_pool *pool);
 
 /*
- * For the thread that has just admitted a record, with the lock held. If no worker is at hand, it runs the
- * jobs that are known to take less time than waking one.
+ * Inline execution: if no worker is awake, the thread that has just admitted a record runs the jobs that take
+ * less time than waking one. If the first function returns true, the second must follow. Call both with the
+ * lock held; it may be released between them.
  */
-void workers_stand_in(struct engine *engine);
+bool workers_claim_inline(struct worker_pool *pool);
+void workers_run_inline(struct worker_pool *pool);
+
+/* Whether a job that became ready now would have to wait for a worker. With the lock held. */
+static inline bool workers_are_all_busy(const struct worker_pool *pool)
+{
+    return pool->engine->parking.count == 0 && !pool->has_poller;
+}

@@ -104,7 +104,8 @@ static uint64_t length_class(uint64_t length)
     return length == 0 ? 0 : (((length - 1) >> shift) + 1) << shift;
 }
 
-/* The probe cannot tell which of two twins an output follows, or whether the model accepts unequal ones. */
+/* The probe cannot tell which of two inputs of equal length an output follows, or whether the model accepts
+ * unequal ones. */
 static bool is_as_long_as_partner(const struct batch_rules *batching, const imux_tensor *inputs, size_t index)
 {
     const struct pad_rule *rule = &batching->pad_rules[index];

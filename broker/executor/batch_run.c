@@ -260,14 +260,16 @@ imux_status batch_run_merged(struct instance *instance, struct work *const *memb
     return IMUX_OK;
 }
 
-void batch_run(struct instance *instance, struct work *const *members, size_t count, batch_listener *listener)
+bool batch_run(struct instance *instance, struct work *const *members, size_t count, batch_listener *listener,
+               imux_error *why)
 {
     imux_error error;
-    if (count > 1 && batch_run_merged(instance, members, count, listener, &error) == IMUX_OK)
-        return;
+    if (count > 1 && batch_run_merged(instance, members, count, listener, why) == IMUX_OK)
+        return false;
     for (size_t m = 0; m < count; m++) {
         imux_status status = members[m]->aborted ? error_set(&error, IMUX_CANCELLED, "it did not run")
                                                  : instance_run(instance, members[m], &error);
         listener(members[m], instance, status == IMUX_OK ? NULL : &error);
     }
+    return count > 1;
 }

@@ -11,11 +11,11 @@
 typedef void batch_listener(struct work *work, struct instance *instance, imux_error *failure);
 
 /*
- * The members can be merged. If they fail together, they run again one by one, so that only the guilty fail.
- * An aborted member does not run again.
+ * The members can be merged. If they fail together, they run again one by one, so that only those fail that
+ * would fail alone. It then returns true, with the reason in `why`. An aborted member does not run again.
  */
-void batch_run(struct instance *instance, struct work *const *members, size_t count,
-               batch_listener *listener);
+bool batch_run(struct instance *instance, struct work *const *members, size_t count, batch_listener *listener,
+               imux_error *why);
 
 /* Runs them together and no more. After a failure, the listener has heard of none. */
 imux_status batch_run_merged(struct instance *instance, struct work *const *members, size_t count,

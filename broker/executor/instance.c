@@ -181,7 +181,7 @@ static imux_status call_backend(struct instance *instance, imux_error *error)
     int64_t since = instance_now(instance);
     error_clear(error);
     imux_status status =
-        error_adopt(error, instance->model->backend->run(instance->state, &instance->batch, error));
+        error_adopt(error, instance->model->backend.run(instance->state, &instance->batch, error));
     note_running(instance, since);
     if (instance->output_error.status != IMUX_OK && !error->fatal)
         return error_copy(error, &instance->output_error);
@@ -240,8 +240,8 @@ imux_status instance_run(struct instance *instance, const struct work *work, imu
 
 void instance_interrupt(const struct instance *instance)
 {
-    if (instance->model->backend->interrupt)
-        instance->model->backend->interrupt(instance->state);
+    if (instance->model->backend.interrupt)
+        instance->model->backend.interrupt(instance->state);
 }
 
 size_t instance_size(const imux_signature *signature)

@@ -30,7 +30,7 @@ static imux_status load(struct loaded_model *model, imux_error *error)
 {
     const struct model_config *config = model->config;
     TRY(check_file(config, error));
-    model->backend = config->is_package ? &aoti_backend : &onnx_backend;
+    model->backend = config->is_package ? aoti_backend : onnx_backend;
     if (config->plugin)
         TRY(plugin_open(config->plugin, &model->library, &model->backend, error));
     bool may_use_gpu = model->device->context && config->device != DEVICE_CPU;
@@ -39,17 +39,17 @@ static imux_status load(struct loaded_model *model, imux_error *error)
         config->options,           config->option_count, may_use_gpu ? cuda_function : NULL,
         config->instances};
     error_clear(error);
-    TRY(error_adopt(error, model->backend->load(&model->backend_config, &model->loaded, error)));
+    TRY(error_adopt(error, model->backend.load(&model->backend_config, &model->loaded, error)));
     model->is_loaded = true;
-    model->backend->describe(model->loaded, &model->signature);
-    if (model->backend->locate)
-        model->backend->locate(model->loaded, &model->placement);
+    model->backend.describe(model->loaded, &model->signature);
+    if (model->backend.locate)
+        model->backend.locate(model->loaded, &model->placement);
     model->declared_instances =
         model->signature.memory == IMUX_DEVICE ? config->gpu_instances : config->instances;
-    int threads = model->backend->thread_count ? model->backend->thread_count(model->loaded) : 1;
+    int threads = model->backend.thread_count ? model->backend.thread_count(model->loaded) : 1;
     model->is_parallel = model->signature.memory == IMUX_DEVICE || 2 * threads > cpu_count();
-    model->can_narrow = model->backend->can_narrow && model->declared_instances >= (uint32_t)threads &&
-                        model->backend->can_narrow(model->loaded);
+    model->can_narrow = model->backend.can_narrow && model->declared_instances >= (uint32_t)threads &&
+                        model->backend.can_narrow(model->loaded);
     return signature_validate(&model->signature, error);
 }
 
@@ -65,7 +65,7 @@ static imux_status check_placement(const struct loaded_model *model, const struc
         return error_set(error, IMUX_UNSUPPORTED,
                          "its device is cuda, but back end %s runs it on the CPU; use --device auto, or give "
                          "the model 'device: cpu' in a config file%s%s",
-                         model->backend->name, why ? ". The reason: " : "", why ? why : "");
+                         model->backend.name, why ? ". The reason: " : "", why ? why : "");
     if (memory->count > IMUX_MAX_DECLARATIONS)
         return error_set(error, IMUX_INVALID_ARGUMENT, "its back end makes more than %d declarations",
                          IMUX_MAX_DECLARATIONS);
@@ -73,7 +73,7 @@ static imux_status check_placement(const struct loaded_model *model, const struc
         on_device |= memory->declarations[i].memory == IMUX_DEVICE;
     if (on_device && !model->backend_config.cuda_function)
         return error_set(error, IMUX_UNSUPPORTED, "back end %s needs device memory, but it has no GPU",
-                         model->backend->name);
+                         model->backend.name);
     return IMUX_OK;
 }
 
@@ -87,12 +87,12 @@ static imux_status add_instance(struct loaded_model *model, const struct backend
                                    &block, error));
     struct instance *instance = instance_init(block, model);
     TRY(model_resources_assign(model, memory, index, instance, pointers, error));
-    if (model->backend->create_instance) {
+    if (model->backend.create_instance) {
         imux_instance_config config = {sizeof config, index, pointers, instance->staging.stream,
                                        model->declared_instances};
         void *loaded = instance->state;
         error_clear(error);
-        TRY(error_adopt(error, model->backend->create_instance(loaded, &config, &instance->state, error)));
+        TRY(error_adopt(error, model->backend.create_instance(loaded, &config, &instance->state, error)));
     }
     model->instances[model->instance_count++] = instance;
     /* What it queued, such as shared weights, must be there before any other instance's stream runs. */
@@ -100,7 +100,7 @@ static imux_status add_instance(struct loaded_model *model, const struct backend
     return staging_settle(&instance->staging, error);
 }
 
-static imux_status exercise(void *warm_up, imux_error *error)
+static imux_status warm_up_and_probe(void *warm_up, imux_error *error)
 {
     TRY(warm_up_run(warm_up, error));
     return probe_model(((struct warm_up *)warm_up)->model, error);
@@ -112,8 +112,8 @@ static imux_status prepare(struct loaded_model *model, imux_error *error)
     struct warm_up warm_up;
     void *table;
     TRY(load(model, error));
-    if (model->backend->declare)
-        memory.count = model->backend->declare(model->loaded, memory.declarations);
+    if (model->backend.declare)
+        memory.count = model->backend.declare(model->loaded, memory.declarations);
     TRY(check_placement(model, &memory, error));
     TRY(warm_up_plan(&warm_up, model, error));
     TRY(manager_create(&system_allocator_ops, model->latch, &model->manager, error));
@@ -127,7 +127,7 @@ static imux_status prepare(struct loaded_model *model, imux_error *error)
     while (model->instance_count < model->declared_instances)
         TRY(add_instance(model, &memory, error));
     TRY(warm_up_borrow(&warm_up, error));
-    return manager_activate(model->manager, exercise, &warm_up, error);
+    return manager_activate(model->manager, warm_up_and_probe, &warm_up, error);
 }
 
 imux_status loaded_model_open(struct loaded_model *model, const struct model_config *config,
@@ -142,12 +142,12 @@ void loaded_model_close(struct loaded_model *model)
 {
     while (model->instance_count > 0) {
         struct instance *instance = model->instances[--model->instance_count];
-        if (model->backend->destroy_instance)
-            model->backend->destroy_instance(instance->state);
+        if (model->backend.destroy_instance)
+            model->backend.destroy_instance(instance->state);
     }
     weights_close(model->weights);
     if (model->is_loaded)
-        model->backend->unload(model->loaded);
+        model->backend.unload(model->loaded);
     manager_destroy(model->manager);
     plugin_close(model->library);
 }

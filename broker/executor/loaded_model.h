@@ -10,7 +10,7 @@ struct loaded_model {
     const struct device *device;
     struct fatal_latch *latch;
     void *library; /* the plugin's, if any */
-    const imux_backend *backend;
+    imux_backend backend;
     imux_model_config backend_config;
     bool is_loaded;
     void *loaded; /* the back end's own */

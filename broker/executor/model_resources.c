@@ -17,7 +17,7 @@ struct owner_label {
     char text[sizeof "instance 4294967295"];
 };
 
-struct lender {
+struct borrow_source {
     const struct loaded_model *model;
     uint32_t owner;
 };
@@ -110,14 +110,14 @@ static imux_status declare(struct loaded_model *model, const struct backend_memo
     return manager_prepare(model->manager, owners, count, error);
 }
 
-static imux_status lend(void *context, const struct borrow_request *request, struct borrowed *borrowed,
-                        imux_error *error)
+static imux_status resolve_borrow(void *context, const struct borrow_request *request,
+                                  struct borrowed *borrowed, imux_error *error)
 {
-    const struct lender *lender = context;
+    const struct borrow_source *source = context;
     /* The address of the back end's pointer, which may itself be NULL. */
-    struct resource_view view = {.handle = (void *)&lender->model->loaded};
+    struct resource_view view = {.handle = (void *)&source->model->loaded};
     if (request->kind == BORROW_STREAM)
-        TRY(manager_lookup(lender->model->manager, lender->owner, KEY_STREAM, RESOURCE_STREAM, &view, error));
+        TRY(manager_lookup(source->model->manager, source->owner, KEY_STREAM, RESOURCE_STREAM, &view, error));
     *borrowed = (struct borrowed){.handle = view.handle};
     return IMUX_OK;
 }
@@ -133,8 +133,8 @@ imux_status model_resources_prepare(struct loaded_model *model, const struct bac
     free(owners);
     free(labels);
     for (uint32_t i = 0; status == IMUX_OK && i < instances; i++) {
-        struct lender lender = {model, OWNER_INSTANCES + i};
-        status = manager_resolve(model->manager, lender.owner, lend, &lender, error);
+        struct borrow_source source = {model, OWNER_INSTANCES + i};
+        status = manager_resolve(model->manager, source.owner, resolve_borrow, &source, error);
     }
     return status;
 }

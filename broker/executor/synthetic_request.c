@@ -60,7 +60,7 @@ imux_status synthetic_request_run(struct instance *instance, struct synthetic_re
     if (second)
         TRY(batch_run_merged(instance, members, 2, keep, error));
     else
-        batch_run(instance, members, 1, keep);
+        batch_run(instance, members, 1, keep, error);
     const struct synthetic_request *worse = second && first->failure.status == IMUX_OK ? second : first;
     return worse->failure.status == IMUX_OK ? IMUX_OK : error_copy(error, &worse->failure);
 }

@@ -15,7 +15,7 @@ struct synthetic_request {
 /* It starts with no inputs, and wants all outputs. */
 void synthetic_request_init(struct synthetic_request *request, const struct loaded_model *model);
 
-/* Runs one trial alone, or two as a batch. `second` may be NULL. */
+/* Runs one request alone, or two as a batch. `second` may be NULL. */
 imux_status synthetic_request_run(struct instance *instance, struct synthetic_request *first,
                                   struct synthetic_request *second, imux_error *error);
 

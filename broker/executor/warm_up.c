@@ -10,7 +10,7 @@
 #include "shared/util/tensor.h"
 #include "shared/util/util.h"
 
-struct lender {
+struct borrow_source {
     struct warm_up *warm_up;
     struct tensor_profile *profiles;
 };
@@ -49,15 +49,15 @@ static imux_tensor *input_named(struct warm_up *warm_up, const char *name)
     return &warm_up->request.inputs[tensor_spec_find(signature->inputs, signature->input_count, name, 0)];
 }
 
-static imux_status lend_zeros(void *context, const struct borrow_request *request, struct borrowed *borrowed,
-                              imux_error *error)
+static imux_status resolve_zeros(void *context, const struct borrow_request *request,
+                                 struct borrowed *borrowed, imux_error *error)
 {
-    const struct lender *lender = context;
-    const imux_tensor *input = input_named(lender->warm_up, request->binding);
+    const struct borrow_source *source = context;
+    const imux_tensor *input = input_named(source->warm_up, request->binding);
     struct resource_view zeros;
-    TRY(manager_lookup(lender->warm_up->model->manager, OWNER_MODEL, KEY_ZEROS, RESOURCE_PAGEABLE, &zeros,
+    TRY(manager_lookup(source->warm_up->model->manager, OWNER_MODEL, KEY_ZEROS, RESOURCE_PAGEABLE, &zeros,
                        error));
-    struct tensor_profile *profile = &lender->profiles[request->key];
+    struct tensor_profile *profile = &source->profiles[request->key];
     *profile = (struct tensor_profile){.rank = input->rank, .size = input->size};
     memcpy(profile->shape, input->shape, sizeof profile->shape);
     *borrowed =
@@ -74,7 +74,8 @@ imux_status warm_up_borrow(struct warm_up *warm_up, imux_error *error)
         return IMUX_OK;
     TRY(manager_container_allocate(manager, OWNER_WARM_UP, count * sizeof(struct tensor_profile), &profiles,
                                    error));
-    TRY(manager_resolve(manager, OWNER_WARM_UP, lend_zeros, &(struct lender){warm_up, profiles}, error));
+    TRY(manager_resolve(manager, OWNER_WARM_UP, resolve_zeros, &(struct borrow_source){warm_up, profiles},
+                        error));
     for (uint32_t i = 0; i < count; i++) {
         const struct borrowed *borrowed;
         TRY(manager_lookup_borrow(manager, OWNER_WARM_UP, i, BORROW_TENSOR, &borrowed, error));

@@ -10,6 +10,7 @@
 
 #include "broker/executor/hash.h"
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 #include "shared/util/tensor.h"
 #include "shared/util/text.h"
 #include "shared/util/util.h"
@@ -83,20 +84,22 @@ static imux_status apply(const struct weights *weights, const struct weights_fil
     TRY(fatal_latch_check(model->latch, error));
     error_clear(error);
     return error_adopt(
-        error, model->backend->update_weights(model->loaded, update->tensors, update->header.count, error));
+        error, model->backend.update_weights(model->loaded, update->tensors, update->header.count, error));
 }
 
 /* The other model file may be a mistake, and these weights the only copy. */
-static imux_status set_saved_aside(struct weights *weights, imux_error *error)
+imux_status weights_set_aside(struct weights *weights, imux_error *error)
 {
     char aside[PATH_MAX] = "";
+    if (!weights->foreign_version)
+        return IMUX_OK;
     text_append(aside, sizeof aside, "%s.old", weights->path);
-    if (rename(weights->path, aside) != 0)
-        return error_from_errno(error, "cannot move them to '%s'", aside);
+    if (rename(weights->path, aside) != 0 && errno != ENOENT)
+        return error_from_errno(error, "cannot move another model file's weights to '%s'", aside);
     log_line("model '%s' starts with its own weights: version %" PRIu64
              " was for another model file, and is now in '%s'",
-             weights->model->config->name, weights->saved.header.version, aside);
-    weights_file_unmap(&weights->saved);
+             weights->model->config->name, weights->foreign_version, aside);
+    weights->foreign_version = 0;
     return IMUX_OK;
 }
 
@@ -109,8 +112,11 @@ static imux_status restore(struct weights *weights, imux_error *error)
     imux_status status = weights_file_map(&weights->saved, file, error);
     close(file);
     TRY(status);
-    if (weights->saved.header.model_hash != weights->model_hash)
-        return set_saved_aside(weights, error);
+    if (weights->saved.header.model_hash != weights->model_hash) {
+        weights->foreign_version = weights->saved.header.version;
+        weights_file_unmap(&weights->saved);
+        return IMUX_OK;
+    }
     TRY(merge(weights, &weights->saved, NULL, NULL, error));
     TRY(apply(weights, &weights->saved, error));
     weights->version = weights->saved.header.version;
@@ -122,7 +128,7 @@ static imux_status restore(struct weights *weights, imux_error *error)
 imux_status weights_open(struct loaded_model *model, const char *socket, imux_error *error)
 {
     const imux_tensor_spec *specs;
-    size_t count = model->backend->list_weights ? model->backend->list_weights(model->loaded, &specs) : 0;
+    size_t count = model->backend.list_weights ? model->backend.list_weights(model->loaded, &specs) : 0;
     if (count == 0)
         return IMUX_OK;
     struct weights *weights = model->weights = calloc(1, sizeof *weights);
@@ -147,13 +153,13 @@ void weights_close(struct weights *weights)
 }
 
 static imux_status write_draft(struct weights *weights, const imux_tensor *merged, size_t count,
-                               imux_error *error)
+                               uint64_t version, imux_error *error)
 {
     int file = open(weights->draft_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return error_from_errno(error, "cannot save the weights in '%s'", weights->draft_path);
     struct weights_header header = {
-        .count = (uint32_t)count, .version = weights->version + 1, .model_hash = weights->model_hash};
+        .count = (uint32_t)count, .version = version, .model_hash = weights->model_hash};
     imux_status status = weights_file_write(file, header, merged, error);
     if (status == IMUX_OK && fdatasync(file) != 0)
         status = error_from_errno(error, "cannot write the weights");
@@ -168,12 +174,13 @@ static imux_status write_draft(struct weights *weights, const imux_tensor *merge
 imux_status weights_draft(struct weights *weights, const struct weights_file *update, imux_error *error)
 {
     size_t count = 0;
+    TRY(weights_set_aside(weights, error));
     imux_tensor *merged = calloc(weights->spec_count, sizeof *merged);
     if (!merged)
         return error_from_errno(error, "cannot allocate an update");
     imux_status status = merge(weights, update, merged, &count, error);
     if (status == IMUX_OK)
-        status = write_draft(weights, merged, count, error);
+        status = write_draft(weights, merged, count, weights->version + 1, error);
     free(merged);
     return status;
 }
@@ -191,6 +198,18 @@ imux_status weights_commit(struct weights *weights, const struct weights_file *u
         return error_from_errno(error, "the new weights are in use, but a restart would lose them: '%s'",
                                 weights->path);
     return IMUX_OK;
+}
+
+imux_status weights_save_again(struct weights *weights, imux_error *error)
+{
+    if (weights->version == 0 || access(weights->path, F_OK) == 0)
+        return IMUX_OK;
+    imux_status status =
+        write_draft(weights, weights->saved.tensors, weights->saved.header.count, weights->version, error);
+    if (status == IMUX_OK && rename(weights->draft_path, weights->path) != 0)
+        status = error_from_errno(error, "cannot save them in '%s'", weights->path);
+    weights_drop_draft(weights);
+    return status;
 }
 
 void weights_drop_draft(struct weights *weights)

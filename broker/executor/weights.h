@@ -1,6 +1,6 @@
 /*
  * The weights that updates have given a model. They are kept in a file beside the socket, so that a restart
- * does not go back to the model's own. Only the loader calls these.
+ * does not go back to the model's own. One task at a time calls these.
  */
 #pragma once
 
@@ -14,6 +14,7 @@ struct weights {
     const imux_tensor_spec *specs;
     size_t spec_count;
     uint64_t model_hash;
+    uint64_t foreign_version; /* of saved weights that are for another model file, until they are set aside */
     _Atomic uint64_t version; /* changes only while the model is idle */
     /* Each updated weight once, the latest last. `draft` is the same with the update under way. */
     struct weights_file saved, draft;
@@ -22,6 +23,9 @@ struct weights {
 
 /* Sets the model's `weights` if its back end has any, and restores the saved ones. */
 imux_status weights_open(struct loaded_model *model, const char *socket, imux_error *error);
+
+/* Renames saved weights that are for another model file. Call it only once this one is sure to be served. */
+imux_status weights_set_aside(struct weights *weights, imux_error *error);
 
 /* Accepts NULL. */
 void weights_close(struct weights *weights);
@@ -33,6 +37,9 @@ imux_status weights_draft(struct weights *weights, const struct weights_file *up
 imux_status weights_commit(struct weights *weights, const struct weights_file *update, imux_error *error);
 
 void weights_drop_draft(struct weights *weights);
+
+/* Writes the saved weights anew if their file has been removed. */
+imux_status weights_save_again(struct weights *weights, imux_error *error);
 
 static inline uint64_t weights_version(const struct loaded_model *model)
 {

@@ -2,60 +2,35 @@
 
 #include <inttypes.h>
 #include <malloc.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "broker/engine/workers.h"
 #include "broker/models/model_log.h"
+#include "broker/models/registry.h"
+#include "broker/models/version.h"
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 
-/* Only the loader changes the services, so it reads them without the lock. */
-static imux_status find_service(const struct registry *registry, const char *name, struct service **service,
-                                imux_error *error)
-{
-    return scheduler_find_service(&registry->engine->core.scheduler, name, service, error);
-}
+enum { MAX_WAITING_CHANGES = 1024 };
 
-/* Journals the catalog with this entry, or without the name if it is NULL. */
-static imux_status commit(struct registry *registry, const char *name, const struct journal_entry *entry,
-                          imux_error *error)
-{
-    json_t *entries = json_copy(registry->entries);
-    imux_status status = json_object_size(entries) == json_object_size(registry->entries) && entries
-                             ? IMUX_OK
-                             : error_set(error, IMUX_OUT_OF_MEMORY, "no memory for the journal of models");
-    if (status == IMUX_OK && entry)
-        status = journal_entry_store(entries, name, entry, error);
-    else
-        json_object_del(entries, name);
-    if (status == IMUX_OK)
-        status = journal_write(registry->restart_state->journal, entries, error);
-    json_decref(status == IMUX_OK ? registry->entries : entries);
-    if (status == IMUX_OK)
-        registry->entries = entries;
-    return status;
-}
+struct change {
+    struct task task;
+    enum change_kind kind;
+    json_t *command;  /* owns the next two */
+    const char *name; /* NULL for a load that leaves it to the file's */
+    json_t *settings; /* NULL for an unload */
+    struct change_reply reply;
 
-/*
- * Waits for the requests that a version still has. If the broker is told to stop meanwhile, which a run that
- * never ends must not prevent, it returns false and leaves the version to registry_close.
- */
-static bool retire(struct registry *registry, struct version_queue *queue)
+    /* The outcome */
+    imux_error error;
+    uint64_t version;
+    struct model_version *outgoing; /* the one that it has replaced or unloaded, until that is gone */
+};
+
+const char *change_name(enum change_kind kind)
 {
-    struct engine *engine = registry->engine;
-    if (!queue)
-        return true;
-    engine_lock(engine);
-    engine->outgoing = queue;
-    while (queue->references > 0 && engine->core.state == BROKER_OPERATIONAL)
-        pthread_cond_wait(&engine->loader_needed, &engine->lock);
-    engine->outgoing = NULL;
-    bool is_unused = queue->references == 0;
-    if (is_unused)
-        core_forget_queue(&engine->core, queue);
-    engine_unlock(engine);
-    if (is_unused)
-        registry_drop_version(registry, CONTAINER_OF(queue, struct model_version, queue));
-    return is_unused;
+    static const char *const names[CHANGE_KINDS] = {"load", "reload", "unload"};
+    return names[kind];
 }
 
 static imux_status prepare(struct registry *registry, struct model_version *version,
@@ -65,7 +40,7 @@ static imux_status prepare(struct registry *registry, struct model_version *vers
     entry->stamp = version_stamp(version);
     TRY(registry_load_version(registry, version, error));
     entry->since = clock_now();
-    TRY(commit(registry, version_config(version)->name, entry, error));
+    TRY(registry_commit(registry, version_config(version)->name, entry, error));
     model_log_version(version);
     return IMUX_OK;
 }
@@ -85,113 +60,182 @@ static imux_status add(struct registry *registry, struct model_version *version,
 {
     struct engine *engine = registry->engine;
     const char *name = version_config(version)->name;
-    struct service *service;
+    struct model *model;
     TRY(check_name_is_free(registry, name, error));
     /* A reload from a file of another name must not rename it. */
     if (json_object_set_new(entry->changes, "name", json_string(name)) != 0)
         return error_set(error, IMUX_OUT_OF_MEMORY, "no memory for the model's name");
-    TRY(workers_start(engine, config_workers_for(registry->config, json_object_size(registry->entries) + 1),
+    TRY(workers_start(registry->workers, config_workers_for(registry->config, engine->core.models.count + 1),
                       error));
-    TRY(registry_create_service(name, &service, error));
+    TRY(registry_create_model(name, &model, error));
     imux_status status = prepare(registry, version, entry, error);
     if (status != IMUX_OK) {
-        free(service);
+        free(model);
         return status;
     }
+    registry_switch(registry, model, version, entry);
     engine_lock(engine);
-    registry_switch(registry, service, version, entry);
-    scheduler_add_service(&engine->core.scheduler, service);
+    model_table_add(&engine->core.models, model);
     engine_unlock(engine);
     return IMUX_OK;
 }
 
-static imux_status load(struct registry *registry, json_t *settings, struct service **service,
-                        imux_error *error)
+static imux_status load(struct registry *registry, struct change *change, imux_error *error)
 {
-    struct journal_entry entry = {.changes = settings};
+    struct journal_entry entry = {.changes = change->settings};
     struct model_version *version;
     TRY(registry_create_version(registry, NULL, &entry, &version, error));
     imux_status status = add(registry, version, &entry, error);
-    if (status == IMUX_OK)
-        *service = version->queue.service;
-    else
-        registry_drop_version(registry, version);
-    return status;
-}
-
-static imux_status replace(struct registry *registry, struct service *service, struct journal_entry *entry,
-                           imux_error *error)
-{
-    struct model_version *version;
-    TRY(registry_create_version(registry, service->name, entry, &version, error));
-    imux_status status = prepare(registry, version, entry, error);
     if (status != IMUX_OK) {
         registry_drop_version(registry, version);
         return status;
     }
-    struct version_queue *old = service->queue;
-    engine_lock(registry->engine);
-    registry_switch(registry, service, version, entry);
-    engine_unlock(registry->engine);
-    retire(registry, old);
+    change->name = version->model->name;
+    change->version = version->number;
     return IMUX_OK;
 }
 
-static imux_status reload(struct registry *registry, struct service *service, json_t *settings,
+static imux_status reload(struct registry *registry, struct change *change, struct model *model,
                           imux_error *error)
 {
     struct journal_entry entry;
-    journal_entry_find(registry->entries, service->name, &entry);
-    if (json_object_update_missing(settings, entry.changes) != 0)
+    struct model_version *version;
+    journal_entry_find(registry->entries, model->name, &entry);
+    if (json_object_update_missing(change->settings, entry.changes) != 0)
         return error_set(error, IMUX_OUT_OF_MEMORY, "no memory for the model's settings");
-    entry.changes = settings;
-    imux_status status = replace(registry, service, &entry, error);
-    if (status != IMUX_OK && service->queue)
-        error_add_context(error, "version %" PRIu64 " is still served", service->queue->version);
-    return status;
-}
-
-static imux_status unload(struct registry *registry, struct service *service, imux_error *error)
-{
-    TRY(commit(registry, service->name, NULL, error));
-    engine_lock(registry->engine);
-    scheduler_remove_service(&registry->engine->core.scheduler, service);
-    engine_unlock(registry->engine);
-    if (retire(registry, service->queue))
-        free(service);
-    else
-        registry->abandoned = service;
+    entry.changes = change->settings;
+    TRY(registry_create_version(registry, model->name, &entry, &version, error));
+    imux_status status = prepare(registry, version, &entry, error);
+    if (status != IMUX_OK) {
+        registry_drop_version(registry, version);
+        return status;
+    }
+    change->outgoing = model->current;
+    registry_switch(registry, model, version, &entry);
+    change->version = version->number;
     return IMUX_OK;
 }
 
-static imux_status apply(struct registry *registry, const struct change *change, const char **name,
-                         uint64_t *version, imux_error *error)
-{
-    struct service *service;
-    if (change->kind == CHANGE_LOAD)
-        TRY(load(registry, change->settings, &service, error));
-    else
-        TRY(find_service(registry, change->name, &service, error));
-    if (change->kind == CHANGE_RELOAD)
-        TRY(reload(registry, service, change->settings, error));
-    *name = change->kind == CHANGE_LOAD ? service->name : change->name;
-    *version = service->queue ? service->queue->version : 0;
-    return change->kind == CHANGE_UNLOAD ? unload(registry, service, error) : IMUX_OK;
-}
-
-imux_status changes_apply(struct registry *registry, const struct change *change, json_t **answer,
+static imux_status unload(struct registry *registry, struct change *change, struct model *model,
                           imux_error *error)
 {
-    const char *name;
-    uint64_t version;
-    imux_status status = apply(registry, change, &name, &version, error);
-    malloc_trim(0);
-    if (status != IMUX_OK) {
-        log_line("cannot %s a model: %s", change_name(change->kind), error->message);
-        return status;
+    TRY(registry_commit(registry, model->name, NULL, error));
+    change->outgoing = model->current;
+    change->version = model->current ? model->current->number : 0;
+    engine_lock(registry->engine);
+    model_table_remove(&registry->engine->core.models, model);
+    model->current = NULL;
+    engine_unlock(registry->engine);
+    if (!change->outgoing)
+        free(model);
+    return IMUX_OK;
+}
+
+static imux_status apply(struct registry *registry, struct change *change, imux_error *error)
+{
+    struct engine *engine = registry->engine;
+    struct model *model;
+    engine_lock(engine);
+    imux_status status = core_require_operational(&engine->core, error);
+    engine_unlock(engine);
+    TRY(status);
+    if (change->kind == CHANGE_LOAD)
+        return load(registry, change, error);
+    TRY(model_table_find(&engine->core.models, change->name, &model, error));
+    if (change->kind == CHANGE_UNLOAD)
+        return unload(registry, change, model, error);
+    status = reload(registry, change, model, error);
+    if (status != IMUX_OK && model->current)
+        error_add_context(error, "version %" PRIu64 " is still served", model->current->number);
+    return status;
+}
+
+/* A broker that is stopping does not wait for the version's requests, and leaves it to registry_close. */
+static void drop_outgoing(struct registry *registry, struct model_version *version)
+{
+    engine_lock(registry->engine);
+    bool is_unused = version->references == 0;
+    if (is_unused)
+        core_forget_version(&registry->engine->core, version);
+    engine_unlock(registry->engine);
+    if (is_unused)
+        registry_drop_version(registry, version);
+}
+
+static bool is_ready(const struct task *task)
+{
+    const struct change *change = CONTAINER_OF(task, struct change, task);
+    return !change->outgoing || change->outgoing->references == 0;
+}
+
+/* The first step makes the change, and the second destroys the version that went out. */
+static bool step(struct task *task, struct registry *registry)
+{
+    struct change *change = CONTAINER_OF(task, struct change, task);
+    if (change->outgoing) {
+        drop_outgoing(registry, change->outgoing);
+        return true;
     }
-    log_line("%sed model '%s', version %" PRIu64, change_name(change->kind), name, version);
-    *answer = json_pack("{sssI}", "name", name, "version", (json_int_t)version);
-    return *answer ? IMUX_OK
-                   : error_set(error, IMUX_OUT_OF_MEMORY, "it is done, but no memory is left to say so");
+    change->error.status = apply(registry, change, &change->error);
+    if (!change->outgoing)
+        return true;
+    /* The model's later tasks are about its new version, and need not wait for the old one. */
+    engine_lock(registry->engine);
+    task->model[0] = '\0';
+    engine_unlock(registry->engine);
+    return false;
+}
+
+static void finish(struct task *task, struct registry *registry)
+{
+    struct change *change = CONTAINER_OF(task, struct change, task);
+    json_t *answer = NULL;
+    (void)registry;
+    /* Parsing a model leaves freed memory of about its size on the heap. */
+    malloc_trim(0);
+    if (change->error.status != IMUX_OK) {
+        log_line("cannot %s a model: %s", change_name(change->kind), change->error.message);
+    } else {
+        log_line("%sed model '%s', version %" PRIu64, change_name(change->kind), change->name,
+                 change->version);
+        if (!(answer = json_pack("{sssI}", "name", change->name, "version", (json_int_t)change->version)))
+            error_write(&change->error, IMUX_OUT_OF_MEMORY, "it is done, but no memory is left to say so");
+    }
+    change->reply.send(&change->reply, answer, &change->error);
+    json_decref(change->command);
+    free(change);
+}
+
+static imux_status read_command(struct change *change, imux_error *error)
+{
+    change->settings = json_object_get(change->command, "model");
+    change->name = json_string_value(
+        json_object_get(change->kind == CHANGE_UNLOAD ? change->command : change->settings, "name"));
+    if (change->kind != CHANGE_UNLOAD && !json_is_object(change->settings))
+        return error_set(error, IMUX_INVALID_ARGUMENT, "%s needs 'model', an object of the model's settings",
+                         change_name(change->kind));
+    if (change->kind != CHANGE_LOAD && !change->name)
+        return error_set(error, IMUX_INVALID_ARGUMENT, "%s needs the model's 'name'",
+                         change_name(change->kind));
+    return IMUX_OK;
+}
+
+imux_status change_submit(struct task_queue *queue, enum change_kind kind, json_t *command,
+                          const struct change_reply *reply, imux_error *error)
+{
+    static const struct task_type type = {ON_LOADER, is_ready, step, finish};
+    struct change change = {.task.type = &type, .kind = kind, .command = command, .reply = *reply};
+    TRY(read_command(&change, error));
+    if (queue->engine->core.state != BROKER_INITIALIZATION)
+        TRY(core_require_operational(&queue->engine->core, error));
+    if (queue->counts[ON_LOADER] == MAX_WAITING_CHANGES)
+        return error_set(error, IMUX_WOULD_BLOCK, "%d changes of models are waiting already",
+                         MAX_WAITING_CHANGES);
+    struct change *queued = malloc(sizeof change);
+    if (!queued)
+        return error_from_errno(error, "cannot allocate a change");
+    *queued = change;
+    json_incref(command);
+    task_queue_add(queue, &queued->task, change.name ?: "");
+    return IMUX_OK;
 }

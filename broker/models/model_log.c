@@ -1,9 +1,10 @@
 #include "broker/models/model_log.h"
 
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 #include "shared/util/text.h"
 
-static void announce(const struct loaded_model *model, const char *explained)
+static void log_placement(const struct loaded_model *model, const char *explained)
 {
     const char *why_cpu = model->placement.why_cpu;
     char batching[100] = "";
@@ -12,7 +13,7 @@ static void announce(const struct loaded_model *model, const char *explained)
     else if (model->config->max_batch == 1 && batch_rules_check_signature(&model->signature, NULL) == IMUX_OK)
         text_append(batching, sizeof batching, "; with many clients, --max-batch may make it faster");
     log_line("model '%s' runs on %s through %s%s", model->config->name,
-             model->signature.memory == IMUX_DEVICE ? model->device->name : "the CPU", model->backend->name,
+             model->signature.memory == IMUX_DEVICE ? model->device->name : "the CPU", model->backend.name,
              batching);
     if (why_cpu && strcmp(why_cpu, explained) != 0)
         log_line("model '%s' is not on the GPU: %s", model->config->name, why_cpu);
@@ -20,7 +21,7 @@ static void announce(const struct loaded_model *model, const char *explained)
 
 void model_log_version(const struct model_version *version)
 {
-    announce(&version->model, "");
+    log_placement(&version->loaded, "");
 }
 
 /* Models often share one reason for being on the CPU, such as a runtime that has no CUDA provider. */
@@ -28,8 +29,8 @@ void model_log_versions(const struct list *versions)
 {
     const char *explained = "";
     list_for_each(struct model_version, version, versions, link) {
-        announce(&version->model, explained);
-        if (version->model.placement.why_cpu)
-            explained = version->model.placement.why_cpu;
+        log_placement(&version->loaded, explained);
+        if (version->loaded.placement.why_cpu)
+            explained = version->loaded.placement.why_cpu;
     }
 }

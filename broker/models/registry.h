@@ -1,48 +1,52 @@
 /*
- * The models that are served, and the journal from which the next broker serves the same ones. Only the
- * loader calls these, without the lock. A version is ready before it takes a request, and a change that fails
- * leaves everything as it was.
+ * Owns every model and version, and keeps the journal from which the next broker serves the same ones. Only
+ * the loader calls these, and without the lock unless it says otherwise.
  */
 #pragma once
 
+#include "broker/engine/workers.h"
+#include "broker/models/journal.h"
 #include "broker/models/journal_entry.h"
-#include "broker/models/version.h"
-#include "broker/server.h"
 
 struct registry {
     const struct config *config;
-    struct restart_state *restart_state;
     struct engine *engine;
+    struct worker_pool *workers;
     const struct device *device;
-    json_t *entries;
-    struct list versions;      /* all that are loaded, the oldest first */
-    struct service *abandoned; /* one that was being unloaded when the broker was told to stop */
+    struct journal *journal;
+    const struct crash_history *crash_history;
+    const char *socket; /* weights are saved beside it */
+
+    json_t *entries;      /* the journal's */
+    struct list versions; /* all that are loaded, the oldest first */
 };
 
-/*
- * Serves the config's models, or after a restart the journal's, unless it is told to stop first. The caller
- * has set the first four fields and initialized the list. Call registry_close whatever it returns.
- */
-imux_status registry_open(struct registry *registry, imux_error *error);
-
-/* The broker starts to serve. With the lock held. */
-void registry_begin_isolation(struct registry *registry);
+/* The caller has set the first group of fields. */
+void registry_init(struct registry *registry);
 
 /* No request is left. */
 void registry_close(struct registry *registry);
 
-/* These are for changes.c. */
-
+/* Works out a version's settings. `name` finds the model in the config file, if the entry says it is there.
+ */
 imux_status registry_create_version(const struct registry *registry, const char *name,
                                     const struct journal_entry *entry, struct model_version **version,
                                     imux_error *error);
+
+/* Loads it, warms it up and restores its weights. It changes no file. */
 imux_status registry_load_version(struct registry *registry, struct model_version *version,
                                   imux_error *error);
+
+/* Sends the model's new requests to this version, which is loaded and in the journal. */
+void registry_switch(const struct registry *registry, struct model *model, struct model_version *version,
+                     const struct journal_entry *entry);
+
+/* No request refers to it. The last version of a model that has been unloaded takes the model with it. */
 void registry_drop_version(struct registry *registry, struct model_version *version);
 
-/* A service that is not yet the scheduler's; the caller frees it until then. */
-imux_status registry_create_service(const char *name, struct service **service, imux_error *error);
+/* The caller frees the model until it is in the core's table. */
+imux_status registry_create_model(const char *name, struct model **model, imux_error *error);
 
-/* Sends the service's new requests to this version. With the lock held. */
-void registry_switch(const struct registry *registry, struct service *service, struct model_version *version,
-                     const struct journal_entry *entry);
+/* Journals this entry, or removes the name if it is NULL. A failure changes nothing. */
+imux_status registry_commit(struct registry *registry, const char *name, const struct journal_entry *entry,
+                            imux_error *error);

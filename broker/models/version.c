@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "broker/admin/json_text.h"
 #include "broker/engine/thread_status.h"
 #include "broker/executor/hash.h"
 #include "broker/executor/weights.h"
+#include "broker/models/json_text.h"
 #include "shared/util/error.h"
 
 imux_status version_create(const struct config *config, const struct model_config *base,
@@ -57,9 +57,9 @@ imux_status version_load(struct model_version *version, struct engine *engine, c
 {
     struct thread_status *thread = begin(engine, TASK_LOADING, version);
     imux_status status =
-        loaded_model_open(&version->model, version_config(version), device, &engine->latch, error);
+        loaded_model_open(&version->loaded, version_config(version), device, &engine->latch, error);
     if (status == IMUX_OK)
-        status = weights_open(&version->model, socket, error);
+        status = weights_open(&version->loaded, socket, error);
     if (status != IMUX_OK && error->fatal)
         fatal_latch_set(&engine->latch, error);
     else
@@ -73,7 +73,7 @@ void version_destroy(struct model_version *version, struct engine *engine)
     if (fatal_latch_check(&engine->latch, NULL) != IMUX_OK)
         return;
     struct thread_status *thread = begin(engine, TASK_UNLOADING, version);
-    loaded_model_close(&version->model);
+    loaded_model_close(&version->loaded);
     thread_status_end(thread);
     config_destroy(&version->settings);
     free(version);

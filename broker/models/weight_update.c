@@ -1,97 +1,178 @@
 #include "broker/models/weight_update.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 
 #include "broker/core/access.h"
-#include "broker/engine/execution.h"
 #include "broker/engine/thread_status.h"
 #include "broker/executor/weights.h"
+#include "broker/models/registry.h"
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 
-static imux_status find_queue(struct engine *engine, const struct client *asker, const char *name,
-                              struct version_queue **queue, imux_error *error)
+struct weight_update {
+    struct task task;
+    struct control_request *request;
+    struct weights_file file;
+    struct model_version *paused; /* from the first step to the second; no reload can replace it meanwhile */
+    struct wire_control_reply reply;
+};
+
+static imux_status find_version(struct engine *engine, const struct weight_update *update,
+                                struct model_version **version, imux_error *error)
 {
     engine_lock(engine);
     imux_status status = core_require_operational(&engine->core, error);
     if (status == IMUX_OK)
-        status = access_find_updatable(&engine->core.scheduler, &asker->identity, name, queue, error);
+        status = access_find_updatable(&engine->core.models, &update->request->client->identity,
+                                       update->task.model, version, error);
     engine_unlock(engine);
     return status;
 }
 
-/* It gives up if the broker is told to stop, which a run that never ends must not prevent. */
-static imux_status pause_until_idle(struct engine *engine, struct version_queue *queue, imux_error *error)
+static imux_status write_draft(const struct weight_update *update, const struct model_version *version,
+                               imux_error *error)
 {
-    imux_status status;
+    struct weights *weights = version->loaded.weights;
+    if (!weights)
+        return error_set(error, IMUX_UNSUPPORTED, "back end %s has no weights that can be updated",
+                         version->loaded.backend.name);
+    TRY(quarantine_check_request(&version->quarantine, update->request->client->sender, 0, clock_now(),
+                                 error));
+    imux_status status = weights_draft(weights, &update->file, error);
+    if (status != IMUX_OK)
+        weights_drop_draft(weights);
+    return status;
+}
+
+static void set_paused(struct engine *engine, struct model_version *version, bool is_paused)
+{
     engine_lock(engine);
-    scheduler_pause(&engine->core.scheduler, queue, true);
-    while ((status = core_require_operational(&engine->core, error)) == IMUX_OK && queue->running > 0)
-        pthread_cond_wait(&engine->loader_needed, &engine->lock);
+    scheduler_pause(&engine->core.scheduler, &version->queue, is_paused);
     engine_unlock(engine);
-    return status;
 }
 
-static imux_status commit_traced(struct engine *engine, const struct client *asker,
-                                 const struct loaded_model *model, const struct weights_file *update,
-                                 imux_error *error)
+/* The slow part is done while the model still serves. */
+static imux_status prepare(struct weight_update *update, struct engine *engine, imux_error *error)
 {
-    struct thread_status *thread = &engine->core.page->threads[THREAD_LOADER];
-    running_note_requests(thread, asker, 1, 0);
+    struct model_version *version;
+    TRY(weights_file_map(&update->file, update->request->file, error));
+    TRY(find_version(engine, update, &version, error));
+    TRY(error_within(write_draft(update, version, error), error, "model '%s'", update->task.model));
+    set_paused(engine, update->paused = version, true);
+    return IMUX_OK;
+}
+
+static imux_status commit(const struct weight_update *update, struct engine *engine, imux_error *error)
+{
+    const struct loaded_model *model = &update->paused->loaded;
+    struct thread_status *thread = &engine->core.page->threads[THREAD_UPDATER];
+    engine_lock(engine);
+    imux_status status = core_require_operational(&engine->core, error);
+    engine_unlock(engine);
+    TRY(status);
+    TRY(device_enter(model->device, error));
+    thread_status_set_sender(thread, update->request->client, 1, 0);
     thread_status_begin(thread, TASK_UPDATING, model->config->name, model->config->load_time, clock_now());
-    imux_status status = weights_commit(model->weights, update, error);
+    status = weights_commit(model->weights, &update->file, error);
     if (status == IMUX_OK || !error->fatal)
         thread_status_end(thread);
     return status;
 }
 
-static imux_status commit_between_batches(struct engine *engine, const struct client *asker,
-                                          struct version_queue *queue, const struct weights_file *update,
-                                          imux_error *error)
+static bool update_is_ready(const struct task *task)
 {
-    imux_status status = pause_until_idle(engine, queue, error);
-    if (status == IMUX_OK)
-        status = commit_traced(engine, asker, queue->model, update, error);
-    /* Before the queue moves, since such a failure may have left the weights half replaced. */
-    if (status != IMUX_OK && error->fatal)
+    const struct weight_update *update = CONTAINER_OF(task, struct weight_update, task);
+    return !update->paused || update->paused->queue.running == 0;
+}
+
+/* The first step saves the weights and pauses the model, and the second puts them in use once it is idle. */
+static bool step_update(struct task *task, struct registry *registry)
+{
+    struct weight_update *update = CONTAINER_OF(task, struct weight_update, task);
+    struct engine *engine = registry->engine;
+    imux_error *error = &update->reply.error;
+    if (!update->paused)
+        return prepare(update, engine, error) != IMUX_OK;
+    struct weights *weights = update->paused->loaded.weights;
+    /* Before the queue moves, since a fatal error may have left the weights half replaced. */
+    if (error_within(commit(update, engine, error), error, "model '%s'", task->model) != IMUX_OK &&
+        error->fatal)
         fatal_latch_set(&engine->latch, error);
-    engine_lock(engine);
-    scheduler_pause(&engine->core.scheduler, queue, false);
-    engine_unlock(engine);
-    return status;
-}
-
-static imux_status update_model(struct engine *engine, const struct client *asker,
-                                struct version_queue *queue, const struct weights_file *update,
-                                uint64_t *version, imux_error *error)
-{
-    struct weights *weights = queue->model->weights;
-    if (!weights)
-        return error_set(error, IMUX_UNSUPPORTED, "back end %s has no weights that can be updated",
-                         queue->model->backend->name);
-    TRY(quarantine_check_request(&queue->quarantine, asker->sender, 0, clock_now(), error));
-    imux_status status = weights_draft(weights, update, error);
-    if (status == IMUX_OK)
-        status = commit_between_batches(engine, asker, queue, update, error);
+    set_paused(engine, update->paused, false);
     weights_drop_draft(weights);
-    *version = weights->version;
-    return status;
+    update->reply.weights_version = weights->version;
+    return true;
 }
 
-imux_status updating_carry_out(struct engine *engine, const struct client *asker, int file, uint64_t *version,
-                               imux_error *error)
+static void finish_update(struct task *task, struct registry *registry)
 {
+    struct weight_update *update = CONTAINER_OF(task, struct weight_update, task);
+    weights_file_unmap(&update->file);
+    control_request_reply(update->request, &update->reply, -1);
+    control_request_destroy(update->request, registry->engine);
+    free(update);
+}
+
+imux_status weight_update_submit(struct task_queue *queue, struct control_request *request, imux_error *error)
+{
+    static const struct task_type type = {ON_UPDATER, update_is_ready, step_update, finish_update};
     static const int needed_seals = F_SEAL_WRITE | F_SEAL_SHRINK;
-    struct weights_file update;
-    struct version_queue *queue;
-    int seals = fcntl(file, F_GET_SEALS);
+    struct weights_header header;
+    int seals = fcntl(request->file, F_GET_SEALS);
     if (seals < 0 || (seals & needed_seals) != needed_seals)
         return error_set(error, IMUX_PROTOCOL_ERROR,
                          "weights must come in a memfd that is sealed against change");
-    TRY(weights_file_map(&update, file, error));
-    imux_status status = find_queue(engine, asker, update.header.model, &queue, error);
-    if (status == IMUX_OK &&
-        (status = update_model(engine, asker, queue, &update, version, error)) != IMUX_OK)
-        error_add_context(error, "model '%s'", update.header.model);
-    weights_file_unmap(&update);
-    return status;
+    TRY(weights_file_read_header(&header, request->file, error));
+    struct weight_update *update = malloc(sizeof *update);
+    if (!update)
+        return error_from_errno(error, "cannot allocate an update");
+    *update = (struct weight_update){.task.type = &type, .request = request};
+    engine_lock(queue->engine);
+    task_queue_add(queue, &update->task, header.model);
+    engine_unlock(queue->engine);
+    return IMUX_OK;
+}
+
+static bool save_is_ready(const struct task *task)
+{
+    (void)task;
+    return true;
+}
+
+static bool step_save(struct task *task, struct registry *registry)
+{
+    struct engine *engine = registry->engine;
+    struct model_version *version;
+    imux_error error;
+    engine_lock(engine);
+    bool is_served = engine->core.state == BROKER_OPERATIONAL &&
+                     model_table_find_version(&engine->core.models, task->model, &version, NULL) == IMUX_OK;
+    engine_unlock(engine);
+    if (is_served && version->loaded.weights &&
+        weights_save_again(version->loaded.weights, &error) != IMUX_OK)
+        log_line("model '%s' would lose its updated weights in a restart: %s", task->model, error.message);
+    return true;
+}
+
+static void finish_save(struct task *task, struct registry *registry)
+{
+    (void)registry;
+    free(task);
+}
+
+void weight_update_save_again(struct task_queue *queue)
+{
+    static const struct task_type type = {ON_UPDATER, save_is_ready, step_save, finish_save};
+    const struct core *core = &queue->engine->core;
+    engine_lock(queue->engine);
+    for (size_t i = 0; core->state == BROKER_OPERATIONAL && i < core->models.count; i++) {
+        const struct model *model = core->models.models[i];
+        struct task *task = model->current && model->current->loaded.weights ? calloc(1, sizeof *task) : NULL;
+        if (!task)
+            continue;
+        task->type = &type;
+        task_queue_add(queue, task, model->name);
+    }
+    engine_unlock(queue->engine);
 }

@@ -1,8 +1,13 @@
-/* The errand that replaces a model's weights between two batches. */
+/* The updater's tasks: replacing a model's weights between two batches, and keeping them saved. */
 #pragma once
 
-#include "broker/engine/engine.h"
+#include "broker/engine/control_request.h"
+#include "broker/models/tasks.h"
 
-/* `file` is a sealed weights_file. Called by the loader, without the lock. */
-imux_status updating_carry_out(struct engine *engine, const struct client *asker, int file, uint64_t *version,
-                               imux_error *error);
+/* Queues an update, whose file is a sealed weights_file. It takes the request if it succeeds. Without the
+ * lock. */
+imux_status weight_update_submit(struct task_queue *queue, struct control_request *request,
+                                 imux_error *error);
+
+/* Has every model's updated weights written again, if their file has been removed. Without the lock. */
+void weight_update_save_again(struct task_queue *queue);

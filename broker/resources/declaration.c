@@ -88,19 +88,19 @@ static const char *copy_string(char **cursor, const char *text)
     return copy;
 }
 
-enum turn { TURN_MEMORY, TURN_STREAMS, TURN_EVENTS, TURN_COUNT };
+enum phase { PHASE_MEMORY, PHASE_STREAMS, PHASE_EVENTS, PHASE_COUNT };
 
-static enum turn turn_of(enum resource_kind kind)
+static enum phase phase_of(enum resource_kind kind)
 {
-    return resource_is_memory(kind) ? TURN_MEMORY : kind == RESOURCE_STREAM ? TURN_STREAMS : TURN_EVENTS;
+    return resource_is_memory(kind) ? PHASE_MEMORY : kind == RESOURCE_STREAM ? PHASE_STREAMS : PHASE_EVENTS;
 }
 
 static void copy_resources(struct owner *owner, const struct resource_declaration *declaration, char **cursor)
 {
-    for (enum turn turn = TURN_MEMORY; turn < TURN_COUNT; turn++)
+    for (enum phase phase = PHASE_MEMORY; phase < PHASE_COUNT; phase++)
         for (size_t i = 0; i < declaration->resource_count; i++) {
             struct resource_request request = declaration->resources[i];
-            if (turn_of(request.kind) != turn)
+            if (phase_of(request.kind) != phase)
                 continue;
             request.label = copy_string(cursor, request.label);
             owner->resources[owner->resource_count++].request = request;

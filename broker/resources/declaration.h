@@ -38,7 +38,7 @@ struct owner_table {
 imux_status owner_table_init(struct owner_table *table, const struct resource_declaration *declarations,
                              size_t count, imux_error *error);
 
-/* Frees the copies, but nothing that came through the seam. */
+/* Frees the copies, but nothing that came through the allocator ops. */
 void owner_table_destroy(struct owner_table *table);
 
 /* NULL if there is none. */

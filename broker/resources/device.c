@@ -1,6 +1,7 @@
 #include "broker/resources/device.h"
 
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 
 static imux_status identify(struct device *device, imux_error *error)
 {

@@ -40,7 +40,7 @@ struct tensor_profile {
     size_t size;
 };
 
-/* What a borrow resolves to. All but `handle` is for tensors, whose name and profiles the lender keeps. */
+/* What a borrow resolves to. All but `handle` is for tensors, whose name and profiles their owner keeps. */
 struct borrowed {
     void *handle;
     const char *name;

@@ -1,4 +1,4 @@
-/* Every call that the manager makes through the seam. */
+/* Every call that the manager makes through its allocator ops. */
 #include "broker/resources/manager_internal.h"
 #include "shared/util/error.h"
 

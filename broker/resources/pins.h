@@ -1,7 +1,7 @@
 /*
  * The pinned start of each part of a host arena, which the GPU reads and writes directly. Pinning takes a
  * millisecond a megabyte and makes pages resident, so a part is pinned only as far as large transfers have
- * reached, by the janitor, in steps that double.
+ * reached, by the reclaimer, in steps that double.
  */
 #pragma once
 

@@ -15,7 +15,7 @@ static struct region regions[MAX_REGIONS];
 static _Atomic size_t regions_ever;
 static struct sigaction previous_action;
 
-/* The janitor may be reusing the record, so a size counts only between two equal readings of the base. */
+/* The reclaimer may be reusing the record, so a size counts only between two equal readings of the base. */
 static bool contains(const struct region *region, const void *address)
 {
     char *base = region->base;

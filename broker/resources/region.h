@@ -1,6 +1,6 @@
 /*
- * Memory that a client has lent: a file's pages, read-only, or its CUDA allocation. Only the janitor maps and
- * unmaps. A file cannot be kept from shrinking, so a read past its end finds zeros, and marks the region
+ * Memory that a client has lent: a file's pages, read-only, or its CUDA allocation. Only the reclaimer maps
+ * and unmaps. A file cannot be kept from shrinking, so a read past its end finds zeros, and marks the region
  * damaged.
  */
 #pragma once

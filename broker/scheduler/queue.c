@@ -1,10 +1,10 @@
 #include "broker/scheduler/queue.h"
 
 /* Smaller differences between accounts are noise, and sorting by them would cost more than a short job. */
-#define LEAD_TO_OVERTAKE (50 * MICROSECOND)
+#define MIN_GRANULARITY (50 * MICROSECOND)
 
 /* How far a waiting account may fall behind. Differences must be able to add up to a lead. */
-#define MOST_CREDIT (2.0 * LEAD_TO_OVERTAKE)
+#define MAX_CREDIT (2.0 * MIN_GRANULARITY)
 
 enum { SINGLE_THREAD_RUNS = 4 /* runs */ };
 
@@ -89,7 +89,8 @@ static bool goes_before(const struct job *a, const struct job *b, double lead)
                                                         : a->vtime + lead < b->vtime;
 }
 
-/* How far the turn has moved on, through other models' jobs, while this level of a queue had no instance. */
+/* How far virtual time has moved on, through other models' jobs, while this level of a queue had no instance.
+ */
 static double lag_of(const struct scheduler *scheduler, const struct version_queue *queue, uint32_t priority)
 {
     const struct job *front = list_first(&queue->heads, struct job, queue_link);
@@ -121,13 +122,13 @@ void queue_catch_up(const struct scheduler *scheduler, const struct batch *endin
         postpone(batch_job(ending, i), priority, lag);
 }
 
-/* Puts a leader in its queue by what its account has been charged. That is usually at the back. */
-static void line_up(const struct scheduler *scheduler, struct job *head, double most_credit)
+/* Puts a head in its queue by its account's virtual run time. That is usually at the back. */
+static void insert_head(const struct scheduler *scheduler, struct job *head, double most_credit)
 {
     struct account *account = head->account;
     struct list *end = &head->queue->heads;
     struct list *ahead = end->previous;
-    double lead = (double)LEAD_TO_OVERTAKE / account->weight;
+    double lead = (double)MIN_GRANULARITY / account->weight;
     double present =
         scheduler->levels[account->priority].vtime - lag_of(scheduler, head->queue, account->priority);
     head->vtime = account->vruntime = MAX(account->vruntime, present - most_credit);
@@ -173,7 +174,7 @@ void scheduler_add(struct scheduler *scheduler, struct job *job)
     } else {
         list_init(&job->ring);
         list_append(&job->account->heads, &job->account_link);
-        line_up(scheduler, job, 0);
+        insert_head(scheduler, job, 0);
     }
     job->queue->queued++;
     job->queue->waiting_rows += job->fit.rows;
@@ -224,6 +225,6 @@ void queue_charge(const struct scheduler *scheduler, struct account *account,
     account->vruntime += (double)time / account->weight;
     if (head) {
         list_remove(&head->queue_link);
-        line_up(scheduler, head, MOST_CREDIT);
+        insert_head(scheduler, head, MAX_CREDIT);
     }
 }

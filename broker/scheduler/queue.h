@@ -18,7 +18,7 @@ bool queue_choose_single_thread(struct version_queue *queue);
 /* The jobs that one batch should take, so that a back end on one core leaves work for the others. */
 size_t queue_fair_share(const struct version_queue *queue);
 
-/* Moves the account's job for this queue, if it still has one, to the turn that it has earned. */
+/* Adds to the account's virtual run time, and moves its head in this queue, if any, accordingly. */
 void queue_charge(const struct scheduler *scheduler, struct account *account,
                   const struct version_queue *queue, int64_t time);
 

@@ -1,18 +1,16 @@
 /*
- * Decides what runs next, and with what. No threads, no clock.
+ * Decides what runs next, and in which batch, by weighted fair queueing. It has no threads and no clock.
  *
- * Each client has an account, which is charged for the time that its jobs run, divided by its weight. The
- * next job is the oldest of the account with the highest priority and the least charged, among the models
- * that have a free instance. Jobs that fit join it in the same order. An account earns nothing while it is
- * idle.
+ * Each client has an account, whose virtual run time grows by the time that its jobs run, divided by its
+ * weight. The next job is the oldest of the account with the highest priority and the least virtual time,
+ * among the models that have a free instance. Jobs that fit its batch join in the same order. An idle account
+ * earns no credit.
  *
- * Batches need no delay setting. A model is held, for about as long as a batch takes, only while it is known
- * that more jobs are about to come: see gathering.h.
+ * Batches need no delay setting. A queue is held, for about as long as a batch takes, only while more jobs
+ * are known to be coming: see batch_window.h.
  */
 #pragma once
 
-#include "broker/core/quarantine.h"
-#include "broker/core/request_stats.h"
 #include "broker/executor/loaded_model.h"
 #include "broker/scheduler/batch_window.h"
 
@@ -21,7 +19,7 @@ enum { MAX_BATCH_JOBS = 1024 };
 struct account {
     uint32_t weight, priority;
     double vruntime;
-    struct list heads; /* its oldest waiting job for each model */
+    struct list heads; /* its oldest waiting job for each queue */
     struct client_history history;
 };
 
@@ -31,20 +29,27 @@ struct job {
     struct work work;
     struct batch *batch; /* set while it runs */
 
-    /* The scheduler's own. An account's jobs for one model form a ring, which the oldest leads. */
+    /* The scheduler's own. An account's jobs in one queue form a ring, whose oldest is the head. */
     struct list ring;
-    struct list queue_link, account_link; /* a leader's */
-    double vtime;                         /* a leader's place; a running job's account's next one */
+    struct list queue_link, account_link; /* a head's */
+    double vtime; /* a head's place in the queue; for a running job, its account's next place */
     struct batch_fit fit;
     size_t input_bytes;
     int64_t estimate;
 };
 
 struct batch {
+    /* The scheduler sets these. */
     struct instance *instance;
-    const struct thread_status *thread; /* of the thread that runs it */
+    bool is_single_threaded;
     int64_t started, estimate;
     size_t count, rows;
+
+    /* The thread that runs it sets these. */
+    const _Atomic int64_t *running_since; /* 0 except while the back end has it */
+    int64_t run_time;
+    bool was_split; /* it failed, and its members ran again one by one */
+
     struct work *members[MAX_BATCH_JOBS]; /* each within a job */
 };
 
@@ -53,37 +58,28 @@ static inline struct job *batch_job(const struct batch *batch, size_t index)
     return CONTAINER_OF(batch->members[index], struct job, work);
 }
 
-/* A name that is served, through all of its versions. */
-struct service {
-    struct version_queue *queue; /* the current version's; NULL if that could not be loaded after a restart */
-    imux_error load_error;       /* then, why */
-    uint64_t batches;
-    uint64_t rows; /* of all its batches; a job that cannot share one counts as 1 */
-    int64_t total_run_time;
-    struct request_stats stats;
-    char name[IMUX_MAX_NAME + 1];
-};
-
-/* One version of a model. Once it is replaced, it still runs the jobs that it has. */
+/* The jobs of one version of a model. */
 struct version_queue {
     const struct loaded_model *model;
-    struct service *service;
-    uint64_t version;
-    struct quarantine quarantine;
-    size_t references;          /* requests that have not ended */
-    struct list heads;          /* by priority, then by turn */
+    uint64_t queued, running; /* jobs */
+    bool is_paused;
+
+    /* Fair queueing */
+    struct list heads;          /* each account's oldest job, by priority and then by virtual time */
     struct list idle_instances; /* the one used last comes first, since its memory is warm */
     struct list ready_link;     /* linked while one of its jobs should start */
-    int64_t waiting_time;       /* the sum of the waiting jobs' estimates */
-    int64_t last_run_time;      /* of the last batch, for each of its jobs, like the bytes */
+
+    /* Estimates */
+    int64_t waiting_time;  /* the sum over the waiting jobs */
+    int64_t last_run_time; /* of the last batch, for each of its jobs, like the bytes */
     size_t last_input_bytes;
+
+    /* Batching */
     size_t waiting_rows, unbatchable; /* of the waiting jobs */
-    bool is_paused;
-    uint32_t single_thread_runs_left; /* the demand dips whenever a client is between two requests */
     struct batch_window batch_window;
-    int64_t busy_until;    /* when its latest batch is well overdue */
-    struct list held_link; /* linked while it could start a batch, but a fuller one is coming */
-    uint64_t queued, running;
+    int64_t busy_until;               /* when its latest batch is well overdue */
+    struct list held_link;            /* linked while it could start a batch, but a fuller one is coming */
+    uint32_t single_thread_runs_left; /* the demand dips whenever a client is between two requests */
 };
 
 /* One priority. */
@@ -93,34 +89,18 @@ struct level {
 };
 
 struct scheduler {
-    size_t service_count;
+
     struct list ready, held;
     int64_t now;
     int64_t backlog; /* the ready queues' waiting time */
     struct level levels[PRIORITY_LEVELS];
-    struct service *services[MAX_MODELS]; /* sorted by name */
 };
 
 void account_init(struct account *account, uint32_t weight, uint32_t priority);
 
 void scheduler_init(struct scheduler *scheduler);
 
-void version_queue_init(struct version_queue *queue, const struct loaded_model *model,
-                        struct service *service, uint64_t version);
-
-/* The caller owns the service. There is room for it, and no other has its name. */
-void scheduler_add_service(struct scheduler *scheduler, struct service *service);
-void scheduler_remove_service(struct scheduler *scheduler, const struct service *service);
-
-imux_status scheduler_find_service(const struct scheduler *scheduler, const char *name,
-                                   struct service **service, imux_error *error);
-
-/* IMUX_QUARANTINED while it is disabled. */
-imux_status service_check(const struct service *service, int64_t now, imux_error *error);
-
-/* The current version. */
-imux_status scheduler_find(const struct scheduler *scheduler, const char *name, struct version_queue **queue,
-                           imux_error *error);
+void version_queue_init(struct version_queue *queue, const struct loaded_model *model);
 
 /* A paused queue takes jobs, and starts none. */
 void scheduler_pause(struct scheduler *scheduler, struct version_queue *queue, bool is_paused);
@@ -140,8 +120,13 @@ static inline bool job_is_waiting(const struct job *job)
  */
 void scheduler_put_behind(struct job *job, struct job *older);
 
-/* Takes back a job that is waiting. The account's next job for that model inherits its turn. */
+/* Takes back a job that is waiting. The account's next job for that model takes its place. */
 void scheduler_remove(struct scheduler *scheduler, struct job *job);
+
+static inline bool scheduler_has_work(const struct scheduler *scheduler)
+{
+    return scheduler->backlog > 0;
+}
 
 /* The job that should start now, or NULL. */
 struct job *scheduler_next(const struct scheduler *scheduler);

@@ -35,7 +35,7 @@ static bool fits(const struct selection *selection, const struct job *job)
            batch_rules_can_merge(&model->batching, &model->signature, &selection->first->work, &job->work);
 }
 
-/* Searches on from the leader after `*passed`, which it moves past the accounts with nothing that fits. */
+/* Searches on from the head after `*passed`, which it moves past the accounts with nothing that fits. */
 static struct job *find_next_member(struct selection *selection, struct list **passed)
 {
     for (const struct list *end = &selection->first->queue->heads; (*passed)->next != end;
@@ -60,9 +60,10 @@ void scheduler_start(struct scheduler *scheduler, struct job *job, struct batch 
     if (job->vtime >= level->vtime)
         *level = (struct level){job->vtime, queue};
     batch->instance = CONTAINER_OF(queue->idle_instances.next, struct instance, idle_link);
-    batch->instance->batch.is_narrow = queue_choose_single_thread(queue);
+    batch->is_single_threaded = queue_choose_single_thread(queue);
     batch->count = batch->rows = 0;
     batch->estimate = 0;
+    batch->was_split = false;
     batch->started = scheduler->now;
     list_remove(&batch->instance->idle_link);
     struct selection selection = {.batch = batch,

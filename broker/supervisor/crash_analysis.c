@@ -24,7 +24,7 @@ uint64_t crash_analysis_count_oom_kills(void)
 
 #define SAY(report, ...) text_append((report)->text, sizeof(report)->text, __VA_ARGS__)
 
-/* Returns whether the cause lay in the broker. Nobody is charged for what an operator does. */
+/* Returns whether the cause lay in the broker. Nobody is blamed for what an operator does. */
 static bool describe_cause(const struct exit_info *exit_info, const struct status_page *page,
                            struct crash_report *report)
 {
@@ -52,7 +52,7 @@ static bool describe_cause(const struct exit_info *exit_info, const struct statu
     return true;
 }
 
-/* The culprits if there are any, and else all that were under way. */
+/* The threads that faulted, if any did, and otherwise all that were busy. */
 static size_t find_suspects(const struct status_page *page, const struct thread_status **suspects)
 {
     bool any_faulted = false;
@@ -84,7 +84,7 @@ static size_t merge_suspects(const struct thread_status **suspects, size_t count
     return kept;
 }
 
-/* A live load that crashes never reaches the journal, so the version that was serving is not charged. */
+/* A live load that crashes never reaches the journal, so the version that was serving is not blamed. */
 static void record_crash(struct crash_history *crash_history, const struct status_page *page,
                          const struct thread_status *suspect, enum blame blame, int64_t now)
 {

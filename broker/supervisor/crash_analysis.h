@@ -12,6 +12,6 @@ struct exit_info {
 
 uint64_t crash_analysis_count_oom_kills(void);
 
-/* Adds to the ledger, and describes the death in one line. */
+/* Adds to the crash history, and describes the exit in one line. */
 void crash_analysis_run(const struct exit_info *exit_info, const struct status_page *page,
                         struct crash_history *crash_history, struct crash_report *report);

@@ -10,8 +10,9 @@
 
 #include "broker/supervisor/crash_analysis.h"
 #include "broker/supervisor/notify.h"
-#include "broker/transport/control.h"
+#include "broker/transport/signals.h"
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 #include "shared/util/proc.h"
 
 /* A broker that lived this long was no part of a series of crashes. */
@@ -26,12 +27,13 @@ struct supervisor {
     pid_t broker;
     struct exit_info exit_info;
     struct stop_signals stop_signals;
-    int64_t pause; /* before the next restart */
+    int64_t pause;      /* before the next restart */
+    bool has_lost_path; /* to another broker */
 };
 
 static sigset_t awaited_signals(void)
 {
-    sigset_t signals = control_stop_signals();
+    sigset_t signals = signals_that_stop();
     sigaddset(&signals, SIGCHLD);
     return signals;
 }
@@ -89,12 +91,27 @@ static void examine(struct supervisor *supervisor, struct watchdog *watchdog)
         kill(supervisor->broker, verdict == VERDICT_PING ? PING_SIGNAL : SIGKILL);
 }
 
+/* The broker makes its sockets again when it is pinged. */
+static void repair_endpoint(struct supervisor *supervisor)
+{
+    struct endpoint *endpoint = &supervisor->restart_state->endpoint;
+    imux_error error;
+    if (supervisor->page->is_told_to_stop || supervisor->has_lost_path ||
+        !endpoint_needs_repair(endpoint, clock_now()))
+        return;
+    if ((supervisor->has_lost_path =
+             endpoint_is_lost(endpoint, endpoint_restore_lock(endpoint, &error), &error)))
+        log_line("%s", error.message);
+    kill(supervisor->broker, supervisor->has_lost_path ? SIGTERM : PING_SIGNAL);
+}
+
 static void await_exit(struct supervisor *supervisor)
 {
     struct watchdog watchdog = {.hang_time = supervisor->config->hang_time,
                                 .drain_time = supervisor->config->drain_time};
     for (bool is_stopped = false; !has_exited(supervisor, &is_stopped);) {
-        watchdog.is_told_to_stop = supervisor->stop_signals.count > 0;
+        watchdog.is_told_to_stop = supervisor->stop_signals.count > 0 || supervisor->has_lost_path;
+        repair_endpoint(supervisor);
         if (!is_stopped && !is_held_by_debugger(supervisor->broker))
             examine(supervisor, &watchdog);
         if (await_signal(supervisor, WATCHDOG_PERIOD))
@@ -118,10 +135,9 @@ static void become_broker(struct supervisor *supervisor)
 static imux_status start_broker(struct supervisor *supervisor, imux_error *error)
 {
     struct endpoint *endpoint = &supervisor->restart_state->endpoint;
-    if (endpoint->listener < 0 && endpoint_listen(endpoint, error) != IMUX_OK) {
-        endpoint_hand_over(endpoint);
-        return error->status;
-    }
+    TRY(endpoint_restore_lock(endpoint, error));
+    if (endpoint->listener < 0)
+        TRY(endpoint_listen(endpoint, error));
     status_page_reset(supervisor->page);
     uint64_t oom_kills = crash_analysis_count_oom_kills();
     supervisor->exit_info = (struct exit_info){.oom_kills = {oom_kills, oom_kills}};
@@ -138,6 +154,8 @@ static imux_status start_broker(struct supervisor *supervisor, imux_error *error
 static imux_status conclude(const struct supervisor *supervisor, const char *crash, imux_error *error)
 {
     int status = supervisor->exit_info.wait_status;
+    if (supervisor->has_lost_path)
+        return error_set(error, IMUX_ALREADY_EXISTS, "%s", "");
     if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SUCCESS && supervisor->page->is_told_to_stop)
         return IMUX_OK;
     bool is_explained =
@@ -184,7 +202,7 @@ imux_status supervisor_run(const struct config *config, struct restart_state *re
         struct crash_report crash;
         if (start_broker(&supervisor, error) != IMUX_OK) {
             /* The shortage that killed the last broker may not be over yet. */
-            if (!supervisor.page->has_served)
+            if (!supervisor.page->has_served || error->status == IMUX_ALREADY_EXISTS)
                 return error->status;
             log_line("%s; trying again", error->message);
             continue;
@@ -194,8 +212,8 @@ imux_status supervisor_run(const struct config *config, struct restart_state *re
         await_exit(&supervisor);
         crash_analysis_run(&supervisor.exit_info, supervisor.page, &restart_state->crash_history, &crash);
         /* What never worked will not work by being tried again. */
-        if (supervisor.stop_signals.count > 0 || supervisor.page->is_told_to_stop ||
-            !supervisor.page->has_served)
+        if (supervisor.stop_signals.count > 0 || supervisor.has_lost_path ||
+            supervisor.page->is_told_to_stop || !supervisor.page->has_served)
             return conclude(&supervisor, crash.text, error);
         announce_restart(&supervisor, &crash);
     } while (back_off(&supervisor));

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "broker/server.h"
+#include "broker/supervisor/restart_state.h"
 
 /*
  * Returns in each broker, with `*is_broker` set, and at last in the supervisor: with IMUX_OK after an orderly

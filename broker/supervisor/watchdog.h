@@ -11,8 +11,8 @@
 
 enum verdict {
     VERDICT_HEALTHY,
-    VERDICT_PING,      /* nudge the broker: it interrupts overdue runs, and adds to its heartbeat */
-    VERDICT_HUNG_RUN,  /* its activity is marked as the culprit */
+    VERDICT_PING,      /* then the broker interrupts overdue runs, and adds to its heartbeat */
+    VERDICT_HUNG_RUN,  /* that thread's status is marked as faulted */
     VERDICT_HUNG_LOAD, /* likewise */
     VERDICT_NO_HEARTBEAT,
     VERDICT_EXIT_OVERDUE /* it should have exited, but is held up, as by a load */

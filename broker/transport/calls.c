@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "broker/admin/json_text.h"
 #include "broker/core/access.h"
+#include "broker/models/json_text.h"
 #include "shared/util/error.h"
 #include "shared/util/text.h"
 
@@ -21,15 +21,14 @@ static void put_reply(struct wire_writer *writer, const struct call *call, put_f
         put(writer, subject);
 }
 
-/* It overwrites the arguments. */
 static imux_status write_reply(struct call *call, put_function *put, const void *subject)
 {
     struct wire_writer measure = {0};
+    char *body;
     put_reply(&measure, call, put, subject);
-    if (nng_msg_realloc(call->message, measure.size) != 0)
+    if (!(call->reply = pipe_reply_create(call->later.request_id, measure.size, &body)))
         return error_set(&call->error, IMUX_OUT_OF_MEMORY, "no memory for the reply");
-    put_reply(&(struct wire_writer){nng_msg_body(call->message), measure.size, 0}, call, put, subject);
-    call->is_written = true;
+    put_reply(&(struct wire_writer){body, measure.size, 0}, call, put, subject);
     return IMUX_OK;
 }
 
@@ -39,21 +38,21 @@ static void put_text(struct wire_writer *writer, const void *text)
 }
 
 struct listing {
-    const struct scheduler *scheduler;
+    const struct model_table *table;
     const struct identity *asker;
 };
 
 static void put_names(struct wire_writer *writer, const void *subject)
 {
     const struct listing *listing = subject;
-    const struct scheduler *scheduler = listing->scheduler;
+    const struct model_table *table = listing->table;
     uint32_t count = 0;
-    for (size_t i = 0; i < scheduler->service_count; i++)
-        count += access_may_see(scheduler->services[i], listing->asker);
+    for (size_t i = 0; i < table->count; i++)
+        count += access_may_see(table->models[i], listing->asker);
     wire_put_u32(writer, count);
-    for (size_t i = 0; i < scheduler->service_count; i++)
-        if (access_may_see(scheduler->services[i], listing->asker))
-            wire_put_string(writer, scheduler->services[i]->name);
+    for (size_t i = 0; i < table->count; i++)
+        if (access_may_see(table->models[i], listing->asker))
+            wire_put_string(writer, table->models[i]->name);
 }
 
 static void put_signature(struct wire_writer *writer, const void *described)
@@ -80,25 +79,25 @@ static void put_lease(struct wire_writer *writer, const void *lease)
 
 static imux_status describe(struct call *call, const struct core *core, const char *name, imux_error *error)
 {
-    struct version_queue *queue;
-    TRY(access_check_model(&core->scheduler, &call->client->identity, name, error));
-    TRY(scheduler_find(&core->scheduler, name, &queue, error));
-    return write_reply(call, put_signature, &queue->model->signature);
+    struct model_version *version;
+    TRY(access_check_model(&core->models, &call->client->identity, name, error));
+    TRY(model_table_find_version(&core->models, name, &version, error));
+    return write_reply(call, put_signature, &version->loaded.signature);
 }
 
 static imux_status inspect(struct call *call, const struct core *core, const char *name, imux_error *error)
 {
-    struct service *service;
-    struct wire_model_info info = {.window = call->client->sequencer.capacity};
-    TRY(access_check_model(&core->scheduler, &call->client->identity, name, error));
-    TRY(scheduler_find_service(&core->scheduler, name, &service, error));
-    const struct version_queue *queue = service->queue;
-    if (queue) {
-        info.version = queue->version;
-        info.max_batch = queue->model->batching.max_rows;
+    struct model *model;
+    struct wire_model_info info = {.window = call->client->window.sequencer.capacity};
+    TRY(access_check_model(&core->models, &call->client->identity, name, error));
+    TRY(model_table_find(&core->models, name, &model, error));
+    const struct model_version *version = model->current;
+    if (version) {
+        info.version = version->number;
+        info.max_batch = version->loaded.batching.max_rows;
         info.is_ready =
-            core->state == BROKER_OPERATIONAL && service_check(service, clock_now(), NULL) == IMUX_OK;
-        text_escape(info.backend, sizeof info.backend, queue->model->backend->name);
+            core->state == BROKER_OPERATIONAL && model_check_enabled(model, clock_now(), NULL) == IMUX_OK;
+        text_escape(info.backend, sizeof info.backend, version->loaded.backend.name);
     }
     return write_reply(call, put_info, &info);
 }
@@ -126,13 +125,12 @@ static imux_status answer(struct call *call, const struct admin *admin, imux_err
     if (call->type == WIRE_ADMIN && call->client)
         TRY(access_check_admin(&call->client->identity, error));
     if (call->type == WIRE_ADMIN)
-        return commands_run(admin, argument, &call->report, &call->change, error);
+        return commands_run(admin, argument, &call->later, &call->answer, error);
     if (!call->client)
         return error_set(error, IMUX_INVALID_STATE, "an admin connection can only ask for reports");
     switch (call->type) {
     case WIRE_LIST:
-        return write_reply(call, put_names,
-                           &(struct listing){&admin->core->scheduler, &call->client->identity});
+        return write_reply(call, put_names, &(struct listing){&admin->core->models, &call->client->identity});
     case WIRE_DESCRIBE:
         return describe(call, admin->core, argument, error);
     case WIRE_INSPECT:
@@ -150,17 +148,21 @@ void call_answer(struct call *call, const struct admin *admin)
     call->error.status = answer(call, admin, &call->error);
 }
 
-bool call_write_reply(struct call *call)
+static void write_plain_reply(struct call *call)
 {
     char *json = NULL;
-    if (call->is_written)
-        return true;
-    json_t *report = admin_finish(call->report);
+    json_t *report = admin_finish(call->answer);
     if (call->type == WIRE_ADMIN && call->error.status == IMUX_OK &&
         !(json = json_text(report, JSON_COMPACT | JSON_REAL_PRECISION(9))))
         error_write(&call->error, IMUX_OUT_OF_MEMORY, "no memory for the report");
     json_decref(report);
     write_reply(call, put_text, json);
     free(json);
-    return call->is_written;
+}
+
+struct pipe_reply *call_encode_reply(struct call *call)
+{
+    if (!call->reply)
+        write_plain_reply(call);
+    return call->reply;
 }

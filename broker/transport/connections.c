@@ -4,9 +4,10 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-#include "broker/engine/control_request.h"
+#include "broker/transport/control_dispatch.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 
 /* How long a process that has hung up gets to finish dying, when the broker is about to exit. */
 enum { EXIT_GRACE_MS = 100 };
@@ -28,14 +29,13 @@ static bool disconnect(struct control *control, struct peer *peer, bool is_gone)
     static const imux_error reason = {IMUX_BROKER_LOST, false, "the broker closed the connection"};
     engine_lock(control->engine);
     peer_end(peer, &control->engine->core, &reason);
-    nng_pipe pipe = peer_table_disconnect(&control->peers, peer);
+    peer_table_disconnect(control->peers, peer);
     if (peer->client && (is_gone || peer->closed_device))
-        peer->client->may_map_lease = false;
-    bool may_map = peer->client && peer->client->may_map_lease;
+        peer->client->memory.may_map_lease = false;
+    bool may_map = peer->client && peer->client->memory.may_map_lease;
     engine_unlock(control->engine);
     remove_source(control, peer->socket);
-    if (nng_pipe_id(pipe) > 0)
-        nng_pipe_close(pipe);
+
     return may_map;
 }
 
@@ -45,23 +45,9 @@ static void forget(struct control *control, struct peer *peer)
     engine_lock(control->engine);
     list_remove(&peer->link);
     if (peer->client)
-        core_let_go(&control->engine->core, peer->client);
+        core_release_client(&control->engine->core, peer->client);
     engine_unlock(control->engine);
     peer_destroy(peer);
-}
-
-/* Returns when the next will be overdue. */
-static int64_t close_strays(struct control *control, int64_t now)
-{
-    for (;;) {
-        int64_t next;
-        engine_lock(control->engine);
-        nng_pipe pipe = peer_table_take_overdue(&control->peers, now, &next);
-        engine_unlock(control->engine);
-        if (nng_pipe_id(pipe) <= 0)
-            return next;
-        nng_pipe_close(pipe);
-    }
 }
 
 /* Nothing can revoke a device mapping, so its arena waits for the process's exit. */
@@ -69,7 +55,6 @@ void connections_close(struct control *control, struct peer *peer, bool has_exit
 {
     if (!disconnect(control, peer, has_exited || peer->process < 0))
         forget(control, peer);
-    close_strays(control, clock_now());
 }
 
 static bool greet(struct control *control, struct peer *peer, const struct wire_hello *hello, size_t size)
@@ -83,15 +68,15 @@ static bool read_peer(struct control *control, struct peer *peer)
 {
     union {
         struct wire_hello hello;
-        struct wire_control_request errand;
+        struct wire_control_request request;
         char byte;
     } packet;
     struct packet_files files;
     ssize_t size = packet_receive(peer->socket, &packet, sizeof packet, &files);
     if (size < 0)
         return errno == EAGAIN;
-    if (size == sizeof packet.errand && peer->client) {
-        errands_submit(control->engine, peer->client, &packet.errand, files);
+    if (size == sizeof packet.request && peer->client) {
+        control_dispatch(control->reclaimer, control->tasks, peer->client, &packet.request, files);
         return true;
     }
     packet_close_files(&files);
@@ -113,12 +98,12 @@ static struct peer *find_surplus(struct control *control, const struct peer *new
     struct peer *oldest = NULL, *oldest_sibling = NULL;
     size_t count = 0;
     engine_lock(control->engine);
-    list_for_each_reversed(struct peer, peer, &control->peers.arriving, arriving_link) {
+    list_for_each_reversed(struct peer, peer, &control->peers->arriving, arriving_link) {
         if (peer->token || peer == newest)
             continue;
         count++;
         oldest = peer;
-        oldest_sibling = is_same_process(&peer->credentials, &newest->credentials) ? peer : oldest_sibling;
+        oldest_sibling = credentials_match(&peer->credentials, &newest->credentials) ? peer : oldest_sibling;
     }
     engine_unlock(control->engine);
     return count < MAX_SILENT ? NULL : oldest_sibling ? oldest_sibling : oldest;
@@ -137,7 +122,7 @@ static void take_on(struct control *control, struct peer *peer)
 {
     struct peer *surplus;
     engine_lock(control->engine);
-    peer_table_add(&control->peers, peer);
+    peer_table_add(control->peers, peer);
     engine_unlock(control->engine);
     control->next_sweep = MIN(control->next_sweep, peer->deadline);
     if (!control_add_source(control, peer->socket, &peer->socket_source) || !read_peer(control, peer))
@@ -174,10 +159,19 @@ bool connections_start_accepting(struct control *control)
     return control->is_accepting;
 }
 
+/* A listener leaves the epoll set as it is closed. */
+imux_status connections_listen_again(struct control *control, imux_error *error)
+{
+    TRY(endpoint_listen(control->endpoint, error));
+    if (!connections_start_accepting(control))
+        pause_accepting(control);
+    return IMUX_OK;
+}
+
 static struct peer *longest_arriving(struct control *control)
 {
     engine_lock(control->engine);
-    struct peer *peer = list_first(&control->peers.arriving, struct peer, arriving_link);
+    struct peer *peer = list_first(&control->peers->arriving, struct peer, arriving_link);
     engine_unlock(control->engine);
     return peer;
 }
@@ -190,8 +184,7 @@ void connections_sweep(struct control *control, int64_t now)
                        "the handshake took longer than the broker's handshake_seconds");
         connections_close(control, peer, false);
     }
-    int64_t next_stray = close_strays(control, now);
-    control->next_sweep = MIN(peer ? peer->deadline : NEVER, next_stray);
+    control->next_sweep = peer ? peer->deadline : NEVER;
     if (!control->is_accepting && !connections_start_accepting(control))
         pause_accepting(control);
 }
@@ -204,7 +197,7 @@ static bool has_exited(const struct peer *peer, int64_t deadline)
 void connections_close_all(struct control *control)
 {
     int64_t deadline = clock_deadline(EXIT_GRACE_MS);
-    list_for_each(struct peer, peer, &control->peers.all, link) {
+    list_for_each(struct peer, peer, &control->peers->all, link) {
         if (peer->client)
             read_peer(control, peer);
         if (disconnect(control, peer, false))

@@ -6,6 +6,9 @@
 
 bool connections_start_accepting(struct control *control);
 
+/* Replaces a control socket whose file has been removed. */
+imux_status connections_listen_again(struct control *control, imux_error *error);
+
 /* Takes one, so that a flood delays no death and no deadline. */
 void connections_accept(struct control *control);
 

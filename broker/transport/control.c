@@ -8,36 +8,11 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "broker/models/weight_update.h"
 #include "broker/transport/connections.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
-
-sigset_t control_stop_signals(void)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    /* A signal that is waited for arrives even if it is ignored, as under nohup. */
-    struct sigaction on_hang_up;
-    if (sigaction(SIGHUP, NULL, &on_hang_up) == 0 && on_hang_up.sa_handler != SIG_IGN)
-        sigaddset(&signals, SIGHUP);
-    return signals;
-}
-
-static sigset_t handled_signals(void)
-{
-    sigset_t signals = control_stop_signals();
-    sigaddset(&signals, PING_SIGNAL);
-    return signals;
-}
-
-void control_block_signals(void)
-{
-    sigset_t signals = handled_signals();
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    signal(SIGPIPE, SIG_IGN);
-}
+#include "shared/util/log.h"
 
 bool control_add_source(const struct control *control, int descriptor, const enum source_kind *source)
 {
@@ -45,21 +20,70 @@ bool control_add_source(const struct control *control, int descriptor, const enu
     return epoll_ctl(control->epoll, EPOLL_CTL_ADD, descriptor, &event) == 0;
 }
 
-static void answer_ping(struct engine *engine)
+/* Until the supervisor has made the lock file again, the path may be another broker's. */
+static imux_status restore_endpoint(struct control *control, imux_error *error)
 {
+    struct endpoint *endpoint = control->endpoint;
+    if (endpoint->lock_file >= 0)
+        TRY(endpoint_restore_lock(endpoint, error));
+    bool has_nng = endpoint_has(endpoint, ENDPOINT_NNG),
+         has_control = endpoint_has(endpoint, ENDPOINT_CONTROL);
+    if (!endpoint_has(endpoint, ENDPOINT_LOCK) || (has_nng && has_control))
+        return IMUX_OK;
+    if (!has_nng)
+        TRY(nng_lane_listen(control->lane, endpoint, error));
+    if (!has_control)
+        TRY(connections_listen_again(control, error));
+    weight_update_save_again(control->tasks);
+    log_line("the socket's files were removed; serving at %s again", endpoint->paths.control.sun_path);
+    return IMUX_OK;
+}
+
+static void drain(struct engine *engine)
+{
+    engine_lock(engine);
+    engine_drain(engine);
+    engine_unlock(engine);
+}
+
+static void repair_endpoint(struct control *control)
+{
+    imux_error error;
+    if (control->endpoint->page->is_told_to_stop ||
+        !endpoint_is_lost(control->endpoint, restore_endpoint(control, &error), &error))
+        return;
+    log_line("%s", error.message);
+    control->failure = error;
+    drain(control->engine);
+}
+
+static void answer_ping(struct control *control)
+{
+    struct engine *engine = control->engine;
     engine_lock(engine);
     core_abort_overdue(&engine->core, clock_now());
     status_page_add(&engine->core.page->heartbeat, 1);
     engine_unlock(engine);
+    repair_endpoint(control);
+}
+
+/* Returns when it is next due. A supervisor checks the endpoint itself, so that an idle broker never wakes.
+ */
+static int64_t do_timed_work(struct control *control, int64_t now)
+{
+    if (now >= control->next_sweep)
+        connections_sweep(control, now);
+    if (control->endpoint->lock_file < 0)
+        return control->next_sweep;
+    if (endpoint_needs_repair(control->endpoint, now))
+        repair_endpoint(control);
+    return MIN(control->next_sweep, control->endpoint->next_check);
 }
 
 /* A terminal signals the supervisor too, which passes that on, so with a supervisor it does the counting. */
 static void start_stopping(struct control *control)
 {
-    struct engine *engine = control->engine;
-    engine_lock(engine);
-    engine_drain(engine);
-    engine_unlock(engine);
+    drain(control->engine);
     if (control->stop_signals.count > 1 && !control->endpoint->page->supervisor_pid) {
         log_line("second signal: exiting at once");
         endpoint_unlink(control->endpoint);
@@ -73,7 +97,7 @@ static void handle_signal(struct control *control)
     if (read(control->signals, &received, sizeof received) != sizeof received)
         return;
     if (received.ssi_signo == PING_SIGNAL)
-        answer_ping(control->engine);
+        answer_ping(control);
     else if (stop_signals_add(&control->stop_signals, (int)received.ssi_signo, clock_now()))
         start_stopping(control);
 }
@@ -85,9 +109,8 @@ static void *serve(void *argument)
     pthread_setname_np(pthread_self(), "imux-control");
     for (;;) {
         struct epoll_event event;
-        if (clock_now() >= control->next_sweep)
-            connections_sweep(control, clock_now());
-        if (epoll_wait(control->epoll, &event, 1, clock_ms_until(control->next_sweep)) != 1)
+        int64_t due = do_timed_work(control, clock_now());
+        if (epoll_wait(control->epoll, &event, 1, clock_ms_until(due)) != 1)
             continue;
         enum source_kind *source = event.data.ptr;
         switch (*source) {
@@ -112,24 +135,21 @@ static void *serve(void *argument)
     }
 }
 
-imux_status control_start(struct control *control, const struct config *config, struct engine *engine,
-                          const struct endpoint *endpoint, imux_error *error)
+imux_status control_start(struct control *control, imux_error *error)
 {
     static const enum source_kind of_signals = SOURCE_SIGNALS, of_timer = SOURCE_TIMER, of_stop = SOURCE_STOP;
-    sigset_t signals = handled_signals();
-    control->engine = engine;
-    control->endpoint = endpoint;
-    control->config = config;
+    sigset_t signals = signals_of_broker();
+
     /* Where only the owner can open the socket, the kernel has already told it from other unmapped users. */
-    control->overflow =
-        config->is_shared ? identity_find_overflow_ids() : (struct overflow_ids){UNMAPPED_ID, UNMAPPED_ID};
+    control->overflow = control->config->is_shared ? credentials_find_overflow_ids()
+                                                   : (struct overflow_ids){UNMAPPED_ID, UNMAPPED_ID};
     control->next_sweep = NEVER;
     control->epoll = epoll_create1(EPOLL_CLOEXEC);
     control->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     control->stop = eventfd(0, EFD_CLOEXEC);
     if (!connections_start_accepting(control) ||
         !control_add_source(control, control->signals, &of_signals) ||
-        !control_add_source(control, engine->timer, &of_timer) ||
+        !control_add_source(control, control->engine->ticker.timer, &of_timer) ||
         !control_add_source(control, control->stop, &of_stop) ||
         (errno = pthread_create(&control->thread, NULL, serve, control)) != 0)
         return error_from_errno(error, "cannot start the control thread");

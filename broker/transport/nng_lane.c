@@ -1,190 +1,180 @@
 #include "broker/transport/nng_lane.h"
 
-#include <nng/protocol/reqrep0/rep.h>
 #include <stdio.h>
+#include <unistd.h>
 
-#include "broker/core/admission.h"
-#include "broker/engine/workers.h"
 #include "broker/transport/calls.h"
-#include "broker/transport/doorman.h"
-#include "shared/util/clock.h"
 #include "shared/util/error.h"
 
-enum { REQUEST_ID_SIZE = 4, REPLY_QUEUE_LENGTH = 1024, REPLY_TIMEOUT_MS = 1000 };
+/* After running out of descriptors. */
+enum { ACCEPT_PAUSE_MS = 100 };
 
-static imux_status nng_check(int result, const char *action, imux_error *error)
+/* Without memory for a reply, closing is the only way to end the caller's wait. */
+static void send_reply(struct call *call)
 {
-    return result == 0 ? IMUX_OK
-                       : error_set(error, IMUX_SYSTEM_ERROR, "%s: %s", action, nng_strerror(result));
+    struct pipe_reply *reply = call_encode_reply(call);
+    if (reply)
+        pipe_send(call->later.pipe, reply);
+    else
+        pipe_close(call->later.pipe);
 }
 
-static bool bind_pipe(const struct nng_lane *lane, nng_pipe pipe, struct call *call)
+static void reply_to_change(const struct change_reply *later, json_t *answer, const imux_error *error)
 {
-    uint64_t token;
-    wire_get(&call->arguments, &token, sizeof token);
-    return call->type == WIRE_BIND && wire_finished(&call->arguments) &&
-           peer_table_bind(lane->peers, pipe, token);
-}
-
-/* Takes the message. */
-static void send_reply(const struct nng_lane *lane, struct call *call)
-{
-    nng_pipe pipe = nng_msg_get_pipe(call->message);
-    if (!call_write_reply(call) || nng_sendmsg(lane->socket, call->message, 0) != 0) {
-        nng_msg_free(call->message);
-        nng_pipe_close(pipe);
-    }
-}
-
-static void reply_to_change(const struct change *change, json_t *answer, const imux_error *error)
-{
-    struct call call = {.type = WIRE_ADMIN, .message = change->message, .report.json = answer};
+    struct call call = {.type = WIRE_ADMIN, .later = *later, .answer.json = answer};
     if (!answer)
         call.error = *error;
-    send_reply(change->lane, &call);
+    send_reply(&call);
+    pipe_release(later->pipe);
 }
 
-/* Called with the lock held, which it releases. Takes the message. */
-static void handle_call(struct nng_lane *lane, const struct peer *peer, struct call call, nng_msg *message)
+/* Called with the lock held, which it releases while a report is encoded. */
+static void handle_call(struct nng_lane *lane, struct pipe *pipe, struct call call)
 {
-    nng_pipe pipe = nng_msg_get_pipe(message);
-    bool is_known = peer || bind_pipe(lane, pipe, &call);
-    call.message = message;
-    understudy_begin_call(&lane->understudy);
-    if (peer) {
-        call.client = peer->client;
+    uint64_t token;
+    if (pipe->peer) {
+        call.client = pipe->peer->client;
         call_answer(&call, lane->admin);
+    } else {
+        wire_get(&call.arguments, &token, sizeof token);
+        if (call.type != WIRE_BIND || !wire_finished(&call.arguments) ||
+            !peer_table_bind(lane->peers, pipe, token))
+            pipe_close(pipe);
     }
-    if (call.change) {
-        call.change->reply = reply_to_change;
-        call.change->lane = lane;
-        call.change->message = message;
+    if (call.answer.is_deferred) {
+        pipe_retain(pipe);
+        return;
     }
     engine_unlock(lane->engine);
-    nng_recv_aio(lane->socket, lane->receive);
-    if (!is_known) {
-        nng_msg_free(message);
-        nng_pipe_close(pipe);
-    } else if (!call.change) {
-        send_reply(lane, &call);
-    }
-    understudy_end_call(&lane->understudy);
+    send_reply(&call);
+    engine_lock(lane->engine);
 }
 
-/* Likewise. The next record cannot overtake this one, because the receive is armed only after admission. */
-static void handle_record(struct nng_lane *lane, struct client *client, nng_msg *message)
+static void handle_record(struct nng_lane *lane, struct pipe *pipe, const struct pipe_record *record)
 {
-    struct engine *engine = lane->engine;
-    int64_t now = clock_now();
-    bool is_alone = !engine->has_guest;
-    if (is_alone)
-        understudy_begin_record(&lane->understudy, now);
-    scheduler_advance(&engine->core.scheduler, now);
-    admission_receive(&engine->core, client, nng_msg_body(message), nng_msg_len(message), now);
-    nng_recv_aio(lane->socket, lane->receive);
-    workers_stand_in(engine);
-    if (is_alone)
-        understudy_end_record(&lane->understudy);
-    engine_unlock(engine);
-    nng_msg_free(message);
-}
-
-static void on_receive(void *argument)
-{
-    struct nng_lane *lane = argument;
-    if (nng_aio_result(lane->receive) != 0)
-        return;
-    nng_msg *message = nng_aio_get_msg(lane->receive);
-    struct wire_reader reader = {nng_msg_body(message), nng_msg_len(message), false};
+    struct wire_reader reader = {record->bytes, record->size, false};
     struct wire_header header;
     wire_get(&reader, &header, sizeof header);
-    engine_lock(lane->engine);
-    struct peer *peer = peer_table_find(lane->peers, nng_msg_get_pipe(message));
-    if (peer && peer->client && (header.type < WIRE_BIND || header.type > WIRE_ADMIN))
-        handle_record(lane, peer->client, message);
+    struct client *client = pipe->peer ? pipe->peer->client : NULL;
+    if (client && (header.type < WIRE_BIND || header.type > WIRE_ADMIN))
+        polling_receive(&lane->engine->polling, client, record->bytes, record->size, clock_now());
     else
-        handle_call(lane, peer, (struct call){.type = header.type, .arguments = reader}, message);
+        handle_call(lane, pipe,
+                    (struct call){.type = header.type,
+                                  .arguments = reader,
+                                  .later = {reply_to_change, pipe, record->request_id}});
 }
 
-static bool read_process(nng_pipe pipe, struct ucred *process)
-{
-    uint64_t pid, uid;
-    if (nng_pipe_get_uint64(pipe, NNG_OPT_PEER_PID, &pid) != 0 ||
-        nng_pipe_get_uint64(pipe, NNG_OPT_PEER_UID, &uid) != 0)
-        return false;
-    *process = (struct ucred){.pid = (pid_t)pid, .uid = (uid_t)uid};
-    return true;
-}
-
-static void on_pipe_added(nng_pipe pipe, nng_pipe_ev event, void *argument)
-{
-    struct nng_lane *lane = argument;
-    struct ucred process;
-    (void)event;
-    int64_t deadline = clock_now() + lane->admin->config->handshake_time;
-    bool is_known = read_process(pipe, &process);
-    engine_lock(lane->engine);
-    bool is_kept = is_known && peer_table_add_pipe(lane->peers, &process, pipe, deadline);
-    engine_unlock(lane->engine);
-    if (!is_kept)
-        nng_pipe_close(pipe);
-}
-
-/* nng closes a pipe without a word for an oversized message, so the client hears of it from here. */
-static void on_pipe_removed(nng_pipe pipe, nng_pipe_ev event, void *argument)
+static void remove_pipe(struct nng_lane *lane, struct pipe *pipe)
 {
     static const imux_error reason = {IMUX_BROKER_LOST, false, "the connection's nng pipe was closed"};
-    struct nng_lane *lane = argument;
-    (void)event;
     engine_lock(lane->engine);
-    struct peer *peer = peer_table_remove_pipe(lane->peers, pipe);
+    struct peer *peer = peer_table_remove_pipe(pipe);
     if (peer)
         peer_end(peer, &lane->engine->core, &reason);
     engine_unlock(lane->engine);
+    pipe_release(pipe);
 }
 
-static imux_status open_socket(struct nng_lane *lane, imux_error *error)
+/* The pipe is read again before a job runs here, so that a job which turns out long can still be cancelled.
+ */
+static void on_input(void *argument)
 {
-    static const char action[] = "setting up nng";
+    struct pipe *pipe = argument;
+    struct nng_lane *lane = pipe->owner;
+    pipe_take_input(pipe);
+    engine_lock(lane->engine);
+    for (struct pipe_record record; pipe_next_record(pipe, &record);)
+        handle_record(lane, pipe, &record);
+    bool runs_inline = workers_claim_inline(lane->workers);
+    engine_unlock(lane->engine);
+    if (!pipe_receive(pipe))
+        remove_pipe(lane, pipe);
+    if (runs_inline) {
+        engine_lock(lane->engine);
+        workers_run_inline(lane->workers);
+        engine_unlock(lane->engine);
+    }
+}
+
+static void add_pipe(struct nng_lane *lane, nng_stream *stream)
+{
+    struct pipe *pipe = pipe_create(stream, on_input, lane);
+    if (!pipe)
+        return;
+    engine_lock(lane->engine);
+    bool is_expected = peer_table_add_pipe(lane->peers, pipe);
+    engine_unlock(lane->engine);
+    if (is_expected)
+        pipe_greet(pipe);
+    else
+        pipe_close(pipe);
+    if (!pipe_receive(pipe))
+        remove_pipe(lane, pipe);
+}
+
+static void on_accepted(void *argument)
+{
+    struct nng_lane *lane = argument;
+    int result = nng_aio_result(lane->accept);
+    if (result == NNG_ECLOSED || result == NNG_ECANCELED)
+        return;
+    if (result == 0 && !lane->is_pausing)
+        add_pipe(lane, nng_aio_get_output(lane->accept, 0));
+    lane->is_pausing = result != 0;
+    if (lane->is_pausing)
+        nng_sleep_aio(ACCEPT_PAUSE_MS, lane->accept);
+    else
+        nng_stream_listener_accept(lane->listener, lane->accept);
+}
+
+static void stop_listening(struct nng_lane *lane)
+{
+    nng_aio_stop(lane->accept);
+    nng_aio_free(lane->accept);
+    if (lane->listener)
+        nng_stream_listener_free(lane->listener);
+    lane->accept = NULL;
+    lane->listener = NULL;
+    lane->is_pausing = false;
+}
+
+static int listen_at(struct nng_lane *lane, const char *path, mode_t mode)
+{
+    char url[sizeof "ipc://" + sizeof(struct sockaddr_un)];
+    snprintf(url, sizeof url, "ipc://%s", path);
     /* The fewest that it allows: each extra thread only adds hand-offs. */
     nng_init_set_parameter(NNG_INIT_NUM_TASK_THREADS, 2);
     nng_init_set_parameter(NNG_INIT_NUM_POLLER_THREADS, 1);
     nng_init_set_parameter(NNG_INIT_NUM_EXPIRE_THREADS, 1);
     nng_init_set_parameter(NNG_INIT_NUM_RESOLVER_THREADS, 1);
-    TRY(nng_check(nng_rep0_open_raw(&lane->socket), action, error));
-    TRY(nng_check(understudy_start(&lane->understudy), action, error));
-    TRY(nng_check(nng_socket_set_size(lane->socket, NNG_OPT_RECVMAXSZ, REQUEST_ID_SIZE + WIRE_MAX_RECORD),
-                  action, error));
-    TRY(nng_check(nng_socket_set_int(lane->socket, NNG_OPT_SENDBUF, REPLY_QUEUE_LENGTH), action, error));
-    TRY(nng_check(nng_socket_set_ms(lane->socket, NNG_OPT_SENDTIMEO, REPLY_TIMEOUT_MS), action, error));
-    TRY(nng_check(nng_pipe_notify(lane->socket, NNG_PIPE_EV_ADD_PRE, on_pipe_added, lane), action, error));
-    TRY(nng_check(nng_pipe_notify(lane->socket, NNG_PIPE_EV_REM_POST, on_pipe_removed, lane), action, error));
-    return nng_check(nng_aio_alloc(&lane->receive, on_receive, lane), action, error);
+    return nng_stream_listener_alloc(&lane->listener, url)
+               ?: nng_stream_listener_set_int(lane->listener, NNG_OPT_IPC_PERMISSIONS, (int)mode)
+                  ?: nng_aio_alloc(&lane->accept, on_accepted, lane)
+                     ?: nng_stream_listener_listen(lane->listener);
 }
 
-imux_status nng_lane_start(struct nng_lane *lane, const struct endpoint *endpoint, struct engine *engine,
-                           struct peer_table *peers, const struct admin *admin, imux_error *error)
+/*
+ * nng removes its path when it stops listening, even if another broker has that path by then. So it listens
+ * under another name, and the endpoint renames the file.
+ */
+imux_status nng_lane_listen(struct nng_lane *lane, struct endpoint *endpoint, imux_error *error)
 {
-    const struct socket_paths *paths = &endpoint->paths;
-    *lane = (struct nng_lane){.engine = engine, .peers = peers, .admin = admin};
-    doorman_post(paths->nng.sun_path, engine, peers);
-    TRY(open_socket(lane, error));
-    char url[sizeof "ipc://" + sizeof paths->nng.sun_path];
-    snprintf(url, sizeof url, "ipc://%s", paths->nng.sun_path);
-    nng_listener listener;
-    TRY(nng_check(nng_listener_create(&listener, lane->socket, url), url, error));
-    TRY(nng_check(nng_listener_set_int(listener, NNG_OPT_IPC_PERMISSIONS, (int)endpoint->socket_mode), url,
-                  error));
-    TRY(nng_check(nng_listener_start(listener, 0), url, error));
-    nng_recv_aio(lane->socket, lane->receive);
+    struct sockaddr_un temporary = endpoint->paths.nng;
+    sprintf(strrchr(temporary.sun_path, '.'), "~%03x", getpid() & 0xfff);
+    stop_listening(lane);
+    int result = listen_at(lane, temporary.sun_path, endpoint->socket_mode);
+    if (result != 0)
+        return error_set(error, IMUX_SYSTEM_ERROR, "cannot listen at '%s': %s", endpoint->paths.nng.sun_path,
+                         nng_strerror(result));
+    TRY(endpoint_adopt_nng_socket(endpoint, temporary.sun_path, error));
+    nng_stream_listener_accept(lane->listener, lane->accept);
     return IMUX_OK;
 }
 
 void nng_lane_stop(struct nng_lane *lane)
 {
-    nng_aio_stop(lane->receive);
-    understudy_stop(&lane->understudy);
-    nng_close(lane->socket);
-    nng_aio_free(lane->receive);
+    stop_listening(lane);
+    pipes_wait_until_none();
     nng_fini();
 }

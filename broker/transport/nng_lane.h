@@ -1,22 +1,27 @@
-/* The broker's one raw REP socket. It always has a receive outstanding, and is what wakes an idle broker. */
+/* The nng socket. It brings the calls, and the records of clients whose rings nobody polls. */
 #pragma once
 
-#include "broker/admin/admin.h"
-#include "broker/transport/control.h"
-#include "broker/transport/understudy.h"
+#include <nng/nng.h>
 
+#include "broker/admin/admin.h"
+#include "broker/transport/endpoint.h"
+#include "broker/transport/peer_table.h"
+
+/* The caller sets the first group of fields, and zeroes the rest. */
 struct nng_lane {
     struct engine *engine;
+    struct worker_pool *workers;
     struct peer_table *peers;
     const struct admin *admin;
-    nng_socket socket;
-    nng_aio *receive;
-    struct understudy understudy;
+
+    nng_stream_listener *listener;
+    nng_aio *accept;
+    bool is_pausing; /* `accept` is sleeping */
 };
 
-/* Call nng_lane_stop whatever it returns. `peers` is the control thread's. */
-imux_status nng_lane_start(struct nng_lane *lane, const struct endpoint *endpoint, struct engine *engine,
-                           struct peer_table *peers, const struct admin *admin, imux_error *error);
+/* Listens, or listens anew if the socket's file has been removed. Call nng_lane_stop whatever it returns. */
+imux_status nng_lane_listen(struct nng_lane *lane, struct endpoint *endpoint, imux_error *error);
 
-/* Returns once no callback runs any more. */
+/* Every peer is gone, and every change of models has been answered. Returns once no callback runs any more.
+ */
 void nng_lane_stop(struct nng_lane *lane);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "broker/core/access.h"
+#include "broker/engine/client_setup.h"
 #include "broker/executor/hash.h"
 #include "shared/protocol/packet.h"
 #include "shared/util/clock.h"
@@ -27,7 +28,7 @@ static imux_status identify(struct peer *peer, const struct config *config, stru
     socklen_t size = sizeof peer->credentials;
     if (getsockopt(peer->socket, SOL_SOCKET, SO_PEERCRED, &peer->credentials, &size) != 0)
         return error_from_errno(error, "cannot read the client's credentials");
-    TRY(identity_read(&peer->identity, peer->socket, &peer->credentials, overflow, error));
+    TRY(credentials_identify(&peer->identity, peer->socket, &peer->credentials, overflow, error));
     return access_check_broker(config, &peer->identity, error);
 }
 
@@ -47,7 +48,7 @@ struct peer *peer_create(int socket, const struct config *config, struct overflo
     }
     tell(socket, &error);
     close(socket);
-    identity_destroy(&arrival.identity);
+    free(arrival.identity.groups);
     return NULL;
 }
 
@@ -120,8 +121,7 @@ static imux_status welcome(struct peer *peer, struct engine *engine, const struc
     }
     engine_lock(engine);
     peer->token = welcome.token;
-    peer->dials_left = 1;
-    peer->stage = PEER_WELCOMED;
+
     engine_unlock(engine);
     bool sent =
         packet_send(peer->socket, &welcome, sizeof welcome, (struct packet_files){{arena_file, -1}, false});
@@ -166,7 +166,7 @@ void peer_destroy(struct peer *peer)
 {
     if (!peer->client) {
         close(peer->socket);
-        identity_destroy(&peer->identity);
+        free(peer->identity.groups);
     }
     if (peer->process >= 0)
         close(peer->process);

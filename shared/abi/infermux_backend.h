@@ -7,7 +7,11 @@
  * once; one instance has one caller at a time, `interrupt` excepted.
  *
  * A function that fails returns a status and writes `error->message`. It sets `error->fatal` after a sticky
- * CUDA error, which ends the broker. Structs that start with `struct_size` grow only at their end.
+ * CUDA error, which ends the broker.
+ *
+ * A plugin that was built with this header loads in every later release. Structs that start with
+ * `struct_size` grow only at their end, and a new member of imux_backend is always optional. To use a member
+ * that an older broker may lack, check that its struct's `struct_size` covers it.
  */
 #ifndef INFERMUX_BACKEND_H
 #define INFERMUX_BACKEND_H

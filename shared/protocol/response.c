@@ -1,6 +1,7 @@
 #include "shared/protocol/response.h"
 
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 #include "shared/util/tensor.h"
 
 void response_start(struct response *response, const imux_allocator *allocator,

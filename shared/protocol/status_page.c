@@ -48,6 +48,23 @@ void status_page_unlink(int lock_file)
         shm_unlink(name);
 }
 
+static imux_status write_name(int lock_file, const char *name, imux_error *error)
+{
+    if (pwrite(lock_file, name, strlen(name), 0) != (ssize_t)strlen(name))
+        return error_from_errno(error, "cannot write the lock file");
+    return IMUX_OK;
+}
+
+/* The new file may be a copy of the old, and then names no dead broker's page. */
+imux_status status_page_move(int from_lock_file, int to_lock_file, imux_error *error)
+{
+    char name[STATUS_PAGE_NAME_SIZE], dead[STATUS_PAGE_NAME_SIZE];
+    read_name(from_lock_file, name);
+    if (read_name(to_lock_file, dead) && strcmp(dead, name) != 0)
+        shm_unlink(dead);
+    return write_name(to_lock_file, name, error);
+}
+
 /* Closes `file`. */
 static imux_status map_page(int file, bool sized, int protection, void **page, imux_error *error)
 {
@@ -65,9 +82,8 @@ imux_status status_page_create(int lock_file, struct status_page **page, imux_er
     if (getrandom(&random, sizeof random, 0) != sizeof random)
         return error_from_errno(error, "cannot name the status page");
     char name[STATUS_PAGE_NAME_SIZE];
-    int length = snprintf(name, sizeof name, NAME_PREFIX "%016" PRIx64, random);
-    if (pwrite(lock_file, name, (size_t)length, 0) != length)
-        return error_from_errno(error, "cannot write the lock file");
+    snprintf(name, sizeof name, NAME_PREFIX "%016" PRIx64, random);
+    TRY(write_name(lock_file, name, error));
     int file = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0600);
     if (file < 0)
         return error_from_errno(error, "cannot create the status page in /dev/shm");

@@ -6,7 +6,7 @@
 #include "shared/protocol/socket_path.h"
 #include "shared/util/util.h"
 
-enum { STATUS_PAGE_VERSION = 1, STATUS_PAGE_NAME_SIZE = 32, STATUS_PAGE_CRASHES = 4 };
+enum { STATUS_PAGE_VERSION = 2, STATUS_PAGE_NAME_SIZE = 32, STATUS_PAGE_CRASHES = 4 };
 
 enum broker_state {
     BROKER_INITIALIZATION,
@@ -38,8 +38,10 @@ struct thread_status {
     char model[IMUX_MAX_NAME + 1];
 };
 
-/* The guest is the nng thread that stands in for a worker. */
-enum { THREAD_LOADER, THREAD_INLINE, THREAD_FIRST_WORKER, STATUS_PAGE_THREADS = 258 };
+/* Whose status is where. THREAD_INLINE is the one of nng's threads that runs a job itself. */
+enum { THREAD_LOADER, THREAD_UPDATER, THREAD_INLINE, THREAD_FIRST_WORKER, STATUS_PAGE_THREADS = 259 };
+
+enum endpoint_file { ENDPOINT_LOCK, ENDPOINT_CONTROL, ENDPOINT_NNG, ENDPOINT_FILES };
 
 struct crash_report {
     int64_t time;
@@ -51,6 +53,7 @@ struct status_page {
     uint32_t version;
     int32_t supervisor_pid; /* 0 if there is none */
     _Atomic bool has_served, is_told_to_stop;
+    _Atomic uint64_t inodes[ENDPOINT_FILES]; /* of the files that this daemon has made */
     _Atomic uint64_t restarts;
     struct crash_report crashes[STATUS_PAGE_CRASHES]; /* a ring: the latest is at `restarts` - 1 */
 
@@ -84,6 +87,9 @@ void status_page_reset(struct status_page *page);
 /* Creates a page under a random name, which it writes into the locked file, and removes a dead broker's. */
 imux_status status_page_create(int lock_file, struct status_page **page, imux_error *error);
 void status_page_unlink(int lock_file);
+
+/* Writes the page's name into a lock file that takes the place of the first. */
+imux_status status_page_move(int from_lock_file, int to_lock_file, imux_error *error);
 
 /* Maps, read-only, the page of the broker that is alive at `paths`; IMUX_UNAVAILABLE if none is. */
 imux_status status_page_open(const struct socket_paths *paths, const struct status_page **page,

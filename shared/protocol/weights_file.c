@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "shared/protocol/wire.h"
 #include "shared/util/error.h"
@@ -64,13 +65,18 @@ static bool read_tensor(struct wire_reader *reader, imux_tensor *tensor)
     return !reader->broken && tensor->memory == IMUX_HOST && tensor_validate(tensor, NULL) == IMUX_OK;
 }
 
+imux_status weights_file_read_header(struct weights_header *header, int file, imux_error *error)
+{
+    bool is_sound = pread(file, header, sizeof *header, 0) == sizeof *header &&
+                    header->wire_version == WIRE_VERSION && header->count <= MAX_WEIGHTS &&
+                    !header->model[IMUX_MAX_NAME];
+    return is_sound ? IMUX_OK : malformed(error);
+}
+
 static imux_status read_all(struct weights_file *weights, imux_error *error)
 {
     struct wire_reader reader = {weights->mapping, weights->size, false};
-    wire_get(&reader, &weights->header, sizeof weights->header);
-    if (weights->header.wire_version != WIRE_VERSION || weights->header.count > MAX_WEIGHTS ||
-        weights->header.model[IMUX_MAX_NAME])
-        return malformed(error);
+    skip(&reader, sizeof weights->header);
     if (!(weights->tensors = calloc(weights->header.count + 1, sizeof *weights->tensors)))
         return error_from_errno(error, "cannot allocate a list of weights");
     for (size_t i = 0; i < weights->header.count; i++)
@@ -83,12 +89,14 @@ imux_status weights_file_map(struct weights_file *weights, int file, imux_error 
 {
     struct stat facts;
     *weights = (struct weights_file){.mapping = NULL};
-    if (fstat(file, &facts) != 0 || facts.st_size < (off_t)sizeof weights->header)
+    struct weights_header header;
+    TRY(weights_file_read_header(&header, file, error));
+    if (fstat(file, &facts) != 0)
         return malformed(error);
     void *mapping = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     if (mapping == MAP_FAILED)
         return error_from_errno(error, "cannot map the weights");
-    *weights = (struct weights_file){.mapping = mapping, .size = (size_t)facts.st_size};
+    *weights = (struct weights_file){.header = header, .mapping = mapping, .size = (size_t)facts.st_size};
     imux_status status = read_all(weights, error);
     if (status != IMUX_OK)
         weights_file_unmap(weights);

@@ -29,6 +29,9 @@ struct weights_file {
     size_t size;
 };
 
+/* Reads the header alone, which takes no time however large the file is. */
+imux_status weights_file_read_header(struct weights_header *header, int file, imux_error *error);
+
 /* The file must never change. On failure `weights` is left zeroed. */
 imux_status weights_file_map(struct weights_file *weights, int file, imux_error *error);
 

@@ -86,9 +86,9 @@ struct wire_shm_header {
     _Atomic uint64_t completions[WIRE_MAX_WINDOW]; /* a ring of `window` entries, each naming a slot */
 };
 
-/* After the board comes a body for each slot of the window: a 32-bit size, and that slot's completion. */
+/* After the header comes a body for each slot of the window: a 32-bit size, and that slot's completion. */
 enum { WIRE_BODIES_OFFSET = 128 * 1024 };
-_Static_assert(sizeof(struct wire_shm_header) <= WIRE_BODIES_OFFSET, "the board overlaps the bodies");
+_Static_assert(sizeof(struct wire_shm_header) <= WIRE_BODIES_OFFSET, "the header overlaps the bodies");
 
 static inline size_t wire_body_offset(size_t slot)
 {
@@ -148,7 +148,7 @@ struct wire_submit {
 struct wire_completion_stats {
     uint64_t model_version, weights_version;
     uint64_t queued, copying, running;
-    uint64_t fills_cores; /* nonzero if a client that spins would slow such a run down */
+    uint64_t fills_cores; /* nonzero if the model's runs use most of the cores */
 };
 
 struct wire_model_info {

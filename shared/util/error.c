@@ -135,13 +135,3 @@ imux_status error_adopt(imux_error *error, imux_status status)
     error->fatal = fatal;
     return status;
 }
-
-void log_line(const char *format, ...)
-{
-    char line[DRAFT_SIZE - 8];
-    va_list arguments;
-    va_start(arguments, format);
-    compose(line, sizeof line, format, arguments, NULL);
-    va_end(arguments);
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
-}

@@ -59,8 +59,5 @@ static inline void error_clear(imux_error *error)
 /* Makes a well-formed error of what such foreign code returned and wrote. */
 imux_status error_adopt(imux_error *error, imux_status status);
 
-/* Writes one line to standard error, after the program's name. */
-PRINTF_LIKE(1) void log_line(const char *format, ...);
-
 bool status_is_known(imux_status status);
 const char *status_name(imux_status status);

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include <assert.h>
 #include <stdbool.h>
 
 #include "shared/util/util.h"
@@ -27,6 +28,9 @@ static inline bool list_is_linked(const struct list *link)
 
 static inline void list_append(struct list *head, struct list *link)
 {
+#ifdef __SANITIZE_ADDRESS__
+    assert(!list_is_linked(link));
+#endif
     link->previous = head->previous;
     link->next = head;
     head->previous->next = link;
@@ -43,6 +47,12 @@ static inline void list_remove(struct list *link)
     link->previous->next = link->next;
     link->next->previous = link->previous;
     link->previous = link->next = NULL;
+}
+
+static inline void list_remove_if_linked(struct list *link)
+{
+    if (list_is_linked(link))
+        list_remove(link);
 }
 
 static inline void *list_item(const struct list *head, struct list *link, size_t offset)

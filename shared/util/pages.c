@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include "shared/util/error.h"
-#include "shared/util/proc.h"
 
 static imux_status map(int flags, int file, size_t size, int advice, void **pages, imux_error *error)
 {
@@ -31,9 +30,4 @@ void pages_unmap(void *pages, size_t size)
 {
     if (pages)
         munmap(pages, size);
-}
-
-size_t pages_resident_bytes(void)
-{
-    return proc_resident_bytes(PROC_SELF);
 }

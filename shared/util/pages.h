@@ -11,6 +11,3 @@ imux_status pages_share(int file, size_t size, void **pages, imux_error *error);
 
 /* Accepts NULL. */
 void pages_unmap(void *pages, size_t size);
-
-/* Of this process; 0 without /proc. */
-size_t pages_resident_bytes(void);

@@ -2,20 +2,28 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "shared/util/error.h"
 #include "shared/util/text.h"
+#include "shared/util/util.h"
 
-static imux_status find_table(void *library, const imux_backend **found, imux_error *error)
+/* The members up to `unload`. Those after it are optional. */
+#define LEAST_TABLE_SIZE offsetof(imux_backend, thread_count)
+
+/* A plugin's table is as long as the header that it was built with. What it lacks is NULL in the copy. */
+static imux_status copy_table(void *library, imux_backend *backend, imux_error *error)
 {
     const imux_backend *(*entry)(void) = (const imux_backend *(*)(void))dlsym(library, "imux_backend_entry");
-    const imux_backend *backend = entry ? entry() : NULL;
-    if (!backend)
+    const imux_backend *given = entry ? entry() : NULL;
+    if (!given)
         return error_set(error, IMUX_INVALID_ARGUMENT, "it gives no table through imux_backend_entry");
-    if (backend->struct_size < sizeof *backend)
-        return error_set(error, IMUX_UNSUPPORTED, "its table's struct_size is %zu, expected at least %zu",
-                         backend->struct_size, sizeof *backend);
+    if (given->struct_size < LEAST_TABLE_SIZE || given->struct_size % sizeof(void *) != 0)
+        return error_set(error, IMUX_UNSUPPORTED,
+                         "its table's struct_size is %zu, expected sizeof(imux_backend)", given->struct_size);
+    *backend = (imux_backend){.struct_size = 0};
+    memcpy(backend, given, MIN(given->struct_size, sizeof *backend));
     if (!backend->name || !backend->load || !backend->describe || !backend->run || !backend->unload)
         return error_set(error, IMUX_INVALID_ARGUMENT, "its table lacks name, load, describe, run or unload");
     if (!backend->create_instance != !backend->destroy_instance)
@@ -25,7 +33,7 @@ static imux_status find_table(void *library, const imux_backend **found, imux_er
                          "interrupt needs create_instance, or it could not tell which run to end");
     if (!backend->list_weights != !backend->update_weights)
         return error_set(error, IMUX_INVALID_ARGUMENT, "list_weights and update_weights go together");
-    *found = backend;
+
     return IMUX_OK;
 }
 
@@ -45,13 +53,13 @@ void *plugin_open_current(const char *path, int flags)
     return dlopen(spelling, flags);
 }
 
-imux_status plugin_open(const char *path, void **library, const imux_backend **backend, imux_error *error)
+imux_status plugin_open(const char *path, void **library, imux_backend *backend, imux_error *error)
 {
     /* Its code stays mapped, for the threads and exit handlers that its libraries may leave behind. */
     void *opened = plugin_open_current(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!opened)
         return error_set(error, IMUX_INVALID_ARGUMENT, "cannot load the plugin: %s", dlerror());
-    imux_status status = find_table(opened, backend, error);
+    imux_status status = copy_table(opened, backend, error);
     if (status != IMUX_OK) {
         error_add_context(error, "plugin '%s'", path);
         dlclose(opened);

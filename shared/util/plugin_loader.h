@@ -3,8 +3,8 @@
 
 #include "shared/abi/infermux_backend.h"
 
-/* `*backend` lasts until plugin_close. */
-imux_status plugin_open(const char *path, void **library, const imux_backend **backend, imux_error *error);
+/* Fills in `backend` from the plugin's table, whichever release's header that was built with. */
+imux_status plugin_open(const char *path, void **library, imux_backend *backend, imux_error *error);
 
 /* Accepts NULL. */
 void plugin_close(void *library);

@@ -12,7 +12,7 @@ static const struct borrow_request borrows[LENT_COUNT] = {
 
 static const struct tensor_profile profiles[] = {{0, 2, {2, 3}, 24}, {5, 0, {0}, 4}};
 
-/* The fake seam fails any test in which these are released. */
+/* The fake allocator fails any test in which these are released. */
 static char lent_objects[LENT_COUNT];
 static struct borrowed lent[LENT_COUNT];
 

@@ -1,4 +1,5 @@
-/* A manager on a fake seam, which records every call and injects faults, and a set of declarations for it. */
+/* A manager on a fake allocator, which records every call and injects faults, and a set of declarations for
+ * it. */
 #pragma once
 
 #include "broker/resources/manager.h"

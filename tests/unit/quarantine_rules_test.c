@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "broker/transport/stop_signals.h"
+#include "broker/transport/signals.h"
 #include "tests/fixtures/support/test.h"
 
 #define START (1000 * SECOND)

@@ -24,7 +24,6 @@ static struct task {
     imux_tensor input;
 } tasks[JOBS], *next_task;
 
-static struct service services[MODELS];
 static struct version_queue queues[MODELS];
 
 static void serve(uint32_t max_rows, uint32_t instance_count, bool is_parallel)
@@ -43,10 +42,8 @@ static void serve(uint32_t max_rows, uint32_t instance_count, bool is_parallel)
                                           .instance_count = instance_count};
     }
     scheduler_init(&scheduler);
-    for (int m = 0; m < MODELS; m++) {
-        services[m] = (struct service){.queue = &queues[m]};
-        version_queue_init(&queues[m], &models[m], &services[m], 1);
-    }
+    for (int m = 0; m < MODELS; m++)
+        version_queue_init(&queues[m], &models[m]);
     for (int c = 0; c < CLIENTS; c++) {
         clients[c] = (struct client){.cost = MILLISECOND};
         account_init(&clients[c].account, 1, 0);
@@ -466,7 +463,7 @@ START_TEST(a_parallel_model_narrows_once_each_instance_has_a_job)
     models[A].can_narrow = true;
     add_many(0, A, _i ? 6 : 1);
     ck_assert_str_eq(start(&first), _i ? "000" : "0");
-    ck_assert_int_eq(first.instance->batch.is_narrow, _i);
+    ck_assert_int_eq(first.is_single_threaded, _i);
     if (_i)
         ck_assert_str_eq(start(&second), "000");
 }
@@ -482,7 +479,7 @@ START_TEST(a_narrow_model_widens_again_after_four_lone_runs)
         if (run != 1)
             add(0, A);
         start(&batch);
-        ck_assert_int_eq(batch.instance->batch.is_narrow, run < 5);
+        ck_assert_int_eq(batch.is_single_threaded, run < 5);
         scheduler_finish(&scheduler, &batch, 1, MILLISECOND);
     }
 }

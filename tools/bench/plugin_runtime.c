@@ -8,7 +8,7 @@
 #include "tools/bench/caller.h"
 #include "tools/bench/memory.h"
 
-static const imux_backend *backend;
+static imux_backend backend;
 static imux_model_config config;
 static void *instance;
 static const imux_signature *signature;
@@ -61,15 +61,15 @@ static imux_status create_instance(void *model, imux_error *error)
 {
     static void *memory[IMUX_MAX_DECLARATIONS];
     imux_memory_declaration declarations[IMUX_MAX_DECLARATIONS] = {0};
-    size_t count = backend->declare ? backend->declare(model, declarations) : 0;
+    size_t count = backend.declare ? backend.declare(model, declarations) : 0;
     for (size_t i = 0; i < count; i++)
         TRY(memory_allocate(declarations[i].memory, declarations[i].size, &memory[i], error));
     instance = model;
-    if (!backend->create_instance)
+    if (!backend.create_instance)
         return IMUX_OK;
     imux_instance_config settings = {
         .struct_size = sizeof settings, .memory = memory, .stream = batch.stream};
-    return error_adopt(error, backend->create_instance(model, &settings, &instance, error));
+    return error_adopt(error, backend.create_instance(model, &settings, &instance, error));
 }
 
 static void prepare_batch(void)
@@ -101,9 +101,9 @@ static imux_status load_plugin(const struct setting *setting, imux_error *error)
         .cuda_function = signature->memory == IMUX_DEVICE ? cuda_function : NULL,
     };
     error_clear(error);
-    TRY(error_adopt(error, backend->load(&config, &model, error)));
+    TRY(error_adopt(error, backend.load(&config, &model, error)));
     imux_signature own = {0};
-    backend->describe(model, &own);
+    backend.describe(model, &own);
     if (own.memory != signature->memory || own.input_count != signature->input_count ||
         own.output_count != signature->output_count)
         return error_set(error, IMUX_UNSUPPORTED, "without its options the plugin describes another model");
@@ -123,7 +123,7 @@ static imux_status bind_plugin(size_t turn, const imux_tensor *given, size_t cou
 static imux_status run_plugin(size_t turn, const imux_tensor **tensors, imux_error *error)
 {
     batch.inputs = inputs[turn];
-    imux_status status = backend->run(instance, &batch, error);
+    imux_status status = backend.run(instance, &batch, error);
     runs++;
     *tensors = outputs;
     return error_adopt(error, status);

@@ -11,6 +11,7 @@
 
 #include "shared/protocol/packet.h"
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 #include "shared/util/tensor.h"
 #include "tools/bench/caller.h"
 #include "tools/bench/memory.h"

@@ -1,4 +1,5 @@
 #include "tools/common/arguments.h"
+#include "shared/util/log.h"
 
 #include <errno.h>
 #include <getopt.h>

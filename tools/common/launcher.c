@@ -13,6 +13,7 @@
 
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 
 #define READY "READY=1"
 

@@ -41,6 +41,7 @@ static const struct metric model_metrics[] = {
     {"busy_instances", "busy_instances", "Runs that are going on."},
     {"max_batch_rows", "max_batch", "The most rows that requests are merged into."},
     {"batches_total", "batches", "Runs, of one request or several."},
+    {"failed_batches_total", "failed_batches", "Batches that failed, whose requests then ran one by one."},
     {"batch_rows_total", "batch_rows", "Rows of all runs. A request that cannot share a run counts as one."},
     {"device_memory_bytes", "device_bytes", "GPU memory declared for the model."},
     {0},

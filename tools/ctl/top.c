@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "shared/util/clock.h"
+#include "shared/util/log.h"
 #include "shared/util/util.h"
 #include "tools/common/report.h"
 #include "tools/ctl/commands.h"

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "shared/util/log.h"
 #include "shared/util/parse.h"
 
 static imux_status resolve(const char *address, struct addrinfo **found, imux_error *error)

@@ -9,6 +9,7 @@
 #include "shared/protocol/socket_path.h"
 #include "shared/protocol/spinner.h"
 #include "shared/util/clock.h"
+#include "shared/util/log.h"
 #include "tools/common/arguments.h"
 #include "tools/gateway/dispatch.h"
 #include "tools/gateway/http.h"

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "shared/util/clock.h"
+#include "shared/util/log.h"
 #include "tools/gateway/jobs.h"
 #include "tools/gateway/settings.h"
 

@@ -7,6 +7,7 @@
 #include "broker/backends/onnx/model.h"
 #include "broker/backends/onnx/session.h"
 #include "broker/backends/onnx/value.h"
+#include "shared/util/log.h"
 #include "shared/util/tensor.h"
 
 /* A value over our memory. It is kept, since a client's next request usually has the same place and shape. */
@@ -127,6 +128,19 @@ static imux_status bind_outputs(struct onnx_instance *instance, const imux_batch
     return IMUX_OK;
 }
 
+static void check_declared_shape(struct onnx_model *model, const imux_batch *batch, uint32_t index,
+                                 const OrtValue *value)
+{
+    imux_tensor declared;
+    if (model->shapes_unreliable ||
+        !onnx_signature_predict(&model->signature, index, batch->inputs, &declared) ||
+        onnx_value_has_shape(value, &declared) || atomic_exchange(&model->shapes_unreliable, true))
+        return;
+    log_line(
+        "model '%s': output '%s' does not have the shape that it declares, so outputs are copied from now on",
+        model->options.config->name, model->signature.outputs[index].name);
+}
+
 static imux_status invoke(struct onnx_instance *instance, const imux_batch *batch, struct onnx_call *call,
                           imux_error *error)
 {
@@ -141,9 +155,11 @@ static imux_status invoke(struct onnx_instance *instance, const imux_batch *batc
     for (size_t i = 0; i < batch->wanted_count; i++) {
         if (call->in_place[i])
             continue;
-        if (status == IMUX_OK)
+        if (status == IMUX_OK) {
+            check_declared_shape(instance->model, batch, batch->wanted[i], call->outputs[i]);
             status = onnx_value_copy_out(&instance->model->signature, batch->wanted[i], call->outputs[i],
                                          instance->gpu.session ? IMUX_DEVICE : IMUX_HOST, batch, error);
+        }
         ort->ReleaseValue(call->outputs[i]);
     }
     return status;
@@ -166,9 +182,7 @@ static imux_status run(void *state, const imux_batch *batch, imux_error *error)
     /* Only a second run tells a wrongly declared output shape from any other failure. */
     batch->discard_outputs(batch);
     TRY(bind_outputs(instance, batch, false, &call, error));
-    TRY(invoke(instance, batch, &call, error));
-    model->shapes_unreliable = true;
-    return IMUX_OK;
+    return invoke(instance, batch, &call, error);
 }
 
 static void interrupt(void *state)

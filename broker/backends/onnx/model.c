@@ -4,7 +4,7 @@
 
 #include "broker/backends/onnx/gpu.h"
 #include "broker/backends/onnx/session.h"
-#include "shared/util/pages.h"
+#include "shared/util/proc.h"
 #include "shared/util/util.h"
 
 /* The memory that loading a model may take, for it to be loaded twice. */
@@ -51,15 +51,15 @@ static imux_status load_on_gpu(struct onnx_model *model, imux_error *error)
 /* A session's number of threads is fixed, and two sessions cannot share their weights. */
 static imux_status open_sessions(struct onnx_model *model, imux_error *error)
 {
-    struct onnx_options narrow = model->options;
-    size_t before = pages_resident_bytes();
+    struct onnx_options single = model->options;
+    size_t before = proc_resident_bytes(PROC_SELF);
     TRY(onnx_session_open(&model->target, &model->options, NULL, &model->session, error));
     uint32_t threads = (uint32_t)onnx_session_threads(&model->target, &model->options);
     if (model->options.threads || threads == 1 || model->options.config->cpu_instances < threads ||
-        pages_resident_bytes() > before + LARGEST_LOADED_TWICE)
+        proc_resident_bytes(PROC_SELF) > before + LARGEST_LOADED_TWICE)
         return IMUX_OK;
-    narrow.threads = 1;
-    return onnx_session_open(&model->target, &narrow, NULL, &model->single_thread_session, error);
+    single.threads = 1;
+    return onnx_session_open(&model->target, &single, NULL, &model->single_thread_session, error);
 }
 
 static imux_status load_on_cpu(struct onnx_model *model, imux_error *error)

@@ -10,7 +10,7 @@ struct onnx_model {
     struct onnx_options options;
     struct onnx_target target;
     OrtSession *session;               /* on the CPU, where all instances share it */
-    OrtSession *single_thread_session; /* its twin with one thread, or NULL */
+    OrtSession *single_thread_session; /* a second session, with one thread, or NULL */
     OrtMemoryInfo *memory;             /* of the tensors that it is given */
     struct onnx_signature signature;
     imux_placement placement;

@@ -35,6 +35,15 @@ static imux_status read_shape(const OrtValue *value, imux_tensor *tensor, size_t
     return status == IMUX_OK ? tensor_count(tensor, count, error) : status;
 }
 
+bool onnx_value_has_shape(const OrtValue *value, const imux_tensor *expected)
+{
+    imux_tensor actual = {.dtype = expected->dtype};
+    size_t count;
+    imux_error error;
+    return read_shape(value, &actual, &count, &error) == IMUX_OK &&
+           tensor_shapes_are_equal(&actual, expected);
+}
+
 /* Even a session on the GPU may leave a value on the host, if that is one of its inputs. */
 static imux_status copy_numbers(OrtValue *value, void *to, size_t size, imux_memory to_memory, void *stream,
                                 imux_error *error)

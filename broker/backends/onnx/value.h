@@ -7,6 +7,8 @@
 /* The runtime's strings are C++ objects, so it cannot read ours in place. The caller releases `*value`. */
 imux_status onnx_value_from_strings(const imux_tensor *tensor, OrtValue **value, imux_error *error);
 
+bool onnx_value_has_shape(const OrtValue *value, const imux_tensor *expected);
+
 /* Allocates the batch's output `index`, which is in `memory`, and fills it from what a run produced. */
 imux_status onnx_value_copy_out(const struct onnx_signature *signature, uint32_t index, OrtValue *value,
                                 imux_memory memory, const imux_batch *batch, imux_error *error);

@@ -35,7 +35,7 @@ bool probe_data_is_open(const struct probe_data *data, size_t input);
 /* A guess, from its type and its name. */
 bool probe_data_is_mask(const imux_tensor_spec *spec);
 
-/* Replaces the trial's required inputs. */
+/* Replaces the request's required inputs. */
 imux_status probe_data_draw(const struct probe_data *data, struct probe_draw draw,
                             struct synthetic_request *request, imux_error *error);
 

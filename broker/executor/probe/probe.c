@@ -8,6 +8,7 @@
 #include "broker/executor/probe/search.h"
 #include "broker/executor/probe/trimming.h"
 #include "shared/util/error.h"
+#include "shared/util/log.h"
 #include "shared/util/tensor.h"
 
 /*

@@ -2,7 +2,7 @@
 
 #include "shared/util/error.h"
 
-/* One dimension, in the two trials. */
+/* One dimension, in the two requests. */
 struct growth {
     int64_t from, to;
 };

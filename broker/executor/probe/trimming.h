@@ -3,6 +3,7 @@
 
 #include "broker/executor/synthetic_request.h"
 
-/* Fills in the twins and the trim rules. The trials differ in the lengths of their padded dimensions. */
+/* Fills in `same_length_as` and the trim rules. The requests differ in the lengths of their padded
+ * dimensions. */
 imux_status probe_trimming(struct batch_rules *batching, const struct synthetic_request *brief,
                            const struct synthetic_request *lengthy, imux_error *error);

@@ -36,7 +36,7 @@ $(addprefix $(BUILD)/fuzzers/,$(ALL_FUZZERS)): $(BUILD)/fuzzers/%: $(BUILD)/obj/
 		$(BUILD)/obj/tests/stress/fuzz/script.o $(BROKER_ARCHIVE) $(SHARED_ARCHIVE)
 	$(link_program)
 
-$(addprefix $(BUILD)/fuzzers/,control records ring): $(BUILD)/obj/tests/stress/fuzz/session.o \
+$(addprefix $(BUILD)/fuzzers/,control records ring): $(BUILD)/obj/tests/stress/fuzz/session.o $(THREADLESS_BROKER) \
 	$(BUILD)/tests/plugins/echo.so $(BUILD)/tests/plugins/recorder.so
 
 client_FUZZ_LIBS := -Wl,--wrap=poll

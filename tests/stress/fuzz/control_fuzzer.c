@@ -1,14 +1,14 @@
-/* What a client can send on the control socket: hellos, and errands with their files, loans and weights. */
+/* What a client can send on the control socket: hellos, and requests with their files, loans and weights. */
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "broker/engine/control_request.h"
+#include "broker/transport/control_dispatch.h"
 #include "broker/transport/peer.h"
 #include "shared/protocol/weights_file.h"
 #include "tests/stress/fuzz/session.h"
 
-enum { GREET = SESSION_ACTION_COUNT, ASK_ERRAND };
+enum { GREET = SESSION_ACTION_COUNT, ASK_REQUEST };
 
 static void greet(struct wire_reader *step)
 {
@@ -16,9 +16,11 @@ static void greet(struct wire_reader *step)
     struct wire_hello hello = {0};
     memcpy(&hello, step->next, MIN(step->left, sizeof hello));
     expect(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
-    struct peer *peer = peer_create(ends[0], &config, (struct overflow_ids){UNMAPPED_ID, UNMAPPED_ID});
+    struct peer *peer = peer_create(ends[0], &broker.config, (struct overflow_ids){UNMAPPED_ID, UNMAPPED_ID});
     expect(peer);
-    imux_status status = peer_greet(peer, &engine, &config, &hello, step->left);
+    engine_unlock(&broker.engine);
+    imux_status status = peer_greet(peer, &broker.engine, &broker.config, &hello, step->left);
+    engine_lock(&broker.engine);
     struct client *client = peer->client;
     imux_error said;
     expect(recv(ends[1], &said, sizeof said, 0) > 0 && (status == IMUX_OK || !client));
@@ -31,50 +33,52 @@ static void greet(struct wire_reader *step)
 
 static int make_file(const struct wire_reader *contents)
 {
-    int file = memfd_create("errand", MFD_ALLOW_SEALING);
+    int file = memfd_create("request", MFD_ALLOW_SEALING);
     expect(write(file, contents->next, contents->left) == (ssize_t)contents->left);
     expect(fcntl(file, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK) == 0);
     return file;
 }
 
-/* What follows the errand is its file. */
-static void ask_errand(struct wire_reader *step)
+/* What follows the request is its file. */
+static void ask_request(struct wire_reader *step)
 {
     int ends[2];
-    struct wire_control_request errand;
+    struct wire_control_request request;
     struct wire_control_reply answer;
-    wire_get(step, &errand, sizeof errand);
+    wire_get(step, &request, sizeof request);
     expect(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
-    errands_submit(&engine, suspect, &errand,
-                   (struct packet_files){{ends[0], step->left ? make_file(step) : -1}, false});
-    engine_lock(&engine);
-    bool is_done = errands_run_next(&engine, &engine.errands) || errands_run_next(&engine, &engine.updates);
-    engine_unlock(&engine);
-    expect(is_done ? recv(ends[1], &answer, sizeof answer, 0) == sizeof answer : suspect->has_ended);
+    engine_unlock(&broker.engine);
+    control_dispatch(&broker.reclaimer, &broker.tasks, fuzzed, &request,
+                     (struct packet_files){{ends[0], step->left ? make_file(step) : -1}, false});
+    engine_lock(&broker.engine);
+    while (reclaimer_step(&broker.reclaimer) || task_queue_step(&broker.tasks, ON_UPDATER))
+        ;
+    bool is_done = recv(ends[1], &answer, sizeof answer, 0) == sizeof answer;
+    expect(is_done || fuzzed->lifetime.has_ended);
     if (is_done)
         expect_clean_error(answer.error.status, &answer.error);
     close(ends[1]);
 }
 
-static struct wire_writer *start_errand(struct wire_control_request errand)
+static struct wire_writer *start_request(struct wire_control_request request)
 {
-    struct wire_writer *writer = seed_step(ASK_ERRAND);
-    wire_put(writer, &errand, sizeof errand);
+    struct wire_writer *writer = seed_step(ASK_REQUEST);
+    wire_put(writer, &request, sizeof request);
     return writer;
 }
 
 static void save_loan_seed(void)
 {
-    wire_put(start_errand((struct wire_control_request){.action = WIRE_LEND_FILE, .size = 16}), (char[16]){0},
-             16);
+    wire_put(start_request((struct wire_control_request){.action = WIRE_LEND_FILE, .size = 16}),
+             (char[16]){0}, 16);
     struct wire_writer *writer = seed_step(SEND_OVER_NNG);
     session_put_submission(writer, 0, (struct wire_submit){.input_count = 1}, "i");
     wire_put_tensor(writer, &(imux_tensor){"x", IMUX_INT32, .size = 8, .rank = 1, .shape = {2}},
                     (struct wire_place){.offset = 8, .buffer = 1});
     seed_step(START_JOB);
-    start_errand((struct wire_control_request){.action = WIRE_RECLAIM, .id = 1});
+    start_request((struct wire_control_request){.action = WIRE_RECLAIM, .id = 1});
     seed_step(FINISH_JOB);
-    start_errand((struct wire_control_request){.action = WIRE_RECLAIM, .id = 1});
+    start_request((struct wire_control_request){.action = WIRE_RECLAIM, .id = 1});
     seed_save();
 }
 
@@ -86,7 +90,8 @@ static void save_weights_seed(void)
     expect(weights_file_write(file, (struct weights_header){.count = 1, .model = "w"}, &weight, NULL) ==
            IMUX_OK);
     ssize_t size = pread(file, bytes, sizeof bytes, 0);
-    wire_put(start_errand((struct wire_control_request){.action = WIRE_UPDATE_WEIGHTS}), bytes, (size_t)size);
+    wire_put(start_request((struct wire_control_request){.action = WIRE_UPDATE_WEIGHTS}), bytes,
+             (size_t)size);
     seed_save();
     close(file);
 }
@@ -105,7 +110,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static step_action *const actions[] = {SESSION_ACTIONS, greet, ask_errand};
+    static step_action *const actions[] = {SESSION_ACTIONS, greet, ask_request};
     session_play(data, size, actions, COUNT_OF(actions));
     return 0;
 }

@@ -5,47 +5,52 @@
 
 enum { CALL_AS_CLIENT = SESSION_ACTION_COUNT, CALL_AS_ADMIN };
 
-static void drop_answer(const struct change *change, json_t *answer, const imux_error *error)
+static void expect_refusal(const struct change_reply *reply, json_t *answer, const imux_error *error)
 {
-    (void)change, (void)answer, (void)error;
+    (void)reply;
+    expect(!answer && error->status == IMUX_UNAVAILABLE);
 }
 
 /* It stops short of loading, which would run whatever file the input names. */
-static void read_settings(struct change *change)
+static void read_settings(const char *text)
 {
     struct model_version *version;
     imux_error error;
-    const struct model_config *base = change->kind == CHANGE_RELOAD ? config.models : NULL;
-    imux_status status =
-        change->settings ? version_create(&config, base, change->settings, &version, &error) : IMUX_OK;
-    expect_clean_error(status, &error);
-    if (change->settings && status == IMUX_OK)
-        version_destroy(version, &engine);
-    list_remove(&change->link);
-    change->reply = drop_answer;
-    change_finish(change, NULL, &error);
+    json_t *command = json_loads(text, 0, NULL), *settings = json_object_get(command, "model");
+    bool is_reload = strcmp(json_string_value(json_object_get(command, "command")), "reload") == 0;
+    if (json_is_object(settings)) {
+        imux_status status = version_create(&broker.config, is_reload ? broker.config.models : NULL, settings,
+                                            &version, &error);
+        expect_clean_error(status, &error);
+        if (status == IMUX_OK)
+            version_destroy(version, &broker.engine);
+    }
+    json_decref(command);
+    core_set_state(&broker.engine.core, BROKER_DRAINING);
+    expect(task_queue_step(&broker.tasks, ON_LOADER));
 }
 
 static void call_as(struct client *client, struct wire_reader *step)
 {
-    struct admin admin = {&config, "socket", &engine, &engine.core};
+    struct admin admin = {&broker.config,      "socket",        &broker.engine,
+                          &broker.engine.core, &broker.workers, &broker.tasks};
     struct wire_header header;
     wire_get(step, &header, sizeof header);
-    struct call call = {.type = header.type, .arguments = *step, .client = client};
-    expect(nng_msg_alloc(&call.message, 0) == 0);
+    struct call call = {
+        .type = header.type, .arguments = *step, .client = client, .later.send = expect_refusal};
     call_answer(&call, &admin);
     expect_clean_error(call.error.status, &call.error);
-    if (call.change)
-        read_settings(call.change);
+    if (call.answer.is_deferred)
+        read_settings(step->next);
     else
-        expect(call_write_reply(&call));
-    nng_msg_free(call.message);
-    core_set_state(&engine.core, BROKER_OPERATIONAL); /* It may have been told to drain. */
+        expect(call_encode_reply(&call));
+    free(call.reply);
+    core_set_state(&broker.engine.core, BROKER_OPERATIONAL); /* It may have been told to drain. */
 }
 
 static void call_as_client(struct wire_reader *step)
 {
-    call_as(suspect, step);
+    call_as(fuzzed, step);
 }
 
 static void call_as_admin(struct wire_reader *step)

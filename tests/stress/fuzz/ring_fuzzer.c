@@ -1,4 +1,5 @@
-/* What a client can put in its ring and on its board, honestly or not, between records over nng. */
+/* What a client can put in its ring and in its shared-memory header, honestly or not, between records over
+ * nng. */
 #include "tests/stress/fuzz/session.h"
 
 enum { PUSH = SESSION_ACTION_COUNT, PUSH_UNSEEN, OVERWRITE_RING, OVERWRITE_WORDS };
@@ -8,8 +9,8 @@ static struct ring_producer producer;
 static void push_unseen(struct wire_reader *step)
 {
     static char record[WIRE_MAX_RECORD];
-    producer.ring = &suspect->shm->submissions;
-    ring_push(&producer, record, session_number(step, suspect->next_record, record));
+    producer.ring = &fuzzed->shm->submissions;
+    ring_push(&producer, record, session_number(step, fuzzed->intake.next_record, record));
 }
 
 static void push(struct wire_reader *step)
@@ -23,16 +24,17 @@ static void overwrite_ring(struct wire_reader *step)
     uint8_t offset;
     wire_get(step, &offset, sizeof offset);
     for (size_t i = 0; i < step->left; i++)
-        suspect->shm->submissions.bytes[(suspect->ring.tail + offset + i) % RING_CAPACITY] = step->next[i];
+        fuzzed->shm->submissions.bytes[(fuzzed->intake.ring.tail + offset + i) % RING_CAPACITY] =
+            step->next[i];
     session_look_at_rings();
 }
 
 static void overwrite_words(struct wire_reader *step)
 {
-    struct wire_shm_header *shm = suspect->shm;
+    struct wire_shm_header *shm = fuzzed->shm;
     uint64_t words[2];
     wire_get(step, words, sizeof words);
-    shm->submissions.head = suspect->ring.tail + words[0];
+    shm->submissions.head = fuzzed->intake.ring.tail + words[0];
     shm->submissions.tail = shm->completions[0] = words[1];
     shm->polling = shm->socket_waiting = shm->contended = (uint32_t)words[1];
     session_look_at_rings();
@@ -43,11 +45,11 @@ static void start_near_the_end(struct wire_reader *step)
 {
     uint8_t lines;
     wire_get(step, &lines, sizeof lines);
-    if (suspect->watch)
+    if (fuzzed->intake.polled)
         return;
-    struct ring *ring = &suspect->shm->submissions;
+    struct ring *ring = &fuzzed->shm->submissions;
     uint64_t position = -(uint64_t)lines * CACHE_LINE;
-    ring->head = ring->tail = suspect->ring.tail = producer.head = producer.known_tail = position;
+    ring->head = ring->tail = fuzzed->intake.ring.tail = producer.head = producer.known_tail = position;
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)

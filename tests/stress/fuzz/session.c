@@ -2,12 +2,6 @@
 
 #include <unistd.h>
 
-#include "broker/core/admission.h"
-#include "broker/core/request.h"
-#include "broker/engine/execution.h"
-#include "broker/engine/loan_mapping.h"
-#include "broker/engine/workers.h"
-#include "broker/models/loader.h"
 #include "tests/fixtures/plugins/recorder.h"
 
 enum { WINDOW = 8, FACTOR = 3, BYSTANDER_TAG = 5, BYSTANDER_X = 7, MAX_RUNNING = 2 };
@@ -24,12 +18,11 @@ static const char config_text[] =
     "- {name: s, path: plugins/echo.so, host_staging: 64KiB, options: {dtype: 8}}\n"
     "- {name: n, path: plugins/echo.so, host_staging: 64KiB, options: {dtype: 22}}\n";
 
-struct engine engine;
-struct config config;
-struct client *suspect;
+struct threadless_broker broker;
+struct client *fuzzed;
 
-static struct core *const core = &engine.core;
-static struct status_page page;
+static struct core *const core = &broker.engine.core;
+static struct polling *const polling = &broker.engine.polling;
 static struct client *bystander;
 static struct batch batches[MAX_RUNNING];
 static size_t started, finished;
@@ -37,20 +30,8 @@ static int64_t now;
 
 void session_load(void)
 {
-    static struct loader loader;
-    static struct restart_state restart_state = {.endpoint.page = &page};
-    imux_error error;
-    bool done;
     write_file("config.yaml", config_text, strlen(config_text));
-    expect(config_load(&config, 3, (char *[]){"", "--config", "config.yaml", NULL}, &done, &error) ==
-           IMUX_OK);
-    expect(journal_create(&restart_state.journal, &error) == IMUX_OK);
-    loader_init(&loader, &config, &restart_state, &engine);
-    expect(engine_init(&engine, &config, &page, &error) == IMUX_OK);
-    expect(loader_load(&loader, &error) == IMUX_OK);
-    /* The script decides what happens when. */
-    workers_stop(&engine);
-    reclaimer_stop(&loader.reclaimer);
+    threadless_open(&broker, "config.yaml", "socket");
     now = clock_now();
 }
 
@@ -59,33 +40,22 @@ void start_job(struct wire_reader *step)
     (void)step;
     struct job *job = scheduler_next(&core->scheduler);
     if (job && started - finished < MAX_RUNNING)
-        scheduler_start(&core->scheduler, job, &batches[started++ % MAX_RUNNING]);
+        threadless_start_batch(&broker, job, &batches[started++ % MAX_RUNNING], now);
 }
 
 void finish_job(struct wire_reader *step)
 {
     (void)step;
-    if (finished == started)
-        return;
-    struct batch *batch = &batches[finished++ % MAX_RUNNING];
-    size_t successes = 0;
-    execute_batch(&engine, page.threads, batch);
-    for (size_t i = 0; i < batch->count; i++)
-        successes += request_of(batch->members[i])->has_succeeded;
-    scheduler_finish(&core->scheduler, batch, successes, MICROSECOND);
-    for (size_t i = 0; i < batch->count; i++) {
-        admission_watch(core, request_of(batch->members[i])->client, now);
-        core_finish(core, request_of(batch->members[i]));
-    }
+    if (finished < started)
+        threadless_finish_batch(&broker, &batches[finished++ % MAX_RUNNING], now);
 }
 
 static void advance(int64_t time)
 {
     now += time;
     scheduler_advance(&core->scheduler, now);
-    admission_drain(core, now);
+    polling_scan(polling, now);
     core_expire(core, now);
-    core_keep_stopping(core);
 }
 
 void pass_time(struct wire_reader *step)
@@ -97,9 +67,9 @@ void pass_time(struct wire_reader *step)
 
 void session_look_at_rings(void)
 {
-    suspect->is_hot = true;
-    admission_watch(core, suspect, now);
-    admission_drain(core, now);
+    if (!fuzzed->lifetime.has_ended)
+        poll_set_add(&core->polled, fuzzed);
+    polling_scan(polling, now);
 }
 
 /* The first byte picks a slot's completion or a part of the arena, and the second an offset in it. */
@@ -107,11 +77,11 @@ void scribble(struct wire_reader *step)
 {
     uint8_t where[2];
     wire_get(step, where, sizeof where);
-    const struct wire_arena *layout = &suspect->arena.layout;
+    const struct wire_arena *layout = &fuzzed->arena.layout;
     size_t start = where[0] < WINDOW ? wire_body_offset(where[0])
                    : where[0] % 2    ? layout->output.offset
                                      : layout->input.offset;
-    memcpy(suspect->arena.base + start + where[1], step->next, MIN(step->left, 4 * KIB));
+    memcpy(fuzzed->arena.base + start + where[1], step->next, MIN(step->left, 4 * KIB));
 }
 
 size_t session_number(struct wire_reader *step, uint64_t next, char *record)
@@ -129,7 +99,7 @@ size_t session_number(struct wire_reader *step, uint64_t next, char *record)
 void send_over_nng(struct wire_reader *step)
 {
     char *record = malloc(step->left);
-    admission_receive(core, suspect, record, session_number(step, suspect->next_record, record), now);
+    polling_receive(polling, fuzzed, record, session_number(step, fuzzed->intake.next_record, record), now);
     free(record);
 }
 
@@ -162,11 +132,11 @@ void ask_as_bystander(struct wire_reader *step)
     (void)step;
     char record[256];
     struct wire_writer writer = {record, sizeof record, 0};
-    uint64_t number = bystander->next_record;
+    uint64_t number = bystander->intake.next_record;
     if (number == WINDOW)
         return;
     put_recorder_request(&writer, number, (struct wire_submit){.slot = (uint16_t)number}, 1);
-    admission_receive(core, bystander, record, writer.size, now);
+    polling_receive(polling, bystander, record, writer.size, now);
 }
 
 static void expect_bystander_served(uint32_t slot)
@@ -184,14 +154,8 @@ static void expect_bystander_served(uint32_t slot)
 
 static struct client *connect_client(bool is_owner)
 {
-    struct client *client;
-    imux_error error;
-    int file;
-    struct ucred credentials = {getpid(), geteuid(), getegid()};
-    expect(client_create(core->classes, -1, &credentials, "fuzzer", &client, &file, &error) == IMUX_OK);
-    close(file);
+    struct client *client = threadless_connect(&broker, 0, now);
     client->identity.is_owner = is_owner;
-    core_add_client(core, client, now);
     return client;
 }
 
@@ -203,14 +167,9 @@ static void end_client(struct client *client)
 void session_destroy_client(struct client *client)
 {
     end_client(client);
-    core_let_go(core, client);
-    expect(list_first(&core->retired, struct client, link) == client);
-    list_remove(&client->link);
-    if (list_is_linked(&client->notice_link))
-        list_remove(&client->notice_link);
-    lending_close_all(&engine, client);
-    client_destroy(client);
-    core_free_room(core, core->classes);
+    core_release_client(core, client);
+    expect(list_first(&core->effects.to_destroy, struct client, lifetime.link) == client);
+    expect(reclaimer_step(&broker.reclaimer) && list_is_empty(&core->effects.to_destroy));
 }
 
 static void finish_all_jobs(void)
@@ -226,25 +185,26 @@ static void finish_all_jobs(void)
 void session_play(const uint8_t *data, size_t size, step_action *const *actions, size_t action_count)
 {
     core->clients_ever = 0;
-    suspect = connect_client(size % 8 != 0);
+    fuzzed = connect_client(size % 8 != 0);
     bystander = connect_client(true);
     char *inputs = bystander->arena.base + bystander->arena.layout.input.offset;
     inputs[0] = BYSTANDER_TAG;
     inputs[64] = BYSTANDER_X;
-    uint64_t admitted_before = page.by_ring + page.by_nng;
+    uint64_t admitted_before = broker.page.by_ring + broker.page.by_nng;
     script_play(data, size, actions, action_count);
     if (size % 2)
-        end_client(suspect);
+        end_client(fuzzed);
     finish_all_jobs();
-    uint64_t admitted = page.by_ring + page.by_nng - admitted_before;
-    bool is_evicted = bystander->close_reason.status == IMUX_EVICTED;
-    expect(!bystander->has_ended || is_evicted);
-    expect(suspect->has_ended || is_evicted || suspect->completions + bystander->completions == admitted);
-    for (uint32_t slot = 0; !is_evicted && slot < bystander->next_record; slot++)
+    uint64_t admitted = broker.page.by_ring + broker.page.by_nng - admitted_before;
+    bool is_evicted = bystander->lifetime.close_reason.status == IMUX_EVICTED;
+    expect(!bystander->lifetime.has_ended || is_evicted);
+    expect(fuzzed->lifetime.has_ended || is_evicted ||
+           fuzzed->window.completions + bystander->window.completions == admitted);
+    for (uint32_t slot = 0; !is_evicted && slot < bystander->intake.next_record; slot++)
         expect_bystander_served(slot);
-    session_destroy_client(suspect);
+    session_destroy_client(fuzzed);
     session_destroy_client(bystander);
-    expect(core->watched.count == 0 && list_is_empty(&core->deadlines) && list_is_empty(&core->stopping));
+    expect(core->polled.count == 0 && list_is_empty(&core->deadlines) && list_is_empty(&core->aborted));
 }
 
 static void put_echo_request(struct wire_writer *writer, const char *model, imux_dtype dtype, size_t size)

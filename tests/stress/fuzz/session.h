@@ -1,15 +1,14 @@
 /*
- * A real core with real models, and no threads or sockets, that serves two clients: the suspect, which the
- * fuzzer plays, and a bystander, which must be served correctly whatever the suspect does.
+ * A real core with real models, and no threads or sockets, that serves two clients: the fuzzed client, which
+ * the fuzzer plays, and a bystander, which must be served correctly whatever the fuzzed client does.
  */
 #pragma once
 
-#include "broker/engine/engine.h"
+#include "tests/fixtures/threadless/broker.h"
 #include "tests/stress/fuzz/script.h"
 
-extern struct engine engine;
-extern struct config config;
-extern struct client *suspect;
+extern struct threadless_broker broker;
+extern struct client *fuzzed;
 
 /* The first actions of a fuzzer that uses a session. Its own follow, from SESSION_ACTION_COUNT. */
 enum { START_JOB, FINISH_JOB, PASS_TIME, SCRIBBLE, ASK_AS_BYSTANDER, SEND_OVER_NNG, SESSION_ACTION_COUNT };
@@ -21,7 +20,7 @@ void session_load(void);
 /* Connects both clients, plays the script, and checks that nothing is left once they have gone. */
 void session_play(const uint8_t *data, size_t size, step_action *const *actions, size_t action_count);
 
-/* Gives the step's record the suspect's next number, plus the one that it has, and returns its size. */
+/* Gives the step's record the fuzzed client's next number, plus the one that it has, and returns its size. */
 size_t session_number(struct wire_reader *step, uint64_t next, char *record);
 
 void session_look_at_rings(void);

@@ -1,7 +1,7 @@
 /*
  * The hand-over between the ring and nng: no record is lost, taken twice or taken out of order.
  * Each inline follows the function of its name in client/connection.c, shared/protocol/ring.c,
- * broker/core/admission.c or broker/transport/nng_lane.c.
+ * broker/core/admission.c, broker/engine/polling.c or broker/transport/nng_lane.c.
  */
 
 /* Safeguards. The check must fail without any one of them. */
@@ -25,7 +25,7 @@
 #endif
 #define CAPACITY 2
 
-#define WATCHING 0
+#define POLLING 0
 #define HEAD 1
 #define TAIL 2
 #define SLOT(position) (3 + (position) % CAPACITY)
@@ -55,11 +55,11 @@ inline ring_push(number)
 inline connection_send(number)
 {
     if
-    :: memory[WATCHING] && head - memory[TAIL] < CAPACITY ->
+    :: memory[POLLING] && head - memory[TAIL] < CAPACITY ->
         ring_push(number);
         !KEEPS(WITH_CLIENT_FENCE) || fence(client_stores);
         if
-        :: KEEPS(WITH_SECOND_READ_OF_FLAG) && !memory[WATCHING] -> nng ! number
+        :: KEEPS(WITH_SECOND_READ_OF_FLAG) && !memory[POLLING] -> nng ! number
         :: else
         fi
     :: nng ! number /* The flag is down, the ring is full, or the record is too large for it. */
@@ -84,7 +84,7 @@ end:
 
 /* The broker. All of it, `found` and `known_head` included, is under the engine's lock. */
 
-bool engine_lock, is_watched, is_armed = true, watches_for_ever;
+bool engine_lock, is_polled, is_armed = true, polls_for_ever;
 byte admitted, running, tail, drained_to, known_head, found;
 
 inline admit(number)
@@ -117,27 +117,27 @@ inline drain_ring()
     atomic { known_head = 0; found = 0 }
 }
 
-inline visit()
+inline admission_drain_ring()
 {
     drain_ring();
     drained_to = tail
 }
 
-/* Whether watching pays depends on the time, so both choices are tried. */
-inline admission_watch()
+/* Whether polling pays depends on the time, so both choices are tried. */
+inline note_activity()
 {
     if
-    :: atomic { !is_watched -> is_watched = true; drained_to = tail; store(broker_stores, WATCHING, 1) }
+    :: atomic { !is_polled -> is_polled = true; drained_to = tail; store(broker_stores, POLLING, 1) }
     :: skip
     fi
 }
 
-inline unwatch_if_quiet()
+inline drop_quiet_clients()
 {
-    atomic { is_watched = false; store(broker_stores, WATCHING, 0) };
+    atomic { is_polled = false; store(broker_stores, POLLING, 0) };
     !KEEPS(WITH_BROKER_FENCE) || fence(broker_stores);
     if
-    :: KEEPS(WITH_LAST_LOOK_AT_RING) -> visit()
+    :: KEEPS(WITH_LAST_LOOK_AT_RING) -> admission_drain_ring()
     :: else
     fi
 }
@@ -148,12 +148,12 @@ inline admission_receive(number)
     :: KEEPS(WITH_DRAIN_BEFORE_NNG_RECORD) -> drain_ring()
     :: else
     fi;
-    d_step { assert(number <= admitted + 1); admit(number) }; /* One that is ahead would expel the client. */
+    d_step { assert(number <= admitted + 1); admit(number) }; /* One that is ahead would disconnect the client. */
     if
     :: KEEPS(WITH_DRAIN_AFTER_NNG_RECORD) -> drain_ring()
     :: else
     fi;
-    admission_watch()
+    note_activity()
 }
 
 proctype nng_thread()
@@ -173,13 +173,13 @@ proctype worker()
 {
 end:
     do
-    :: atomic { !engine_lock && is_watched && memory[HEAD] != drained_to -> engine_lock = true };
-        visit();
+    :: atomic { !engine_lock && is_polled && memory[HEAD] != drained_to -> engine_lock = true };
+        admission_drain_ring();
         unlock(engine_lock)
-    :: atomic { !engine_lock && is_watched && !watches_for_ever -> engine_lock = true };
-        unwatch_if_quiet();
+    :: atomic { !engine_lock && is_polled && !polls_for_ever -> engine_lock = true };
+        drop_quiet_clients();
         unlock(engine_lock)
-    :: atomic { !engine_lock && running > 0 -> running--; admission_watch() } /* A job is retired. */
+    :: atomic { !engine_lock && running > 0 -> running--; note_activity() } /* A batch ends. */
     od
 }
 
@@ -188,7 +188,7 @@ init
     atomic {
         start_memory();
         if
-        :: watches_for_ever = true
+        :: polls_for_ever = true
         :: skip
         fi;
         run client_thread();

@@ -23,7 +23,7 @@
 #define THREADS 2
 #define REQUESTS 4
 
-#define SLEEPING 0
+#define SOCKET_WAITING 0
 #define COMPLETED 1
 #define WORDS 2
 #include "memory.pml"
@@ -33,19 +33,19 @@ byte socket;         /* unread wake-ups */
 
 /* The broker */
 
-byte finished, notices;
+byte finished, wakeups;
 bool is_started[REQUESTS], is_finished[REQUESTS];
 
 inline wake_if_sleeping()
 {
     !KEEPS(WITH_BROKER_FENCE) || fence(broker_stores);
     if
-    :: memory[SLEEPING] ->
+    :: memory[SOCKET_WAITING] ->
         if
         :: KEEPS(WITH_FLAG_CLEARED_BEFORE_WAKE_UP) ->
-            store(broker_stores, SLEEPING, 0);
-            atomic { fence(broker_stores) -> notices++ } /* The notice is sent after the engine's unlock. */
-        :: else -> notices++; store(broker_stores, SLEEPING, 0)
+            store(broker_stores, SOCKET_WAITING, 0);
+            atomic { fence(broker_stores) -> wakeups++ } /* The wake-up is sent after the engine's unlock. */
+        :: else -> wakeups++; store(broker_stores, SOCKET_WAITING, 0)
         fi
     :: else
     fi
@@ -75,11 +75,11 @@ proctype core()
     od
 }
 
-proctype send_notices()
+proctype send_wakeups()
 {
 end:
     do
-    :: d_step { notices > 0 -> notices--; socket++ }
+    :: d_step { wakeups > 0 -> wakeups--; socket++ }
     od
 }
 
@@ -118,7 +118,7 @@ inline read_wakeups_and_take(drains)
 
 inline polling_ask_for_wakeup()
 {
-    store(client_stores, SLEEPING, 1);
+    store(client_stores, SOCKET_WAITING, 1);
     !KEEPS(WITH_CLIENT_FENCE) || fence(client_stores)
 }
 
@@ -173,7 +173,7 @@ end_leader: if
             :: may_time_out -> is_late = true
             fi
         fi;
-        store(client_stores, SLEEPING, 0)
+        store(client_stores, SOCKET_WAITING, 0)
     fi;
     atomic { !client_lock -> client_lock = true; has_leader = false; expected = 0 };
     if
@@ -260,7 +260,7 @@ init
 #endif
         fi;
         run core();
-        run send_notices()
+        run send_wakeups()
     };
     timeout ->
     assert(!is_finished[0] || has_returned[0]);

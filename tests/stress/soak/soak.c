@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "shared/util/log.h"
 #include "shared/util/pages.h"
 #include "shared/util/parse.h"
 #include "tests/stress/soak/footprint.h"

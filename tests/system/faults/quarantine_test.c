@@ -1,4 +1,5 @@
-/* What keeps crashing the broker is refused, and nothing else is. unit/crash_history_test.c has the times. */
+/* What keeps crashing the broker is refused, and nothing else is. unit/quarantine_rules_test.c has the times.
+ */
 #include <signal.h>
 
 #include "tests/fixtures/support/scheduling.h"
@@ -174,6 +175,18 @@ START_TEST(nobody_is_charged_for_a_signal_from_outside)
 }
 END_TEST
 
+START_TEST(a_stack_overflow_is_blamed_on_its_own_model_alone)
+{
+    imux_client *client = serve_models(2, TWO_MODELS(""), "");
+    submit(client, SCRIPTED(.gate = 1));
+    gate_await(1);
+    crash_with(client, FATAL(1, ROW_OVERFLOW_STACK));
+    expect_failure(next_result(client), IMUX_BROKER_LOST, LIST("broker"));
+    assert_mentions(broker_log(), LIST("(Segmentation fault) while running model 'rows' for pid"));
+    imux_close(client);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -187,5 +200,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_model_that_crashes_as_it_loads_again_is_left_out);
     tcase_add_test(tests, a_crash_in_the_first_load_is_not_tried_again);
     tcase_add_loop_test(tests, nobody_is_charged_for_a_signal_from_outside, 0, 2);
+    add_test_unless(tests, a_stack_overflow_is_blamed_on_its_own_model_alone, needs_no_sanitizer());
     return suite;
 }

@@ -1,4 +1,6 @@
 /* Tensors of every kind, through the real ONNX Runtime. */
+#include <stdlib.h>
+
 #include <stdio.h>
 
 #include "shared/util/tensor.h"
@@ -175,7 +177,7 @@ START_TEST(any_subset_of_outputs_comes_in_the_order_asked)
 }
 END_TEST
 
-START_TEST(a_declared_output_shape_may_lie)
+START_TEST(a_declared_output_shape_may_be_wrong)
 {
     imux_client *client = serve("models/wrong_shape.onnx");
     for (int time = 0; time < 3; time++) {
@@ -183,6 +185,7 @@ START_TEST(a_declared_output_shape_may_lie)
         assert_output(result, FLOATS("honest", -1, -2));
         expect_output(result, FLOATS("twice", 1, 2, 1, 2));
     }
+    assert_mentions(broker_log(), LIST("output 'twice' does not have the shape that it declares"));
     imux_close(client);
 }
 END_TEST
@@ -246,6 +249,20 @@ START_TEST(a_run_that_nobody_waits_for_is_stopped)
 }
 END_TEST
 
+START_TEST(outputs_stay_in_place_after_a_passing_failure)
+{
+    setenv("ORT_SHIM_FAIL", "first_run", 1);
+    broker_start(LIST("--onnxruntime", "plugins/ort_shim.so", "models/affine.onnx"));
+    imux_client *client = client_connect();
+    for (int time = 0; time < 2; time++)
+        expect_output(infer(client, &REQUEST("affine", INPUTS(TENSOR("x", IMUX_FLOAT32,
+                                                                     ((float[]){0, 1, 2, 3}), 1, 4)))),
+                      TENSOR("y", IMUX_FLOAT32, ((float[]){1, 3, 5, 7}), 1, 4));
+    assert_mentions(broker_log(), LIST("output allocated\nort shim: a run with its output in place\n"));
+    imux_close(client);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -259,10 +276,11 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_output_shape_may_depend_on_the_data);
     tcase_add_test(tests, outputs_of_any_size_need_no_hint_and_one_over_quota_fails_alone);
     tcase_add_test(tests, any_subset_of_outputs_comes_in_the_order_asked);
-    tcase_add_test(tests, a_declared_output_shape_may_lie);
+    tcase_add_test(tests, a_declared_output_shape_may_be_wrong);
     tcase_add_test(tests, an_output_may_be_an_input_of_the_graph);
     tcase_add_test(tests, an_output_feeds_the_next_request);
     tcase_add_test(tests, a_failure_inside_the_runtime_ends_one_request);
     tcase_add_test(tests, a_run_that_nobody_waits_for_is_stopped);
+    tcase_add_test(tests, outputs_stay_in_place_after_a_passing_failure);
     return suite;
 }

@@ -220,6 +220,15 @@ START_TEST(the_example_plugin_agrees_with_onnx_runtime_on_the_gpu)
 }
 END_TEST
 
+START_TEST(a_table_from_another_releases_header_loads)
+{
+    setenv("ECHO_DEFECT", _i ? "newer_table" : "older_table", 1);
+    imux_client *client = serve("plugins/echo.so");
+    expect_output(infer(client, &REQUEST("echo", INPUTS(FLOATS("x", 1, 2)))), FLOATS("y", 1, 2));
+    imux_close(client);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -234,5 +243,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_interrupt_reaches_only_the_run_that_it_was_meant_for);
     tcase_add_test(tests, the_example_plugin_agrees_with_onnx_runtime_on_the_cpu);
     tcase_add_test(tests, the_example_plugin_agrees_with_onnx_runtime_on_the_gpu);
+    tcase_add_loop_test(tests, a_table_from_another_releases_header_loads, 0, 2);
     return suite;
 }

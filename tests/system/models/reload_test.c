@@ -307,6 +307,45 @@ START_TEST(many_reloads_under_load_leave_memory_flat)
 }
 END_TEST
 
+START_TEST(a_newer_frame_replaces_one_that_waits_for_the_old_version)
+{
+    imux_client *client = serve_models(2, "{path: plugins/scripted.so, instances: 1}", "");
+    submit(client, SCRIPTED(.value = 1, .gate = 1));
+    gate_await(1);
+    enqueue(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 2)), .latest_only = 1));
+    pthread_t change = start_change(WITH_FACTOR(2));
+    eventually(model_number("scripted", "version") == 2);
+    expect_version(infer(client, &REQUEST("scripted", INPUTS(DIRECTIVES(.value = 3)), .latest_only = 1)), 2,
+                   6);
+    gate_open(1);
+    expect_version(next_result(client), 1, 1);
+    expect_failure(next_result(client), IMUX_REPLACED, LIST("newer"));
+    pthread_join(change, NULL);
+    ck_assert_int_eq(report_number("status.restarts"), 0);
+    imux_close(client);
+}
+END_TEST
+
+START_TEST(a_version_that_is_draining_holds_up_no_other_change)
+{
+    imux_client *client = serve_scripted("");
+    submit(client, SCRIPTED(.value = 1, .gate = 1));
+    gate_await(1);
+    pthread_t change = start_change(version_removals[_i]);
+    eventually(_i ? report_number("models") == 0 : model_number("scripted", "version") == 2);
+    ck_assert_int_eq(change_model("{'command': 'load', 'model': {'path': 'plugins/rows.so'}}"), 1);
+    ck_assert_int_eq(change_model("{'command': 'reload', 'model': {'name': 'rows'}}"), 2);
+    change_model(UNLOAD("rows"));
+    /* Not even one of the same model. */
+    change_model(_i ? "{'command': 'load', 'model': {'path': 'plugins/scripted.so'}}" : RELOAD(""));
+    expect_version(infer(client, SCRIPTED(.value = 5)), _i ? 1 : 3, _i ? 5 : 10);
+    gate_open(1);
+    expect_version(next_result(client), 1, 1);
+    pthread_join(change, NULL);
+    imux_close(client);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -323,5 +362,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_evicted_client_stays_away);
     tcase_add_test(tests, reloads_under_load_lose_nothing);
     add_test_unless(tests, many_reloads_under_load_leave_memory_flat, needs_no_sanitizer());
+    tcase_add_test(tests, a_newer_frame_replaces_one_that_waits_for_the_old_version);
+    tcase_add_loop_test(tests, a_version_that_is_draining_holds_up_no_other_change, 0,
+                        COUNT_OF(version_removals));
     return suite;
 }

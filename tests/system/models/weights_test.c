@@ -243,6 +243,90 @@ START_TEST(every_result_of_many_actors_matches_its_version)
 }
 END_TEST
 
+static void change_in_child(void *command)
+{
+    change_model(command);
+}
+
+START_TEST(an_update_that_waits_holds_up_no_other_model)
+{
+    imux_error error;
+    imux_client *client = hold_an_update();
+    change_model("{'command': 'load', 'model': {'name': 'n', 'path': 'plugins/weighted.so'}}");
+    assert_ok(
+        imux_update_weights(client, "n", (imux_tensor[]){WEIGHT("w0", 1)}, 1, WAIT_LIMIT_MS, NULL, &error));
+    ck_assert_int_eq(report_number("models.m.weights_version"), 0);
+    /* A reload of its own model comes after it, and so starts with its weights. */
+    pid_t admin = process_fork(change_in_child, "{'command': 'reload', 'model': {'name': 'm'}}");
+    gate_open(GATE);
+    process_join(admin);
+    imux_result_release(next_result(client));
+    expect_weights(infer(client, READ(0)), 1, 1, 1, 1);
+    imux_close(client);
+}
+END_TEST
+
+START_TEST(an_update_does_not_wait_for_another_models_load)
+{
+    imux_error error;
+    imux_client *client = serve_weighted("a");
+    pid_t admin = process_fork(
+        change_in_child, "{'command': 'reload', 'model': {'name': 'scripted', 'options': {'load_gate': 1}}}");
+    gate_await(GATE);
+    assert_ok(UPDATE(client, WEIGHT("w0", 1)));
+    gate_open(GATE);
+    process_join(admin);
+    imux_close(client);
+}
+END_TEST
+
+static imux_status change_with_ballast(const char *command, const char *name, const char *path,
+                                       imux_error *error)
+{
+    static char text[64000];
+    char *json = NULL;
+    snprintf(text, sizeof text,
+             "{\"command\": \"%s\", \"model\": {\"name\": \"%s\", \"path\": \"%s\", \"instances\": 1, "
+             "\"host_staging\": \"64KiB\", \"options\": {\"ballast\": \"x%0*d\"}}}",
+             command, name, path, strcmp(command, "load") == 0 ? 60000 : 62000, 0);
+    imux_status status = imux_admin(NULL, text, WAIT_LIMIT_MS, &json, error);
+    imux_free(json);
+    return status;
+}
+
+/* A full journal is what can fail a reload after the new version has loaded. */
+START_TEST(a_reload_that_fails_late_leaves_the_saved_weights_in_place)
+{
+    imux_error error = {0};
+    imux_client *client = serve_weighted("a");
+    assert_ok(UPDATE(client, WEIGHT("w0", 1)));
+    for (int i = 0; error.status == IMUX_OK; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "ballast%d", i);
+        change_with_ballast("load", name, "plugins/scripted.so", &error);
+    }
+    file_write("other", "b");
+    assert_fails(change_with_ballast("reload", "m", "other", &error), IMUX_OUT_OF_MEMORY, "8 MiB");
+    client = restart(client, "a");
+    expect_weights(infer(client, READ(0)), 1, 1, 0, 0);
+    imux_close(client);
+}
+END_TEST
+
+START_TEST(weights_that_were_removed_with_the_socket_are_saved_again)
+{
+    imux_error error;
+    imux_client *client = serve_weighted("a");
+    assert_ok(UPDATE(client, WEIGHT("w0", 1)));
+    for (const char *const *path = LIST(saved_path(""), "socket", "socket.nng", "socket.lock"); *path; path++)
+        require(unlink(*path) == 0);
+    eventually(file_exists(saved_path("")));
+    client = restart(client, "a");
+    expect_weights(infer(client, READ(0)), 1, 1, 0, 0);
+    imux_close(client);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -257,5 +341,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, damaged_saved_weights_stop_the_start);
     tcase_add_test(tests, weights_may_come_from_the_device);
     tcase_add_test(tests, every_result_of_many_actors_matches_its_version);
+    tcase_add_test(tests, an_update_that_waits_holds_up_no_other_model);
+    tcase_add_test(tests, an_update_does_not_wait_for_another_models_load);
+    tcase_add_test(tests, a_reload_that_fails_late_leaves_the_saved_weights_in_place);
+    tcase_add_test(tests, weights_that_were_removed_with_the_socket_are_saved_again);
     return suite;
 }

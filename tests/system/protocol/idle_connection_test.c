@@ -52,19 +52,19 @@ START_TEST(a_thousand_silent_connections_take_few_descriptors_and_nobodys_place)
 }
 END_TEST
 
-START_TEST(a_welcome_lets_in_one_of_a_thousand_connections_to_the_nng_socket)
+START_TEST(a_welcome_lets_in_two_of_a_thousand_connections_to_the_nng_socket)
 {
     static int sockets[CROWD];
     broker_serve(PATIENT_BROKER);
     struct footprint baseline = resting_footprint();
-    int control = plain_welcome(&(struct wire_welcome){0}), invited = plain_dial();
+    int control = plain_welcome(&(struct wire_welcome){0}), invited[] = {plain_dial(), plain_dial()};
     for (size_t i = 0; i < CROWD; i++)
         sockets[i] = plain_dial();
     for (size_t i = 0; i < CROWD; i++)
         require(hangs_up(sockets[i]));
-    ck_assert_int_le(broker_footprint().descriptors, baseline.descriptors + 3);
+    eventually(broker_footprint().descriptors <= baseline.descriptors + 4);
     assert_newcomer_is_served();
-    close_all((int[]){control, invited}, 2);
+    close_all((int[]){control, invited[0], invited[1]}, 3);
     eventually(broker_is_within(baseline));
 }
 END_TEST
@@ -137,7 +137,7 @@ START_TEST(a_broker_that_ran_out_of_descriptors_serves_on_and_accepts_again)
 }
 END_TEST
 
-/* More than a socket and nng's queues hold together. */
+/* More than a socket holds. */
 enum { UNREAD = 2000 };
 
 START_TEST(a_client_that_never_reads_its_replies_delays_nobody)
@@ -210,7 +210,7 @@ Suite *test_suite(void)
     Suite *suite = system_suite_in_every_lane("idle_connection", &tests);
     const char *skip_reason = needs_descriptors();
     add_test_unless(tests, a_thousand_silent_connections_take_few_descriptors_and_nobodys_place, skip_reason);
-    add_test_unless(tests, a_welcome_lets_in_one_of_a_thousand_connections_to_the_nng_socket, skip_reason);
+    add_test_unless(tests, a_welcome_lets_in_two_of_a_thousand_connections_to_the_nng_socket, skip_reason);
     tcase_add_test(tests, a_handshake_has_a_deadline_and_a_connected_client_has_none);
     tcase_add_test(tests, one_process_may_finish_its_handshakes_in_any_order);
     tcase_add_loop_test(tests, a_handshake_that_is_abandoned_harms_no_other_of_its_process, 0, 4);

@@ -32,7 +32,7 @@ START_TEST(each_request_is_admitted_once_by_the_lane_of_the_setting)
 }
 END_TEST
 
-START_TEST(only_a_long_spin_keeps_watching_a_quiet_client)
+START_TEST(only_a_long_spin_keeps_polling_a_quiet_client)
 {
     imux_client *client = serve_scripted("");
     ask_back_to_back(client, 100);
@@ -52,25 +52,35 @@ static void busy_wait(int64_t time)
         continue;
 }
 
-/* The pause grows after a request that took the ring and shrinks otherwise, to hit the flag as it drops. */
-START_TEST(no_request_is_lost_as_the_broker_stops_watching)
+static const struct status_page *open_status_page(void)
 {
-    broker_start(LIST("--lane", "auto", "--spin", "40", "plugins/scripted.so"));
-    imux_client *client = client_connect();
     imux_error error;
     struct socket_paths paths;
     const struct status_page *page;
     assert_ok(socket_paths_init(&paths, NULL, &error));
     assert_ok(status_page_open(&paths, &page, &error));
-    enum { COUNT = 6000, STEP = 100 /* nanoseconds */ };
-    for (int64_t i = 0, pause = 30 * MICROSECOND; i < COUNT; i++) {
+    return page;
+}
+
+/* The pause grows after a request that took the ring and shrinks otherwise, to hit the flag as it drops. */
+START_TEST(no_request_is_lost_as_the_broker_stops_polling)
+{
+    enum { LANE_CHANGES = 500, STEP = 500 /* nanoseconds */ };
+    broker_start(LIST("--lane", "auto", "--spin", "200", "plugins/scripted.so"));
+    imux_client *client = client_connect();
+    const struct status_page *page = open_status_page();
+    int64_t count = 0, pause = 180 * MICROSECOND, deadline = clock_deadline(WAIT_LIMIT_MS);
+    for (int changes = 0, took_ring = 0; changes < LANE_CHANGES; count++) {
         uint64_t before = page->by_ring;
+        require(clock_now() < deadline);
         busy_wait(pause);
-        expect_value(infer(client, SCRIPTED(.value = i)), i);
-        pause = MAX(0, pause + (page->by_ring > before ? STEP : -STEP));
+        expect_value(infer(client, SCRIPTED(.value = count)), count);
+        changes += took_ring != (page->by_ring > before);
+        took_ring = page->by_ring > before;
+        pause = MAX(0, pause + (took_ring ? STEP : -STEP));
     }
     status_page_close(page);
-    ck_assert_int_eq(by_ring() + by_nng(), COUNT);
+    ck_assert_int_eq(by_ring() + by_nng(), count);
     imux_close(client);
 }
 END_TEST
@@ -103,20 +113,31 @@ START_TEST(requests_that_do_not_fit_the_ring_keep_their_place)
 }
 END_TEST
 
-/* Such a job runs on one of nng's two threads, while the other is resting. */
+/* Returns whether the job that stood at the gate was on one of nng's two threads. */
+static bool serve_beside_a_long_job(imux_client *client, imux_client *other, const struct status_page *page,
+                                    int64_t gate)
+{
+    for (int i = 0; i < 5; i++, usleep(500))
+        assert_scripted_answers(client);
+    submit(client, SCRIPTED(.value = gate, .gate = gate));
+    gate_await(gate);
+    bool is_inline = page->threads[THREAD_INLINE].since != 0;
+    assert_scripted_answers(other);
+    assert_scripted_answers(client);
+    gate_open(gate);
+    expect_value(next_result(client), gate);
+    return is_inline;
+}
+
+/* Whether a job counts as short depends on how long the last took, so it tries until three have. */
 START_TEST(a_short_job_that_turns_out_long_does_not_stop_the_receiving)
 {
-    imux_client *client = serve_scripted(""), *other = client_connect();
-    for (int gate = 1; gate <= 3; gate++) {
-        for (int i = 0; i < 20; i++, usleep(500))
-            assert_scripted_answers(client);
-        submit(client, SCRIPTED(.value = gate, .gate = gate));
-        gate_await(gate);
-        for (int i = 0; i < 3; i++)
-            assert_scripted_answers(other);
-        gate_open(gate);
-        expect_value(next_result(client), gate);
-    }
+    broker_start(LIST("--lane", "nng", "--workers", "2", "plugins/scripted.so"));
+    imux_client *client = client_connect(), *other = client_connect();
+    const struct status_page *page = open_status_page();
+    int64_t gate = 0, inline_jobs = 0;
+    eventually((inline_jobs += serve_beside_a_long_job(client, other, page, ++gate)) == 3);
+    status_page_close(page);
     imux_close(client);
     imux_close(other);
 }
@@ -149,8 +170,8 @@ Suite *test_suite(void)
     TCase *tests;
     Suite *suite = system_suite_in_every_lane("lane", &tests);
     tcase_add_test(tests, each_request_is_admitted_once_by_the_lane_of_the_setting);
-    tcase_add_test(tests, only_a_long_spin_keeps_watching_a_quiet_client);
-    tcase_add_test(tests, no_request_is_lost_as_the_broker_stops_watching);
+    tcase_add_test(tests, only_a_long_spin_keeps_polling_a_quiet_client);
+    tcase_add_test(tests, no_request_is_lost_as_the_broker_stops_polling);
     tcase_add_test(tests, requests_that_do_not_fit_the_ring_keep_their_place);
     tcase_add_test(tests, a_short_job_that_turns_out_long_does_not_stop_the_receiving);
     add_test_unless(tests, an_idle_broker_uses_no_cpu_at_all, needs_no_sanitizer());

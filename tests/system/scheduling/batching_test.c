@@ -183,7 +183,9 @@ START_TEST(a_bad_index_fails_one_request_of_an_onnx_batch)
     expect_output(next_result(client), FLOATS("y", 10));
     expect_failure(next_result(client), IMUX_EXECUTION_FAILED, LIST("idx=7"));
     expect_output(next_result(client), FLOATS("y", 30));
-    ck_assert_int_eq(model_number("lookup", "batches"), 1);
+    ck_assert_int_eq(model_number("lookup", "failed_batches"), 1);
+    ck_assert_int_eq(model_number("lookup", "batches"), 3);
+    assert_mentions(broker_log(), LIST("model 'lookup': a batch of 3 requests failed", "idx=7"));
     imux_close(client);
 }
 END_TEST

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shared/util/log.h"
 #include "shared/util/ort_loader.h"
 #include "shared/util/util.h"
 #include "tools/bench/triton_backend/api.h"

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <nng/nng.h>
-#include <nng/protocol/reqrep0/rep.h>
+
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -55,13 +55,10 @@ FALLIBLE(pid_t, fork, (void), (), -1, EAGAIN)
 FALLIBLE(int, pthread_create, (pthread_t * a, const pthread_attr_t *b, void *(*c)(void *), void *d),
          (a, b, c, d), EAGAIN, EAGAIN)
 
-FALLIBLE(int, nng_rep0_open_raw, (nng_socket * a), (a), NNG_ENOMEM, ENOMEM)
 FALLIBLE(int, nng_aio_alloc, (nng_aio * *a, void (*b)(void *), void *c), (a, b, c), NNG_ENOMEM, ENOMEM)
-FALLIBLE(int, nng_listener_create, (nng_listener * a, nng_socket b, const char *c), (a, b, c), NNG_ENOMEM,
+FALLIBLE(int, nng_stream_listener_alloc, (nng_stream_listener * *a, const char *b), (a, b), NNG_ENOMEM,
          ENOMEM)
-FALLIBLE(int, nng_listener_start, (nng_listener a, int b), (a, b), NNG_ENOFILES, EMFILE)
-FALLIBLE(int, nng_msg_realloc, (nng_msg * a, size_t b), (a, b), NNG_ENOMEM, ENOMEM)
-FALLIBLE(int, nng_sendmsg, (nng_socket a, nng_msg *b, int c), (a, b, c), NNG_ENOMEM, ENOMEM)
+FALLIBLE(int, nng_stream_listener_listen, (nng_stream_listener * a), (a), NNG_ENOFILES, EMFILE)
 
 int open(const char *path, int flags, ...)
 {

@@ -1,4 +1,4 @@
-#include "broker/core/identity.h"
+#include "broker/transport/credentials.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -36,7 +36,7 @@ static uint32_t find_overflow_id(const char *map_path, const char *setting_path)
     return setting.text[0] ? (uint32_t)strtoul(setting.text, NULL, 10) : USUAL_OVERFLOW_ID;
 }
 
-struct overflow_ids identity_find_overflow_ids(void)
+struct overflow_ids credentials_find_overflow_ids(void)
 {
     return (struct overflow_ids){find_overflow_id("/proc/self/uid_map", "/proc/sys/kernel/overflowuid"),
                                  find_overflow_id("/proc/self/gid_map", "/proc/sys/kernel/overflowgid")};
@@ -48,19 +48,15 @@ static imux_status read_groups(struct identity *identity, int socket, gid_t prim
     if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) != 0 && errno != ERANGE)
         return error_from_errno(error, "cannot count the client's groups");
     identity->groups = malloc(sizeof primary + size);
-    if (!identity->groups ||
-        getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, identity->groups + 1, &size) != 0) {
-        imux_status status = error_from_errno(error, "cannot read the client's groups");
-        identity_destroy(identity);
-        return status;
-    }
+    if (!identity->groups || getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, identity->groups + 1, &size) != 0)
+        return error_from_errno(error, "cannot read the client's groups");
     identity->groups[0] = primary;
     identity->group_count = 1 + size / sizeof primary;
     return IMUX_OK;
 }
 
-imux_status identity_read(struct identity *identity, int socket, const struct ucred *credentials,
-                          struct overflow_ids overflow, imux_error *error)
+imux_status credentials_identify(struct identity *identity, int socket, const struct ucred *credentials,
+                                 struct overflow_ids overflow, imux_error *error)
 {
     uint32_t user = credentials->uid == overflow.user ? UNMAPPED_ID : credentials->uid;
     *identity = (struct identity){.is_owner = user == geteuid(), .user = user};
@@ -71,11 +67,4 @@ imux_status identity_read(struct identity *identity, int socket, const struct uc
         if (identity->groups[i] == overflow.group)
             identity->groups[i] = UNMAPPED_ID;
     return IMUX_OK;
-}
-
-void identity_destroy(struct identity *identity)
-{
-    free(identity->groups);
-    identity->groups = NULL;
-    identity->group_count = 0;
 }

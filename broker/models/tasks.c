@@ -1,0 +1,106 @@
+#include "broker/models/tasks.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "shared/util/error.h"
+
+void task_queue_init(struct task_queue *queue, struct engine *engine, struct registry *registry)
+{
+    *queue = (struct task_queue){.engine = engine, .registry = registry};
+    list_init(&queue->tasks);
+}
+
+void task_queue_add(struct task_queue *queue, struct task *task, const char *model)
+{
+    snprintf(task->model, sizeof task->model, "%s", model);
+    list_append(&queue->tasks, &task->link);
+    queue->counts[task->type->thread]++;
+    pthread_cond_broadcast(&queue->engine->models_changed);
+}
+
+static bool is_first_of_its_model(const struct task_queue *queue, const struct task *task)
+{
+    list_for_each(struct task, earlier, &queue->tasks, link)
+        if (earlier == task || (task->model[0] && strcmp(earlier->model, task->model) == 0))
+            return earlier == task;
+    return false;
+}
+
+/* In a broker that is stopping, each task gives up at its next step, so none needs to wait. */
+static struct task *find_ready(const struct task_queue *queue, enum task_thread thread)
+{
+    bool is_stopping = queue->engine->core.state > BROKER_OPERATIONAL;
+    list_for_each(struct task, task, &queue->tasks, link)
+        if (task->type->thread == thread &&
+            (is_stopping || (task->type->is_ready(task) && is_first_of_its_model(queue, task))))
+            return task;
+    return NULL;
+}
+
+bool task_queue_step(struct task_queue *queue, enum task_thread thread)
+{
+    struct engine *engine = queue->engine;
+    struct task *task = find_ready(queue, thread);
+    if (!task)
+        return false;
+    engine_unlock(engine);
+    bool is_done = task->type->step(task, queue->registry);
+    engine_lock(engine);
+    pthread_cond_broadcast(&engine->models_changed);
+    if (is_done) {
+        list_remove(&task->link);
+        queue->counts[thread]--;
+        engine_unlock(engine);
+        task->type->finish(task, queue->registry);
+        engine_lock(engine);
+    }
+    engine_check_latch(engine);
+    return true;
+}
+
+bool task_queue_serve(struct task_queue *queue, bool (*is_done)(const struct core *core), int64_t deadline)
+{
+    struct engine *engine = queue->engine;
+    engine_lock(engine);
+    engine_check_latch(engine);
+    while (task_queue_step(queue, ON_LOADER) ||
+           (!is_done(&engine->core) && engine_wait(engine, &engine->models_changed, deadline)))
+        ;
+    bool done = is_done(&engine->core);
+    engine_unlock(engine);
+    return done;
+}
+
+static void *run_updater(void *argument)
+{
+    struct task_queue *queue = argument;
+    struct engine *engine = queue->engine;
+    pthread_setname_np(pthread_self(), "imux-updater");
+    engine_lock(engine);
+    while (task_queue_step(queue, ON_UPDATER) ||
+           (!queue->stop_requested && engine_wait(engine, &engine->models_changed, NEVER)))
+        ;
+    engine_unlock(engine);
+    return NULL;
+}
+
+imux_status task_queue_start_updater(struct task_queue *queue, imux_error *error)
+{
+    if ((errno = pthread_create(&queue->updater, NULL, run_updater, queue)) != 0)
+        return error_from_errno(error, "cannot start the updater thread");
+    queue->has_updater = true;
+    return IMUX_OK;
+}
+
+void task_queue_stop_updater(struct task_queue *queue)
+{
+    if (!queue->has_updater)
+        return;
+    engine_lock(queue->engine);
+    queue->stop_requested = true;
+    pthread_cond_broadcast(&queue->engine->models_changed);
+    engine_unlock(queue->engine);
+    pthread_join(queue->updater, NULL);
+    queue->has_updater = false;
+}
