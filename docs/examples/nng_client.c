@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 enum { SUBMIT = 1, BIND = 4, FLOAT32 = 1 };
-enum { SLEEPING = 128, COMPLETIONS = 33280, BODIES = 131072 };
+enum { SOCKET_WAITING = 128, COMPLETIONS = 33280, BODIES = 131072 };
 
 struct welcome {
     uint64_t token, window, input_offset, input_size, output_offset, output_size;
@@ -128,7 +128,7 @@ static void await_first_completion(int control, char *arena)
 {
     for (;;) {
         struct refusal packet = {.message = "hung up"};
-        atomic_store((_Atomic uint32_t *)(arena + SLEEPING), 1);
+        atomic_store((_Atomic uint32_t *)(arena + SOCKET_WAITING), 1);
         if (atomic_load((_Atomic uint64_t *)(arena + COMPLETIONS)) >> 16 == 1)
             return;
         if (recv(control, &packet, sizeof packet, 0) != 1)
