@@ -5,17 +5,11 @@
 /* About what it costs to wake a sleeping thread. A shorter job is run by whichever thread is awake. */
 #define SHORT_JOB (50 * MICROSECOND)
 
-/* Waiting work that one thread gets through before a second one is worth its contention. */
-#define BACKLOG_PER_THREAD (500 * MICROSECOND)
-
 /* A client is hot if it comes back within this many spin times, which allows for two wake-ups on its way. */
 enum { HOT_WITHIN_SPINS = 4 };
 
-/* How often the poll set is reviewed. It is long enough to measure a rate over. */
-#define SWEEP_PERIOD (10 * MILLISECOND)
-
-/* While other clients keep the broker awake, a quiet one is polled this much longer than the spin time. */
-#define QUIET_TIME (20 * MILLISECOND)
+/* Long enough to measure a rate of requests over. */
+#define RATE_PERIOD (10 * MILLISECOND)
 
 /* With requests closer together than this, waking the clients would be most of the broker's work. */
 #define CLIENT_WAKEUP_COST (16 * MICROSECOND)
@@ -23,10 +17,6 @@ enum { HOT_WITHIN_SPINS = 4 };
 /* With this many clients, whoever takes a spinning thread's core is probably one of them, and gives it back.
  */
 enum { MIN_CONTENDED = 3 };
-
-/* With more clients than cores, the next record mostly comes from the one that is running. */
-#define SCAN_PAUSE_PER_CLIENT (MICROSECOND / 25)
-#define LONGEST_SCAN_PAUSE (5 * MICROSECOND)
 
 void polling_init(struct polling *polling, struct core *core, int64_t spin, int64_t now)
 {
@@ -62,29 +52,26 @@ void polling_receive(struct polling *polling, struct client *client, const void 
 }
 
 /* The client writes its ring and then reads the flag; with a fence each, one of us sees the other. */
-static void drop_quiet_clients(struct polling *polling, int64_t quiet_since, int64_t now)
+static void stop_polling(struct polling *polling, int64_t now)
 {
     struct poll_set *set = &polling->core->polled;
-    for (size_t i = set->count; i-- > 0;) {
-        struct client *client = set->entries[i].client;
-        if (client->intake.last_active >= quiet_since)
-            continue;
+    while (set->count > 0) {
+        struct client *client = set->entries[set->count - 1].client;
         poll_set_remove(set, client);
         full_fence();
         drain(polling, client, now);
     }
 }
 
-static void sweep(struct polling *polling, int64_t now)
+static void judge_contention(struct polling *polling, int64_t now)
 {
     struct core *core = polling->core;
     uint64_t admitted = core->page->by_ring + core->page->by_nng;
     bool is_fast =
-        (int64_t)(admitted - polling->admitted_at_sweep) * CLIENT_WAKEUP_COST > now - polling->last_sweep;
-    drop_quiet_clients(polling, now - polling->spin - QUIET_TIME, now);
+        (int64_t)(admitted - polling->admitted_before) * CLIENT_WAKEUP_COST > now - polling->rate_since;
     poll_set_mark_contended(&core->polled, is_fast && core->polled.count >= MIN_CONTENDED);
-    polling->last_sweep = now;
-    polling->admitted_at_sweep = admitted;
+    polling->rate_since = now;
+    polling->admitted_before = admitted;
 }
 
 void polling_scan(struct polling *polling, int64_t now)
@@ -92,28 +79,18 @@ void polling_scan(struct polling *polling, int64_t now)
     struct poll_set *set = &polling->core->polled;
     if (set->latest)
         ring_prefetch(&set->latest->intake.ring);
-    polling->last_scan = now;
     for (size_t i = set->count; i-- > 0;)
         if (poll_entry_is_ready(&set->entries[i]))
             drain(polling, set->entries[i].client, now);
-    if (now - polling->last_sweep > SWEEP_PERIOD)
-        sweep(polling, now);
+    if (now - polling->rate_since > RATE_PERIOD)
+        judge_contention(polling, now);
 }
 
 void polling_poll(struct polling *polling, int64_t now)
 {
-    struct poll_set *set = &polling->core->polled;
-    struct client *latest = set->latest;
     polling->last_poll = now;
     scheduler_advance(&polling->core->scheduler, now);
-    if (!latest ||
-        now - polling->last_scan >= MIN((int64_t)set->count * SCAN_PAUSE_PER_CLIENT, LONGEST_SCAN_PAUSE)) {
-        polling_scan(polling, now);
-        return;
-    }
-    ring_prefetch(&latest->intake.ring);
-    if (poll_entry_is_ready(latest->intake.polled))
-        drain(polling, latest, now);
+    polling_scan(polling, now);
 }
 
 bool polling_continue(struct polling *polling, const struct spinner *spinner, int64_t start)
@@ -122,7 +99,7 @@ bool polling_continue(struct polling *polling, const struct spinner *spinner, in
     if (spinner->now - MAX(start, polling->last_active) <= polling->spin &&
         !(may_give_up && spinner_would_lose_core(spinner)))
         return true;
-    drop_quiet_clients(polling, NEVER, spinner->now);
+    stop_polling(polling, spinner->now);
     return false;
 }
 
@@ -141,7 +118,7 @@ void polling_begin_batch(struct polling *polling, const struct batch *batch, int
         return;
     bool is_alone = core->polled.count == 1 && request_of(batch->members[0])->client->intake.polled;
     if (--polling->awake == 0 && is_alone && !scheduler_has_work(&core->scheduler))
-        drop_quiet_clients(polling, NEVER, now);
+        stop_polling(polling, now);
 }
 
 void polling_end_batch(struct polling *polling, const struct batch *batch, int64_t now)
@@ -163,7 +140,7 @@ bool polling_is_due(const struct polling *polling, int64_t now)
 
 bool polling_needs_worker(const struct polling *polling)
 {
-    return polling->core->scheduler.backlog > polling->awake * BACKLOG_PER_THREAD ||
+    return scheduler_has_work(&polling->core->scheduler) ||
            (polling->awake == 0 && polling_is_active(polling));
 }
 

@@ -15,8 +15,9 @@ struct polling {
     struct core *core;
     int64_t spin;   /* how long rings are polled without work; with 0 they never are */
     uint32_t awake; /* threads that will look at the rings and queues again within microseconds */
-    int64_t last_active, last_poll, last_scan, last_sweep;
-    uint64_t admitted_at_sweep;
+    int64_t last_active, last_poll;
+    int64_t rate_since; /* the start of the period over which requests are being counted */
+    uint64_t admitted_before;
 };
 
 void polling_init(struct polling *polling, struct core *core, int64_t spin, int64_t now);

@@ -87,22 +87,13 @@ static void *work(void *argument)
 }
 
 /* One thread at most, so that a job that turns out long leaves nng a thread to receive with. */
-bool workers_claim_inline(struct worker_pool *pool)
-{
-    struct engine *engine = pool->engine;
-    if (engine->polling.awake > 0 || pool->has_inline_thread)
-        return false;
-    struct job *job = scheduler_next(&engine->core.scheduler);
-    if (!job || !polling_may_run_inline(job, 0, 0))
-        return false;
-    pool->has_inline_thread = true;
-    engine->polling.awake++;
-    return true;
-}
-
 void workers_run_inline(struct worker_pool *pool)
 {
     struct engine *engine = pool->engine;
+    if (engine->polling.awake > 0 || pool->has_inline_thread)
+        return;
+    pool->has_inline_thread = true;
+    engine->polling.awake++;
     int64_t start = clock_now(), now = start;
     for (struct job *job; (job = next_job(&engine->core)) && polling_may_run_inline(job, start, now);)
         now = run_job(engine, &engine->core.page->threads[THREAD_INLINE], job, now);

@@ -24,11 +24,9 @@ imux_status workers_start(struct worker_pool *pool, uint32_t count, imux_error *
 void workers_stop(struct worker_pool *pool);
 
 /*
- * Inline execution: if no worker is awake, the thread that has just admitted a record runs the jobs that take
- * less time than waking one. If the first function returns true, the second must follow. Call both with the
- * lock held; it may be released between them.
+ * Inline execution, for the thread that has just admitted a record and holds the lock. If no worker is awake,
+ * it runs the jobs that take less time than waking one.
  */
-bool workers_claim_inline(struct worker_pool *pool);
 void workers_run_inline(struct worker_pool *pool);
 
 /* Whether a job that became ready now would have to wait for a worker. With the lock held. */

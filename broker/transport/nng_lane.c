@@ -65,18 +65,21 @@ static void handle_record(struct nng_lane *lane, struct pipe *pipe, const struct
                                   .later = {reply_to_change, pipe, record->request_id}});
 }
 
-static void remove_pipe(struct nng_lane *lane, struct pipe *pipe)
+/* Has the pipe read again, or forgets it if it is closed. With the lock held. */
+static void receive_or_remove(struct nng_lane *lane, struct pipe *pipe)
 {
     static const imux_error reason = {IMUX_BROKER_LOST, false, "the connection's nng pipe was closed"};
-    engine_lock(lane->engine);
+    if (pipe_receive(pipe))
+        return;
     struct peer *peer = peer_table_remove_pipe(pipe);
     if (peer)
         peer_end(peer, &lane->engine->core, &reason);
-    engine_unlock(lane->engine);
     pipe_release(pipe);
 }
 
-/* The pipe is read again before a job runs here, so that a job which turns out long can still be cancelled.
+/*
+ * The pipe is read again before a job runs here, so that a job which turns out long can still be cancelled.
+ * The lock is kept meanwhile, because releasing it with a job waiting would wake a worker.
  */
 static void on_input(void *argument)
 {
@@ -86,15 +89,9 @@ static void on_input(void *argument)
     engine_lock(lane->engine);
     for (struct pipe_record record; pipe_next_record(pipe, &record);)
         handle_record(lane, pipe, &record);
-    bool runs_inline = workers_claim_inline(lane->workers);
+    receive_or_remove(lane, pipe);
+    workers_run_inline(lane->workers);
     engine_unlock(lane->engine);
-    if (!pipe_receive(pipe))
-        remove_pipe(lane, pipe);
-    if (runs_inline) {
-        engine_lock(lane->engine);
-        workers_run_inline(lane->workers);
-        engine_unlock(lane->engine);
-    }
 }
 
 static void add_pipe(struct nng_lane *lane, nng_stream *stream)
@@ -103,14 +100,12 @@ static void add_pipe(struct nng_lane *lane, nng_stream *stream)
     if (!pipe)
         return;
     engine_lock(lane->engine);
-    bool is_expected = peer_table_add_pipe(lane->peers, pipe);
-    engine_unlock(lane->engine);
-    if (is_expected)
+    if (peer_table_add_pipe(lane->peers, pipe))
         pipe_greet(pipe);
     else
         pipe_close(pipe);
-    if (!pipe_receive(pipe))
-        remove_pipe(lane, pipe);
+    receive_or_remove(lane, pipe);
+    engine_unlock(lane->engine);
 }
 
 static void on_accepted(void *argument)

@@ -132,7 +132,7 @@ inline note_activity()
     fi
 }
 
-inline drop_quiet_clients()
+inline stop_polling()
 {
     atomic { is_polled = false; store(broker_stores, POLLING, 0) };
     !KEEPS(WITH_BROKER_FENCE) || fence(broker_stores);
@@ -177,7 +177,7 @@ end:
         admission_drain_ring();
         unlock(engine_lock)
     :: atomic { !engine_lock && is_polled && !polls_for_ever -> engine_lock = true };
-        drop_quiet_clients();
+        stop_polling();
         unlock(engine_lock)
     :: atomic { !engine_lock && running > 0 -> running--; note_activity() } /* A batch ends. */
     od
