@@ -78,11 +78,11 @@ static json_t *report_request(const struct request *request, int64_t now)
 json_t *report_client(const struct admin *admin, struct client *client)
 {
     int64_t now = clock_now();
-    struct client_figures figures;
+    struct client_counters counters;
     json_t *requests = json_array();
-    snapshot_copy_client(&figures, admin, client, now);
+    snapshot_copy_client(&counters, admin, client, now);
     list_for_each(struct request, request, &client->window.unfinished, link)
         field_append(&requests, report_request(request, now));
     const struct field fields[] = {{"buffers", report_buffers(client)}, {"requests", requests}};
-    return EXTEND(render_client(&figures), fields);
+    return EXTEND(render_client(&counters), fields);
 }

@@ -12,4 +12,4 @@ json_t *report_client(const struct admin *admin, struct client *client);
 snapshot_renderer render_status, render_classes, render_clients, render_counters, render_activity;
 
 /* One entry of the clients report. */
-json_t *render_client(const struct client_figures *client);
+json_t *render_client(const struct client_counters *client);

@@ -17,35 +17,35 @@ static void add_device_bytes(void *total, const struct resource_row *row)
         *(size_t *)total += row->size;
 }
 
-static void copy_version(struct model_figures *figures, const struct model_version *version)
+static void copy_version(struct model_counters *counters, const struct model_version *version)
 {
     const struct version_queue *queue = &version->queue;
     const struct loaded_model *model = queue->model;
-    copy_name(figures->backend, model->backend.name);
-    figures->is_on_device = model->signature.memory == IMUX_DEVICE;
-    figures->instances = figures->busy_instances = model->instance_count;
+    copy_name(counters->backend, model->backend.name);
+    counters->is_on_device = model->signature.memory == IMUX_DEVICE;
+    counters->instances = counters->busy_instances = model->instance_count;
     list_for_each(struct instance, instance, &queue->idle_instances, idle_link)
-        figures->busy_instances--;
-    figures->max_batch = model->batching.max_rows;
-    figures->version = version->number;
-    figures->weights_version = model->weights ? weights_version(model) : 0;
-    figures->queued = queue->queued;
-    figures->running = queue->running;
-    manager_visit(model->manager, add_device_bytes, &figures->device_bytes);
+        counters->busy_instances--;
+    counters->max_batch = model->batching.max_rows;
+    counters->version = version->number;
+    counters->weights_version = model->weights ? weights_version(model) : 0;
+    counters->queued = queue->queued;
+    counters->running = queue->running;
+    manager_visit(model->manager, add_device_bytes, &counters->device_bytes);
 }
 
-static void copy_model(struct model_figures *figures, const struct admin *admin, const struct model *model,
+static void copy_model(struct model_counters *counters, const struct admin *admin, const struct model *model,
                        int64_t now)
 {
-    *figures = (struct model_figures){.is_ready = model_check_enabled(model, now, NULL) == IMUX_OK,
-                                      .limits = limits_of_model(admin, model, now),
-                                      .batches = model->batches,
-                                      .failed_batches = model->failed_batches,
-                                      .rows = model->rows,
-                                      .stats = model->stats};
-    copy_name(figures->name, model->name);
+    *counters = (struct model_counters){.is_ready = model_check_enabled(model, now, NULL) == IMUX_OK,
+                                        .limits = limits_of_model(admin, model, now),
+                                        .batches = model->batches,
+                                        .failed_batches = model->failed_batches,
+                                        .rows = model->rows,
+                                        .stats = model->stats};
+    copy_name(counters->name, model->name);
     if (model->current)
-        copy_version(figures, model->current);
+        copy_version(counters, model->current);
 }
 
 static void add_holdings(struct holdings *holdings, struct client *client)
@@ -56,34 +56,34 @@ static void add_holdings(struct holdings *holdings, struct client *client)
     holdings->lent += client->memory.lent_bytes;
 }
 
-static void copy_class(struct class_figures *figures, const struct client_class *class)
+static void copy_class(struct class_counters *counters, const struct client_class *class)
 {
-    *figures = (struct class_figures){.config = class->config,
-                                      .limits = limits_of_class(class),
-                                      .clients = class->connected,
-                                      .arenas = class->device_arenas.count,
-                                      .leased = class->device_arenas.leased,
-                                      .turned_away = class->turned_away,
-                                      .stats = class->stats};
+    *counters = (struct class_counters){.config = class->config,
+                                        .limits = limits_of_class(class),
+                                        .clients = class->connected,
+                                        .arenas = class->device_arenas.count,
+                                        .leased = class->device_arenas.leased,
+                                        .turned_away = class->turned_away,
+                                        .stats = class->stats};
 }
 
-void snapshot_copy_client(struct client_figures *figures, const struct admin *admin, struct client *client,
+void snapshot_copy_client(struct client_counters *counters, const struct admin *admin, struct client *client,
                           int64_t now)
 {
     const struct model *awaited;
-    figures->limits = limits_of_client(admin, client, now, &awaited);
-    copy_name(figures->name, client->name);
-    copy_name(figures->awaited, awaited ? awaited->name : "");
-    figures->class = client->class->config;
-    figures->id = client->id;
-    figures->credentials = client->credentials;
-    figures->in_flight = sequencer_in_flight(&client->window.sequencer);
-    figures->is_polled = client->intake.polled;
-    figures->arena = client->memory.lease ? client->memory.lease - client->class->device_arenas.arenas : -1;
-    figures->pinned = client->pins.parts[0].pinned + client->pins.parts[1].pinned;
-    figures->holdings = (struct holdings){0};
-    add_holdings(&figures->holdings, client);
-    figures->stats = client->stats;
+    counters->limits = limits_of_client(admin, client, now, &awaited);
+    copy_name(counters->name, client->name);
+    copy_name(counters->awaited, awaited ? awaited->name : "");
+    counters->class = client->class->config;
+    counters->id = client->id;
+    counters->credentials = client->credentials;
+    counters->in_flight = sequencer_in_flight(&client->window.sequencer);
+    counters->is_polled = client->intake.polled;
+    counters->arena = client->memory.lease ? client->memory.lease - client->class->device_arenas.arenas : -1;
+    counters->pinned = client->pins.parts[0].pinned + client->pins.parts[1].pinned;
+    counters->holdings = (struct holdings){0};
+    add_holdings(&counters->holdings, client);
+    counters->stats = client->stats;
 }
 
 static void copy_clients(struct snapshot *snapshot, const struct admin *admin, int64_t now)

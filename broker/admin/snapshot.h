@@ -1,11 +1,11 @@
-/* Figures copied under the engine's lock, so that requests go on while a report is made of them. */
+/* Counters copied under the engine's lock, so that requests go on while a report is made of them. */
 #pragma once
 
 #include "broker/admin/admin.h"
 
 enum { SNAPSHOT_STATUS = 1, SNAPSHOT_MODELS = 2, SNAPSHOT_CLASSES = 4, SNAPSHOT_CLIENTS = 8 };
 
-struct model_figures {
+struct model_counters {
     char name[IMUX_MAX_NAME + 1], backend[IMUX_MAX_NAME + 1];
     bool is_ready, is_on_device;
     unsigned limits;
@@ -19,7 +19,7 @@ struct holdings {
     size_t host_outputs, device_outputs, lent;
 };
 
-struct class_figures {
+struct class_counters {
     const struct class_config *config;
     unsigned limits;
     uint32_t clients, arenas, leased;
@@ -28,7 +28,7 @@ struct class_figures {
     struct request_stats stats;
 };
 
-struct client_figures {
+struct client_counters {
     char name[IMUX_MAX_NAME + 1], awaited[IMUX_MAX_NAME + 1]; /* a model, or "" */
     const struct class_config *class;
     uint64_t id;
@@ -48,9 +48,9 @@ typedef json_t *snapshot_renderer(const struct snapshot *snapshot);
 struct snapshot {
     snapshot_renderer *render;
     json_t *status;
-    struct model_figures *models;
-    struct class_figures *classes;
-    struct client_figures *clients;
+    struct model_counters *models;
+    struct class_counters *classes;
+    struct client_counters *clients;
     size_t model_count, class_count, client_count;
 };
 
@@ -58,5 +58,5 @@ struct snapshot {
 struct snapshot *snapshot_take(const struct admin *admin, unsigned parts, snapshot_renderer *render);
 void snapshot_destroy(struct snapshot *snapshot);
 
-void snapshot_copy_client(struct client_figures *figures, const struct admin *admin, struct client *client,
+void snapshot_copy_client(struct client_counters *counters, const struct admin *admin, struct client *client,
                           int64_t now);

@@ -112,7 +112,7 @@ static imux_status admit(struct core *core, struct client *client, const void *r
 }
 
 /* Takes only what was there at the start, so that a fast writer cannot hold the lock. */
-static imux_status drain_ring(struct core *core, struct client *client, int64_t now, imux_error *error)
+static imux_status read_ring(struct core *core, struct client *client, int64_t now, imux_error *error)
 {
     struct ring_consumer *ring = &client->intake.ring;
     if (!ring_refresh(ring))
@@ -130,15 +130,15 @@ static imux_status drain_ring(struct core *core, struct client *client, int64_t 
     }
 }
 
-bool admission_drain_ring(struct core *core, struct client *client, int64_t now)
+bool admission_read_ring(struct core *core, struct client *client, int64_t now)
 {
     struct client_intake *intake = &client->intake;
     uint64_t before = intake->ring.tail;
     imux_error error;
-    if (drain_ring(core, client, now, &error) != IMUX_OK)
+    if (read_ring(core, client, now, &error) != IMUX_OK)
         core_end_client(core, client, &error);
     if (intake->polled)
-        intake->polled->drained_to = intake->ring.tail;
+        intake->polled->read_to = intake->ring.tail;
     return intake->ring.tail != before;
 }
 
@@ -146,12 +146,12 @@ static imux_status receive(struct core *core, struct client *client, const void 
                            int64_t now, imux_error *error)
 {
     bool is_ahead;
-    TRY(drain_ring(core, client, now, error));
+    TRY(read_ring(core, client, now, error));
     TRY(admit(core, client, record, size, BY_NNG, now, &is_ahead, error));
     if (is_ahead)
         return error_set(error, IMUX_PROTOCOL_ERROR, "the client skipped record %" PRIu64,
                          client->intake.next_record);
-    return drain_ring(core, client, now, error);
+    return read_ring(core, client, now, error);
 }
 
 void admission_receive(struct core *core, struct client *client, const void *record, size_t size, int64_t now)

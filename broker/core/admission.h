@@ -11,4 +11,4 @@ void admission_receive(struct core *core, struct client *client, const void *rec
                        int64_t now);
 
 /* Takes what is in the client's ring. Returns whether there was a record. */
-bool admission_drain_ring(struct core *core, struct client *client, int64_t now);
+bool admission_read_ring(struct core *core, struct client *client, int64_t now);

@@ -12,7 +12,7 @@ enum { MAX_POLLED = 4096 };
 
 struct poll_entry {
     const _Atomic uint64_t *head;
-    uint64_t drained_to; /* never ahead of the ring's real tail */
+    uint64_t read_to; /* never ahead of the ring's real tail */
     struct client *client;
 };
 
@@ -33,5 +33,5 @@ void poll_set_mark_contended(struct poll_set *set, bool is_contended);
 
 static inline bool poll_entry_is_ready(const struct poll_entry *entry)
 {
-    return atomic_load_explicit(entry->head, memory_order_relaxed) != entry->drained_to;
+    return atomic_load_explicit(entry->head, memory_order_relaxed) != entry->read_to;
 }

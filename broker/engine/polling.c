@@ -30,9 +30,9 @@ static void note_activity(struct polling *polling, struct client *client, int64_
         poll_set_add(&polling->core->polled, client);
 }
 
-static void drain(struct polling *polling, struct client *client, int64_t now)
+static void read_ring(struct polling *polling, struct client *client, int64_t now)
 {
-    if (!admission_drain_ring(polling->core, client, now))
+    if (!admission_read_ring(polling->core, client, now))
         return;
     client->intake.is_hot = true;
     client->intake.last_active = polling->last_active = now;
@@ -59,7 +59,7 @@ static void stop_polling(struct polling *polling, int64_t now)
         struct client *client = set->entries[set->count - 1].client;
         poll_set_remove(set, client);
         full_fence();
-        drain(polling, client, now);
+        read_ring(polling, client, now);
     }
 }
 
@@ -81,7 +81,7 @@ void polling_scan(struct polling *polling, int64_t now)
         ring_prefetch(&set->latest->intake.ring);
     for (size_t i = set->count; i-- > 0;)
         if (poll_entry_is_ready(&set->entries[i]))
-            drain(polling, set->entries[i].client, now);
+            read_ring(polling, set->entries[i].client, now);
     if (now - polling->rate_since > RATE_PERIOD)
         judge_contention(polling, now);
 }

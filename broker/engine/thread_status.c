@@ -56,7 +56,7 @@ static void set_signal_stack(const struct thread_status *thread)
                     NULL);
 }
 
-void thread_status_begin(struct thread_status *thread, enum thread_task kind, const char *model,
+void thread_status_begin(struct thread_status *thread, enum activity_kind kind, const char *model,
                          int64_t hang_time, int64_t now)
 {
     if (!own_status)

@@ -11,7 +11,7 @@ void thread_status_set_sender(struct thread_status *thread, const struct client 
                               uint64_t fingerprint);
 
 /* The calling thread starts on a model. */
-void thread_status_begin(struct thread_status *thread, enum thread_task kind, const char *model,
+void thread_status_begin(struct thread_status *thread, enum activity_kind kind, const char *model,
                          int64_t hang_time, int64_t now);
 
 static inline void thread_status_end(struct thread_status *thread)

@@ -154,7 +154,7 @@ imux_status instance_begin(struct instance *instance, imux_error *error)
     return device_enter(instance->model->device, error);
 }
 
-static void take_on(struct instance *instance, const struct work *work)
+static void prepare_run(struct instance *instance, const struct work *work)
 {
     size_t output_count = instance->model->signature.output_count;
     instance->work = work;
@@ -200,7 +200,7 @@ static imux_status await_stream(struct instance *instance, imux_error *error)
 
 imux_status instance_execute(struct instance *instance, const struct work *work, imux_error *error)
 {
-    take_on(instance, work);
+    prepare_run(instance, work);
     TRY(stage_inputs(instance, error));
     TRY(staging_flush(&instance->staging, error));
     instance->staging.is_busy |= instance->staging.memory == IMUX_DEVICE;

@@ -48,8 +48,8 @@ static imux_status load(struct loaded_model *model, imux_error *error)
         model->signature.memory == IMUX_DEVICE ? config->gpu_instances : config->instances;
     int threads = model->backend.thread_count ? model->backend.thread_count(model->loaded) : 1;
     model->is_parallel = model->signature.memory == IMUX_DEVICE || 2 * threads > cpu_count();
-    model->can_narrow = model->backend.can_narrow && model->declared_instances >= (uint32_t)threads &&
-                        model->backend.can_narrow(model->loaded);
+    model->can_use_one_thread = model->backend.can_narrow && model->declared_instances >= (uint32_t)threads &&
+                                model->backend.can_narrow(model->loaded);
     return signature_validate(&model->signature, error);
 }
 

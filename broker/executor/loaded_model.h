@@ -17,7 +17,7 @@ struct loaded_model {
     imux_signature signature;
     imux_placement placement;
     bool is_parallel;        /* one run keeps the GPU, or most of the cores, busy */
-    bool can_narrow;         /* it can use one core a run instead, and has an instance for each */
+    bool can_use_one_thread; /* it can use one core a run instead, and has an instance for each */
     struct weights *weights; /* NULL unless they can be updated */
     struct batch_rules batching;
     struct resource_manager *manager;

@@ -42,7 +42,7 @@ int64_t version_stamp(const struct model_version *version)
     return (int64_t)stamp_file(stamp_file(0, config->path), config->plugin);
 }
 
-static struct thread_status *begin(struct engine *engine, enum thread_task kind,
+static struct thread_status *begin(struct engine *engine, enum activity_kind kind,
                                    const struct model_version *version)
 {
     struct thread_status *thread = &engine->core.page->threads[THREAD_LOADER];
@@ -55,7 +55,7 @@ static struct thread_status *begin(struct engine *engine, enum thread_task kind,
 imux_status version_load(struct model_version *version, struct engine *engine, const struct device *device,
                          const char *socket, imux_error *error)
 {
-    struct thread_status *thread = begin(engine, TASK_LOADING, version);
+    struct thread_status *thread = begin(engine, ACTIVITY_LOADING, version);
     imux_status status =
         loaded_model_open(&version->loaded, version_config(version), device, &engine->latch, error);
     if (status == IMUX_OK)
@@ -72,7 +72,7 @@ void version_destroy(struct model_version *version, struct engine *engine)
 {
     if (fatal_latch_check(&engine->latch, NULL) != IMUX_OK)
         return;
-    struct thread_status *thread = begin(engine, TASK_UNLOADING, version);
+    struct thread_status *thread = begin(engine, ACTIVITY_UNLOADING, version);
     loaded_model_close(&version->loaded);
     thread_status_end(thread);
     config_destroy(&version->settings);

@@ -15,7 +15,7 @@ static size_t demand(const struct version_queue *queue)
 
 static bool runs_single_threaded(const struct version_queue *queue)
 {
-    return queue->model->can_narrow &&
+    return queue->model->can_use_one_thread &&
            (demand(queue) >= queue->model->instance_count || queue->single_thread_runs_left > 0);
 }
 
@@ -170,9 +170,9 @@ void scheduler_add(struct scheduler *scheduler, struct job *job)
     measure(job);
     batch_window_note_arrival(&job->queue->batch_window, &job->account->history, scheduler->now);
     if (head) {
-        list_append(&head->ring, &job->ring);
+        list_append(&head->siblings, &job->siblings);
     } else {
-        list_init(&job->ring);
+        list_init(&job->siblings);
         list_append(&job->account->heads, &job->account_link);
         insert_head(scheduler, job, 0);
     }
@@ -184,13 +184,13 @@ void scheduler_add(struct scheduler *scheduler, struct job *job)
 
 void scheduler_put_behind(struct job *job, struct job *older)
 {
-    list_remove(&job->ring);
-    list_prepend(&older->ring, &job->ring);
+    list_remove(&job->siblings);
+    list_prepend(&older->siblings, &job->siblings);
 }
 
 void scheduler_remove(struct scheduler *scheduler, struct job *job)
 {
-    struct job *successor = job_next_in_ring(job);
+    struct job *successor = job_next_sibling(job);
     if (list_is_linked(&job->queue_link)) {
         if (successor != job) {
             successor->vtime = job->vtime;
@@ -200,7 +200,7 @@ void scheduler_remove(struct scheduler *scheduler, struct job *job)
         list_remove(&job->queue_link);
         list_remove(&job->account_link);
     }
-    list_remove(&job->ring);
+    list_remove(&job->siblings);
     job->queue->queued--;
     job->queue->waiting_rows -= job->fit.rows;
     job->queue->unbatchable -= job->fit.rows == 0;

@@ -28,7 +28,7 @@ void queue_charge(const struct scheduler *scheduler, struct account *account,
  */
 void queue_catch_up(const struct scheduler *scheduler, const struct batch *ending);
 
-static inline struct job *job_next_in_ring(const struct job *job)
+static inline struct job *job_next_sibling(const struct job *job)
 {
-    return CONTAINER_OF(job->ring.next, struct job, ring);
+    return CONTAINER_OF(job->siblings.next, struct job, siblings);
 }

@@ -29,8 +29,8 @@ struct job {
     struct work work;
     struct batch *batch; /* set while it runs */
 
-    /* The scheduler's own. An account's jobs in one queue form a ring, whose oldest is the head. */
-    struct list ring;
+    /* The scheduler's own. An account's jobs in one queue are a circular list, whose oldest is the head. */
+    struct list siblings;
     struct list queue_link, account_link; /* a head's */
     double vtime; /* a head's place in the queue; for a running job, its account's next place */
     struct batch_fit fit;
@@ -113,7 +113,7 @@ void scheduler_add(struct scheduler *scheduler, struct job *job);
 
 static inline bool job_is_waiting(const struct job *job)
 {
-    return list_is_linked(&job->ring);
+    return list_is_linked(&job->siblings);
 }
 
 /* Moves the job that was added last to just behind another of the same account and queue. Both are waiting.

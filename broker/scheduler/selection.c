@@ -43,7 +43,7 @@ static struct job *find_next_member(struct selection *selection, struct list **p
         struct job *head = CONTAINER_OF((*passed)->next, struct job, queue_link);
         struct job *job = head;
         for (int depth = 0; depth == 0 || (depth < LOOKS_PER_ACCOUNT && job != head);
-             depth++, job = job_next_in_ring(job)) {
+             depth++, job = job_next_sibling(job)) {
             if (fits(selection, job))
                 return job;
             if (--selection->looks == 0)

@@ -115,7 +115,7 @@ void crash_analysis_run(const struct exit_info *exit_info, const struct status_p
                      : count == 1 ? BLAME_MODEL
                                   : BLAME_SHARED,
                      report->time);
-        SAY(report, "%s %s model '%.*s'", i ? " and" : " while", thread_task_name(suspect->kind),
+        SAY(report, "%s %s model '%.*s'", i ? " and" : " while", activity_kind_name(suspect->kind),
             IMUX_MAX_NAME, suspect->model);
         if (is_alone)
             SAY(report, " for pid %" PRId32, suspect->pid);

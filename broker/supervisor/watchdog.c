@@ -16,7 +16,7 @@ static enum verdict look_at_run(struct run_timer *run_timer, struct thread_statu
     if (run_timer->time < thread->hang_time + GRACE)
         return VERDICT_PING;
     thread->has_faulted = true;
-    return thread->kind == TASK_RUNNING ? VERDICT_HUNG_RUN : VERDICT_HUNG_LOAD;
+    return thread->kind == ACTIVITY_RUNNING ? VERDICT_HUNG_RUN : VERDICT_HUNG_LOAD;
 }
 
 /* A broker that is closing has no control thread to answer with. */

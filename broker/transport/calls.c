@@ -7,28 +7,28 @@
 #include "shared/util/error.h"
 #include "shared/util/text.h"
 
-typedef void put_function(struct wire_writer *writer, const void *subject);
+typedef void put_function(struct wire_writer *writer, const void *context);
 
 static void put_reply(struct wire_writer *writer, const struct call *call, put_function *put,
-                      const void *subject)
+                      const void *context)
 {
     if (call->error.status != IMUX_OK) {
         wire_put_failure(writer, &call->error);
         return;
     }
     wire_put_success(writer);
-    if (subject)
-        put(writer, subject);
+    if (context)
+        put(writer, context);
 }
 
-static imux_status write_reply(struct call *call, put_function *put, const void *subject)
+static imux_status write_reply(struct call *call, put_function *put, const void *context)
 {
     struct wire_writer measure = {0};
     char *body;
-    put_reply(&measure, call, put, subject);
+    put_reply(&measure, call, put, context);
     if (!(call->reply = pipe_reply_create(call->later.request_id, measure.size, &body)))
         return error_set(&call->error, IMUX_OUT_OF_MEMORY, "no memory for the reply");
-    put_reply(&(struct wire_writer){body, measure.size, 0}, call, put, subject);
+    put_reply(&(struct wire_writer){body, measure.size, 0}, call, put, context);
     return IMUX_OK;
 }
 
@@ -42,9 +42,9 @@ struct listing {
     const struct identity *asker;
 };
 
-static void put_names(struct wire_writer *writer, const void *subject)
+static void put_names(struct wire_writer *writer, const void *context)
 {
-    const struct listing *listing = subject;
+    const struct listing *listing = context;
     const struct model_table *table = listing->table;
     uint32_t count = 0;
     for (size_t i = 0; i < table->count; i++)

@@ -93,7 +93,7 @@ void connections_read(struct control *control, struct peer *peer)
 }
 
 /* A process that floods the socket loses its own connections before anyone else's. */
-static struct peer *find_surplus(struct control *control, const struct peer *newest)
+static struct peer *find_excess(struct control *control, const struct peer *newest)
 {
     struct peer *oldest = NULL, *oldest_sibling = NULL;
     size_t count = 0;
@@ -110,25 +110,25 @@ static struct peer *find_surplus(struct control *control, const struct peer *new
 }
 
 /* Its hello may have come since we last looked. */
-static void make_room(struct control *control, struct peer *surplus)
+static void drop_if_silent(struct control *control, struct peer *excess)
 {
-    if (read_peer(control, surplus) && surplus->token)
+    if (read_peer(control, excess) && excess->token)
         return;
-    peer_turn_away(surplus, control->engine, "too many connections to the broker have yet to say hello");
-    connections_close(control, surplus, false);
+    peer_reject(excess, control->engine, "too many connections to the broker have yet to say hello");
+    connections_close(control, excess, false);
 }
 
-static void take_on(struct control *control, struct peer *peer)
+static void add_peer(struct control *control, struct peer *peer)
 {
-    struct peer *surplus;
+    struct peer *excess;
     engine_lock(control->engine);
     peer_table_add(control->peers, peer);
     engine_unlock(control->engine);
     control->next_sweep = MIN(control->next_sweep, peer->deadline);
     if (!control_add_source(control, peer->socket, &peer->socket_source) || !read_peer(control, peer))
         connections_close(control, peer, true);
-    else if (!peer->token && (surplus = find_surplus(control, peer)))
-        make_room(control, surplus);
+    else if (!peer->token && (excess = find_excess(control, peer)))
+        drop_if_silent(control, excess);
 }
 
 /* The listener would stay readable, and the thread spin. */
@@ -149,7 +149,7 @@ void connections_accept(struct control *control)
         pause_accepting(control);
     struct peer *peer = socket < 0 ? NULL : peer_create(socket, control->config, control->overflow);
     if (peer)
-        take_on(control, peer);
+        add_peer(control, peer);
 }
 
 bool connections_start_accepting(struct control *control)
@@ -180,8 +180,7 @@ void connections_sweep(struct control *control, int64_t now)
 {
     struct peer *peer;
     while ((peer = longest_arriving(control)) && peer->deadline <= now) {
-        peer_turn_away(peer, control->engine,
-                       "the handshake took longer than the broker's handshake_seconds");
+        peer_reject(peer, control->engine, "the handshake took longer than the broker's handshake_seconds");
         connections_close(control, peer, false);
     }
     control->next_sweep = peer ? peer->deadline : NEVER;

@@ -141,7 +141,7 @@ imux_status peer_greet(struct peer *peer, struct engine *engine, const struct co
     return error.status;
 }
 
-void peer_turn_away(const struct peer *peer, struct engine *engine, const char *why)
+void peer_reject(const struct peer *peer, struct engine *engine, const char *why)
 {
     imux_error reason = {0};
     error_write(&reason, IMUX_UNAVAILABLE, "%s", why);

@@ -42,7 +42,7 @@ imux_status peer_greet(struct peer *peer, struct engine *engine, const struct co
                        const struct wire_hello *hello, size_t size);
 
 /* Tells a peer that is about to be closed that it may try again. */
-void peer_turn_away(const struct peer *peer, struct engine *engine, const char *why);
+void peer_reject(const struct peer *peer, struct engine *engine, const char *why);
 
 /* Under the lock. The control thread learns of it by the socket's hang-up. */
 void peer_end(struct peer *peer, struct core *core, const imux_error *reason);

@@ -21,7 +21,7 @@ const char *broker_state_name(enum broker_state state)
     return state < COUNT_OF(names) ? names[state] : "Unknown";
 }
 
-const char *thread_task_name(enum thread_task kind)
+const char *activity_kind_name(enum activity_kind kind)
 {
     static const char *const names[] = {"running", "loading", "unloading", "updating"};
     return kind < COUNT_OF(names) ? names[kind] : "unknown";

@@ -17,7 +17,7 @@ enum broker_state {
     BROKER_RESTARTING /* the supervisor's, between two brokers */
 };
 
-enum thread_task { TASK_RUNNING, TASK_LOADING, TASK_UNLOADING, TASK_UPDATING };
+enum activity_kind { ACTIVITY_RUNNING, ACTIVITY_LOADING, ACTIVITY_UNLOADING, ACTIVITY_UPDATING };
 
 /* Who asked for something. Either is 0 if unknown. */
 struct sender {
@@ -79,7 +79,7 @@ static inline void status_page_add(_Atomic uint64_t *counter, int64_t amount)
 const char *broker_state_name(enum broker_state state);
 
 /* "running", "loading", "unloading" or "updating". */
-const char *thread_task_name(enum thread_task kind);
+const char *activity_kind_name(enum activity_kind kind);
 
 /* Forgets the last broker, for the next. */
 void status_page_reset(struct status_page *page);

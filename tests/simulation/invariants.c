@@ -44,8 +44,8 @@ static size_t check_heads(const struct version_queue *queue)
     list_for_each(struct job, head, &queue->heads, queue_link) {
         verify(head->queue == queue && head->account->priority <= priority);
         priority = head->account->priority;
-        jobs += 1 + length_of(&head->ring);
-        list_for_each(struct job, job, &head->ring, ring)
+        jobs += 1 + length_of(&head->siblings);
+        list_for_each(struct job, job, &head->siblings, siblings)
             verify(job->queue == queue && job->account == head->account && !list_is_linked(&job->queue_link));
     }
     return jobs;
@@ -101,7 +101,7 @@ static void check_client(const struct client *client)
         verify(head->account == &client->account && list_is_linked(&head->queue_link));
     verify(client->shm->polling == (entry != NULL));
     verify(!entry || (entry->client == client && entry < core->polled.entries + core->polled.count));
-    verify(!entry || entry->drained_to <= client->intake.ring.tail);
+    verify(!entry || entry->read_to <= client->intake.ring.tail);
 }
 
 static void check_deadlines(void)

@@ -135,7 +135,7 @@ END_TEST
 START_TEST(a_load_has_a_limit_of_its_own_and_does_not_hold_up_an_exit)
 {
     struct thread_status *load = run(0, "a", 0);
-    load->kind = TASK_LOADING;
+    load->kind = ACTIVITY_LOADING;
     load->hang_time = 3600 * SECOND;
     ck_assert_int_eq(watch_for(3599 * SECOND), VERDICT_PING);
     ck_assert_int_eq(watch_for(2 * SECOND), VERDICT_HUNG_LOAD);

@@ -460,7 +460,7 @@ START_TEST(a_parallel_model_narrows_once_each_instance_has_a_job)
 {
     struct batch first, second;
     serve(8, 2, true);
-    models[A].can_narrow = true;
+    models[A].can_use_one_thread = true;
     add_many(0, A, _i ? 6 : 1);
     ck_assert_str_eq(start(&first), _i ? "000" : "0");
     ck_assert_int_eq(first.is_single_threaded, _i);
@@ -473,7 +473,7 @@ START_TEST(a_narrow_model_widens_again_after_four_lone_runs)
 {
     struct batch batch;
     serve(1, 2, true);
-    models[A].can_narrow = true;
+    models[A].can_use_one_thread = true;
     add(0, A);
     for (int run = 0; run < 6; run++) {
         if (run != 1)

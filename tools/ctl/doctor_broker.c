@@ -92,7 +92,7 @@ static void examine_activities(struct examination *examination, json_t *page)
     report_for_each(activity, report_get(page, "activities")) {
         struct cell cell = {""};
         page_format_activity(&cell, activity);
-        if (!report_has_text(activity, "kind", thread_task_name(TASK_RUNNING)))
+        if (!report_has_text(activity, "kind", activity_kind_name(ACTIVITY_RUNNING)))
             find_ok(examination, "activity", "%s", cell.text);
         else if (report_real(activity, "seconds") >= examination->invocation->timeout)
             find_warning(

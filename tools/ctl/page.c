@@ -29,9 +29,9 @@ static void add_activity(json_t *list, const struct thread_status *activity)
     size_t place = 0;
     while (place < json_array_size(list) && report_real(json_array_get(list, place), "seconds") > seconds)
         place++;
-    json_t *client = activity->kind == TASK_RUNNING ? json_integer(activity->pid) : json_null();
+    json_t *client = activity->kind == ACTIVITY_RUNNING ? json_integer(activity->pid) : json_null();
     json_array_insert_new(list, place,
-                          json_pack("{ss so sf so}", "kind", thread_task_name(activity->kind), "model",
+                          json_pack("{ss so sf so}", "kind", activity_kind_name(activity->kind), "model",
                                     output_text("%.*s", IMUX_MAX_NAME, activity->model), "seconds", seconds,
                                     "client_pid", client));
 }

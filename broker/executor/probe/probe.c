@@ -21,8 +21,8 @@ struct probe {
     struct loaded_model *model;
     struct instance *instance;
     struct probe_data data;
-    struct synthetic_request alone;   /* the subject's outputs when it runs by itself */
-    struct synthetic_request subject; /* the same inputs again */
+    struct synthetic_request alone;    /* the tested request's outputs when it runs by itself */
+    struct synthetic_request repeated; /* the same inputs again */
     struct synthetic_request peer_row;
     const char *sampled; /* the first output that was seen to vary by itself */
 };
@@ -51,11 +51,11 @@ static double difference(const imux_tensor *expected, const imux_tensor *got)
     return worst ? worst / largest : 0;
 }
 
-/* How far the subject's output is from what it was alone: 0 if within the tolerance. */
+/* How far the tested request's output is from what it was alone: 0 if within the tolerance. */
 static imux_status measure(const struct probe *probe, size_t index, const char *circumstance, double *change,
                            imux_error *error)
 {
-    const imux_tensor *expected = &probe->alone.outputs[index], *got = &probe->subject.outputs[index];
+    const imux_tensor *expected = &probe->alone.outputs[index], *got = &probe->repeated.outputs[index];
     if (!tensor_shapes_are_equal(expected, got))
         return error_set(error, IMUX_UNSUPPORTED, "output '%s' changes its shape %s", got->name,
                          circumstance);
@@ -65,7 +65,7 @@ static imux_status measure(const struct probe *probe, size_t index, const char *
     return IMUX_OK;
 }
 
-/* One way of running the subject in a batch, and what has come of it so far. */
+/* One way of running the tested request in a batch, and what has come of it so far. */
 struct encounter {
     bool subject_first;
     bool may_fail; /* a model may refuse extreme values, and in service the batch would then be taken apart */
@@ -75,20 +75,20 @@ struct encounter {
 
 static imux_status repeat_alone(struct probe *probe, struct encounter *encounter, imux_error *error)
 {
-    TRY(synthetic_request_run(probe->instance, &probe->subject, NULL, error));
+    TRY(synthetic_request_run(probe->instance, &probe->repeated, NULL, error));
     for (size_t i = 0; i < probe->model->signature.output_count; i++) {
         double change;
         TRY(measure(probe, i, "from run to run", &change, error));
         encounter->most_alone[i] = fmax(encounter->most_alone[i], change);
         if (change > 0 && !probe->sampled)
-            probe->sampled = probe->subject.outputs[i].name;
+            probe->sampled = probe->repeated.outputs[i].name;
     }
     return IMUX_OK;
 }
 
 static imux_status run_batched(struct probe *probe, struct encounter *encounter, imux_error *error)
 {
-    struct synthetic_request *pair[] = {&probe->subject, &probe->peer_row};
+    struct synthetic_request *pair[] = {&probe->repeated, &probe->peer_row};
     imux_status status = synthetic_request_run(probe->instance, pair[!encounter->subject_first],
                                                pair[encounter->subject_first], error);
     if (status != IMUX_OK && !encounter->may_fail)
@@ -143,7 +143,7 @@ static imux_status try_with_peer_row(struct probe *probe, struct probe_draw peer
 static imux_status run_alone(struct probe *probe, struct probe_draw draw, imux_error *error)
 {
     TRY(probe_data_draw(&probe->data, draw, &probe->alone, error));
-    probe->subject.work.inputs = probe->alone.inputs;
+    probe->repeated.work.inputs = probe->alone.inputs;
     return synthetic_request_run(probe->instance, &probe->alone, NULL, error);
 }
 
@@ -225,7 +225,7 @@ imux_status probe_model(struct loaded_model *model, imux_error *error)
         return error_from_errno(error, "cannot allocate the probe");
     probe->model = model;
     probe->instance = model->instances[0];
-    struct synthetic_request *requests[] = {&probe->alone, &probe->subject, &probe->peer_row};
+    struct synthetic_request *requests[] = {&probe->alone, &probe->repeated, &probe->peer_row};
     for (size_t i = 0; i < COUNT_OF(requests); i++)
         synthetic_request_init(requests[i], model);
     imux_status status = probe_data_init(&probe->data, model, error);

@@ -12,8 +12,8 @@
 #define WITH_COPY_BEFORE_TAIL 5
 #define WITH_BROKER_FENCE 6
 #define WITH_LAST_LOOK_AT_RING 7
-#define WITH_DRAIN_BEFORE_NNG_RECORD 8
-#define WITH_DRAIN_AFTER_NNG_RECORD 9
+#define WITH_RING_READ_BEFORE_NNG_RECORD 8
+#define WITH_RING_READ_AFTER_NNG_RECORD 9
 #define WITH_EARLY_RECORD_WAITING 10
 #define WITH_DUPLICATE_IGNORED 11
 #define WITH_RECEIVE_ARMED_AFTER_ADMISSION 12
@@ -85,7 +85,7 @@ end:
 /* The broker. All of it, `found` and `known_head` included, is under the engine's lock. */
 
 bool engine_lock, is_polled, is_armed = true, polls_for_ever;
-byte admitted, running, tail, drained_to, known_head, found;
+byte admitted, running, tail, read_to, known_head, found;
 
 inline admit(number)
 {
@@ -98,7 +98,7 @@ inline admit(number)
     fi
 }
 
-inline drain_ring()
+inline read_ring()
 {
     known_head = memory[HEAD];
     do
@@ -117,17 +117,17 @@ inline drain_ring()
     atomic { known_head = 0; found = 0 }
 }
 
-inline admission_drain_ring()
+inline admission_read_ring()
 {
-    drain_ring();
-    drained_to = tail
+    read_ring();
+    read_to = tail
 }
 
 /* Whether polling pays depends on the time, so both choices are tried. */
 inline note_activity()
 {
     if
-    :: atomic { !is_polled -> is_polled = true; drained_to = tail; store(broker_stores, POLLING, 1) }
+    :: atomic { !is_polled -> is_polled = true; read_to = tail; store(broker_stores, POLLING, 1) }
     :: skip
     fi
 }
@@ -137,7 +137,7 @@ inline stop_polling()
     atomic { is_polled = false; store(broker_stores, POLLING, 0) };
     !KEEPS(WITH_BROKER_FENCE) || fence(broker_stores);
     if
-    :: KEEPS(WITH_LAST_LOOK_AT_RING) -> admission_drain_ring()
+    :: KEEPS(WITH_LAST_LOOK_AT_RING) -> admission_read_ring()
     :: else
     fi
 }
@@ -145,12 +145,12 @@ inline stop_polling()
 inline admission_receive(number)
 {
     if
-    :: KEEPS(WITH_DRAIN_BEFORE_NNG_RECORD) -> drain_ring()
+    :: KEEPS(WITH_RING_READ_BEFORE_NNG_RECORD) -> read_ring()
     :: else
     fi;
     d_step { assert(number <= admitted + 1); admit(number) }; /* One that is ahead would disconnect the client. */
     if
-    :: KEEPS(WITH_DRAIN_AFTER_NNG_RECORD) -> drain_ring()
+    :: KEEPS(WITH_RING_READ_AFTER_NNG_RECORD) -> read_ring()
     :: else
     fi;
     note_activity()
@@ -173,8 +173,8 @@ proctype worker()
 {
 end:
     do
-    :: atomic { !engine_lock && is_polled && memory[HEAD] != drained_to -> engine_lock = true };
-        admission_drain_ring();
+    :: atomic { !engine_lock && is_polled && memory[HEAD] != read_to -> engine_lock = true };
+        admission_read_ring();
         unlock(engine_lock)
     :: atomic { !engine_lock && is_polled && !polls_for_ever -> engine_lock = true };
         stop_polling();

@@ -1,4 +1,4 @@
-/* The reports that are made of a snapshot's figures, outside the lock. */
+/* The reports that are made of a snapshot's counters, outside the lock. */
 #include "broker/admin/fields.h"
 #include "broker/admin/limits.h"
 #include "broker/admin/reports.h"
@@ -56,7 +56,7 @@ static json_t *with_holdings(json_t *object, const struct holdings *holdings)
     return EXTEND(object, fields);
 }
 
-static json_t *render_model(const struct model_figures *model)
+static json_t *render_model(const struct model_counters *model)
 {
     const struct field fields[] = {
         {"name", field_text(model->name)},
@@ -86,7 +86,7 @@ static json_t *render_models(const struct snapshot *snapshot)
     return list;
 }
 
-static json_t *render_class(const struct class_figures *class)
+static json_t *render_class(const struct class_counters *class)
 {
     const struct field fields[] = {
         {"name", field_text(class->config->name)},        {"clients", NUMBER(class->clients)},
@@ -104,7 +104,7 @@ json_t *render_classes(const struct snapshot *snapshot)
     return list;
 }
 
-json_t *render_client(const struct client_figures *client)
+json_t *render_client(const struct client_counters *client)
 {
     const struct field fields[] = {
         {"id", NUMBER(client->id)},
