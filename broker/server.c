@@ -32,6 +32,11 @@ struct server {
     struct control control;
 };
 
+static bool holds_lock(const void *endpoint)
+{
+    return endpoint_has(endpoint, ENDPOINT_LOCK);
+}
+
 static void wire_parts(struct server *server, const struct config *config,
                        struct restart_state *restart_state)
 {
@@ -47,7 +52,7 @@ static void wire_parts(struct server *server, const struct config *config,
                                          .device = &server->device,
                                          .journal = restart_state->journal,
                                          .crash_history = &restart_state->crash_history,
-                                         .socket = socket};
+                                         .weights_place = {socket, holds_lock, server->endpoint}};
     registry_init(&server->registry);
     task_queue_init(&server->tasks, engine, &server->registry);
     server->admin = (struct admin){config, socket, engine, &engine->core, &server->workers, &server->tasks};
@@ -73,7 +78,7 @@ static imux_status start_serving(struct server *server, imux_error *error)
     TRY(client_classes_create(config, &server->device, &engine->latch, &server->classes, error));
     TRY(workers_start(&server->workers, config_workers_for(config, engine->core.models.count), error));
     TRY(reclaimer_start(&server->reclaimer, error));
-    TRY(task_queue_start_updater(&server->tasks, error));
+    TRY(task_queue_start_updaters(&server->tasks, error));
     engine_lock(engine);
     startup_begin_isolation(&server->registry);
     engine->core.classes = server->classes;
@@ -160,7 +165,7 @@ static void shut_down(struct server *server)
 {
     nng_lane_stop(&server->lane);
     workers_stop(&server->workers);
-    task_queue_stop_updater(&server->tasks);
+    task_queue_stop_updaters(&server->tasks);
     reclaimer_stop(&server->reclaimer);
     exit_if_fatal(server);
     bool is_complete = client_classes_destroy(server->config, server->classes);

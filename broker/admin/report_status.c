@@ -43,7 +43,7 @@ static const char *runtime_in_use(const struct model_table *table)
 {
     for (size_t i = 0; i < table->count; i++) {
         const struct model_version *version = table->models[i]->current;
-        if (version && !version_config(version)->plugin && !version_config(version)->is_package)
+        if (version && version_config(version)->backend == BACKEND_ONNX)
             return ort_version;
     }
     return NULL;

@@ -71,11 +71,13 @@ struct probe_input {
     struct given_numbers range, values;
 };
 
+enum backend_kind { BACKEND_ONNX, BACKEND_AOTI, BACKEND_PLUGIN };
+
 struct model_config {
     const char *name;
     const char *path;                    /* absolute */
     const char *plugin;                  /* absolute; NULL for a built-in back end */
-    bool is_package;                     /* for PyTorch, not ONNX Runtime */
+    enum backend_kind backend;           /* it follows from the files */
     enum device_choice device;           /* the broker's unless the model names its own */
     uint32_t instances, gpu_instances;   /* which applies depends on where the back end puts it */
     uint32_t max_batch;                  /* rows; 1 is no batching */
@@ -135,3 +137,6 @@ imux_status config_derive_model(struct config *derived, const struct config *con
 uint32_t config_workers_for(const struct config *config, size_t model_count);
 
 void config_destroy(struct config *config);
+
+/* The name that a model has unless it is given one: `*length` bytes of its file's path. */
+const char *config_file_stem(const char *path, int *length);

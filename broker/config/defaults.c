@@ -111,15 +111,23 @@ static imux_status complete_files(struct config *config, struct model_config *mo
         return error_set(error, IMUX_INVALID_ARGUMENT, "expected a model; a config file goes after --config");
     if (strcmp(type, ".so") == 0)
         model->plugin = model->path;
-    model->is_package = strcmp(type, ".pt2") == 0;
+    model->backend = model->plugin ? BACKEND_PLUGIN : strcmp(type, ".pt2") == 0 ? BACKEND_AOTI : BACKEND_ONNX;
     TRY(make_absolute(config, &model->path, error));
     return make_absolute(config, &model->plugin, error);
 }
 
+const char *config_file_stem(const char *path, int *length)
+{
+    const char *file = basename(path);
+    *length = (int)(extension(file) - file);
+    return file;
+}
+
 static imux_status name_after_file(struct config *config, struct model_config *model, imux_error *error)
 {
-    const char *file = basename(model->path);
-    TRY(storage_print(config, &model->name, error, "%.*s", (int)(extension(file) - file), file));
+    int length;
+    const char *stem = config_file_stem(model->path, &length);
+    TRY(storage_print(config, &model->name, error, "%.*s", length, stem));
     return error_within(value_check_name(model->name, error), error, "cannot name the model after its file");
 }
 

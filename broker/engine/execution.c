@@ -4,9 +4,10 @@
 
 #include "broker/core/completion.h"
 #include "broker/core/loans.h"
+#include "broker/core/request_quarantine.h"
 #include "broker/engine/thread_status.h"
 #include "broker/executor/batch_run.h"
-#include "broker/executor/hash.h"
+
 #include "broker/executor/weights.h"
 #include "shared/util/error.h"
 #include "shared/util/log.h"
@@ -90,37 +91,6 @@ static int64_t run_traced(const struct execution *execution, struct work *const 
     return instance_now(instance) - instance->stopwatch.started;
 }
 
-/* 0 if an input is on the device. */
-static uint64_t fingerprint_of(const struct work *work, const imux_signature *signature)
-{
-    uint64_t hash = 0;
-    for (const imux_tensor *input = work->inputs; input < work->inputs + signature->input_count; input++) {
-        if (!input->name)
-            continue;
-        if (input->memory == IMUX_DEVICE)
-            return 0;
-        hash = hash_add(hash, input->name, strlen(input->name));
-        hash = hash_add(hash, input->shape, input->rank * sizeof *input->shape);
-        hash = hash_add(hash, input->data, input->size);
-    }
-    return hash;
-}
-
-static bool may_run(const struct execution *execution, struct work *work, uint64_t *fingerprint)
-{
-    const struct model_version *version = execution->version;
-    struct request *request = request_of(work);
-    uint64_t own = fingerprint_of(work, &version->loaded.signature);
-    imux_error refusal;
-    if (quarantine_check_request(&version->quarantine, request->client->sender, own,
-                                 execution->batch->started, &refusal) != IMUX_OK) {
-        completion_write_failure(request, &refusal);
-        return false;
-    }
-    *fingerprint = own;
-    return true;
-}
-
 static void run_quarantined(const struct execution *execution)
 {
     const struct batch *batch = execution->batch;
@@ -129,7 +99,7 @@ static void run_quarantined(const struct execution *execution)
     size_t count = 0;
     uint64_t fingerprint = 0;
     for (size_t i = 0; i < batch->count; i++) {
-        if (!may_run(execution, batch->members[i], &fingerprint))
+        if (!request_passes_quarantine(request_of(batch->members[i]), batch->started, &fingerprint))
             continue;
         if (!is_isolated) {
             cleared[count++] = batch->members[i];

@@ -1,4 +1,7 @@
-/* A quick 64-bit hash, for telling contents apart. It does not resist an adversary. */
+/*
+ * A quick 64-bit hash, for telling contents apart. It does not resist an adversary.
+ * Saved weights hold this hash of their model's file, so it must never change.
+ */
 #pragma once
 
 #include <string.h>

@@ -14,6 +14,9 @@
 #include "shared/util/error.h"
 #include "shared/util/plugin_loader.h"
 
+static const imux_backend *const built_in_backends[] = {
+    [BACKEND_ONNX] = &onnx_backend, [BACKEND_AOTI] = &aoti_backend};
+
 /* Opening a pipe would block the loader. A plugin's model may be a folder, or a device. */
 static imux_status check_file(const struct model_config *config, imux_error *error)
 {
@@ -30,9 +33,10 @@ static imux_status load(struct loaded_model *model, imux_error *error)
 {
     const struct model_config *config = model->config;
     TRY(check_file(config, error));
-    model->backend = config->is_package ? aoti_backend : onnx_backend;
-    if (config->plugin)
+    if (config->backend == BACKEND_PLUGIN)
         TRY(plugin_open(config->plugin, &model->library, &model->backend, error));
+    else
+        model->backend = *built_in_backends[config->backend];
     bool may_use_gpu = model->device->context && config->device != DEVICE_CPU;
     model->backend_config = (imux_model_config){
         sizeof(imux_model_config), config->name,         config->path,

@@ -41,6 +41,14 @@ static void name_files(struct weights *weights, const char *socket)
     text_append(weights->draft_path, PATH_MAX, "%s.draft", weights->path);
 }
 
+static imux_status check_place(const struct weights *weights, imux_error *error)
+{
+    if (weights->place->is_ours(weights->place->context))
+        return IMUX_OK;
+    return error_set(error, IMUX_UNAVAILABLE,
+                     "the socket's files have been removed, and weights are saved beside them; try again");
+}
+
 static imux_status check_one(const struct weights *weights, const imux_tensor *given, size_t guess,
                              bool *is_given, imux_error *error)
 {
@@ -93,6 +101,7 @@ imux_status weights_set_aside(struct weights *weights, imux_error *error)
     char aside[PATH_MAX] = "";
     if (!weights->foreign_version)
         return IMUX_OK;
+    TRY(check_place(weights, error));
     text_append(aside, sizeof aside, "%s.old", weights->path);
     if (rename(weights->path, aside) != 0 && errno != ENOENT)
         return error_from_errno(error, "cannot move another model file's weights to '%s'", aside);
@@ -125,7 +134,8 @@ static imux_status restore(struct weights *weights, imux_error *error)
     return IMUX_OK;
 }
 
-imux_status weights_open(struct loaded_model *model, const char *socket, imux_error *error)
+imux_status weights_open(struct loaded_model *model, const struct weights_place *place,
+                         struct weights *previous, imux_error *error)
 {
     const imux_tensor_spec *specs;
     size_t count = model->backend.list_weights ? model->backend.list_weights(model->loaded, &specs) : 0;
@@ -137,9 +147,13 @@ imux_status weights_open(struct loaded_model *model, const char *socket, imux_er
     weights->model = model;
     weights->specs = specs;
     weights->spec_count = count;
-    name_files(weights, socket);
-    unlink(weights->draft_path);
+    weights->place = place;
+    name_files(weights, place->socket);
     TRY(hash_model(weights, error));
+    TRY(check_place(weights, error));
+    unlink(weights->draft_path);
+    if (previous)
+        TRY(weights_save_again(previous, error));
     return error_within(restore(weights, error), error,
                         "model '%s': saved weights '%s' (delete them to start with the model's own)",
                         model->config->name, weights->path);
@@ -155,6 +169,7 @@ void weights_close(struct weights *weights)
 static imux_status write_draft(struct weights *weights, const imux_tensor *merged, size_t count,
                                uint64_t version, imux_error *error)
 {
+    TRY(check_place(weights, error));
     int file = open(weights->draft_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return error_from_errno(error, "cannot save the weights in '%s'", weights->draft_path);
@@ -185,19 +200,26 @@ imux_status weights_draft(struct weights *weights, const struct weights_file *up
     return status;
 }
 
+static imux_status publish_draft(const struct weights *weights, imux_error *error)
+{
+    TRY(check_place(weights, error));
+    if (rename(weights->draft_path, weights->path) != 0)
+        return error_from_errno(error, "cannot save them in '%s'", weights->path);
+    return IMUX_OK;
+}
+
 /* No result carries the new version before the file does, so a crash in between loses nothing that was seen.
  */
 imux_status weights_commit(struct weights *weights, const struct weights_file *update, imux_error *error)
 {
+    TRY(check_place(weights, error));
     TRY(apply(weights, update, error));
     struct weights_file replaced = weights->saved;
     weights->saved = weights->draft;
     weights->draft = replaced;
     weights->version = weights->saved.header.version;
-    if (rename(weights->draft_path, weights->path) != 0)
-        return error_from_errno(error, "the new weights are in use, but a restart would lose them: '%s'",
-                                weights->path);
-    return IMUX_OK;
+    return error_within(publish_draft(weights, error), error,
+                        "the new weights are in use, but a restart would lose them");
 }
 
 imux_status weights_save_again(struct weights *weights, imux_error *error)
@@ -206,8 +228,8 @@ imux_status weights_save_again(struct weights *weights, imux_error *error)
         return IMUX_OK;
     imux_status status =
         write_draft(weights, weights->saved.tensors, weights->saved.header.count, weights->version, error);
-    if (status == IMUX_OK && rename(weights->draft_path, weights->path) != 0)
-        status = error_from_errno(error, "cannot save them in '%s'", weights->path);
+    if (status == IMUX_OK)
+        status = publish_draft(weights, error);
     weights_drop_draft(weights);
     return status;
 }
@@ -215,5 +237,6 @@ imux_status weights_save_again(struct weights *weights, imux_error *error)
 void weights_drop_draft(struct weights *weights)
 {
     weights_file_unmap(&weights->draft);
-    unlink(weights->draft_path);
+    if (check_place(weights, NULL) == IMUX_OK)
+        unlink(weights->draft_path);
 }

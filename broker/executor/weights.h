@@ -9,8 +9,16 @@
 #include "broker/executor/loaded_model.h"
 #include "shared/protocol/weights_file.h"
 
+/* Where weights are saved. Another broker may have the path while the lock file there is not ours. */
+struct weights_place {
+    const char *socket;
+    bool (*is_ours)(const void *context);
+    const void *context;
+};
+
 struct weights {
     const struct loaded_model *model;
+    const struct weights_place *place;
     const imux_tensor_spec *specs;
     size_t spec_count;
     uint64_t model_hash;
@@ -21,8 +29,12 @@ struct weights {
     char path[PATH_MAX], draft_path[PATH_MAX];
 };
 
-/* Sets the model's `weights` if its back end has any, and restores the saved ones. */
-imux_status weights_open(struct loaded_model *model, const char *socket, imux_error *error);
+/*
+ * Sets the model's `weights` if its back end has any, and restores the saved ones. `previous` are those of
+ * the version that it replaces, or NULL.
+ */
+imux_status weights_open(struct loaded_model *model, const struct weights_place *place,
+                         struct weights *previous, imux_error *error);
 
 /* Renames saved weights that are for another model file. Call it only once this one is sure to be served. */
 imux_status weights_set_aside(struct weights *weights, imux_error *error);

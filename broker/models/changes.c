@@ -220,6 +220,15 @@ static imux_status read_command(struct change *change, imux_error *error)
     return IMUX_OK;
 }
 
+static void find_model_name(const struct change *change, char name[IMUX_MAX_NAME + 1])
+{
+    const char *path = json_string_value(json_object_get(change->settings, "path")
+                                             ?: json_object_get(change->settings, "plugin"));
+    int length = IMUX_MAX_NAME;
+    const char *start = change->name ?: config_file_stem(path ?: "", &length);
+    snprintf(name, IMUX_MAX_NAME + 1, "%.*s", length, start);
+}
+
 imux_status change_submit(struct task_queue *queue, enum change_kind kind, json_t *command,
                           const struct change_reply *reply, imux_error *error)
 {
@@ -228,7 +237,7 @@ imux_status change_submit(struct task_queue *queue, enum change_kind kind, json_
     TRY(read_command(&change, error));
     if (queue->engine->core.state != BROKER_INITIALIZATION)
         TRY(core_require_operational(&queue->engine->core, error));
-    if (queue->counts[ON_LOADER] == MAX_WAITING_CHANGES)
+    if (queue->counts[ON_LOADER] >= MAX_WAITING_CHANGES)
         return error_set(error, IMUX_WOULD_BLOCK, "%d changes of models are waiting already",
                          MAX_WAITING_CHANGES);
     struct change *queued = malloc(sizeof change);
@@ -236,6 +245,8 @@ imux_status change_submit(struct task_queue *queue, enum change_kind kind, json_
         return error_from_errno(error, "cannot allocate a change");
     *queued = change;
     json_incref(command);
-    task_queue_add(queue, &queued->task, change.name ?: "");
+    char name[IMUX_MAX_NAME + 1];
+    find_model_name(&change, name);
+    task_queue_add(queue, &queued->task, name);
     return IMUX_OK;
 }

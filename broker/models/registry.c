@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "broker/executor/weights.h"
 #include "broker/models/version.h"
 #include "shared/util/error.h"
 #include "shared/util/log.h"
@@ -42,8 +41,11 @@ imux_status registry_create_version(const struct registry *registry, const char 
 
 imux_status registry_load_version(struct registry *registry, struct model_version *version, imux_error *error)
 {
+    struct model_version *current = NULL;
+    model_table_find_version(&registry->engine->core.models, version_config(version)->name, &current, NULL);
     list_append(&registry->versions, &version->link);
-    return version_load(version, registry->engine, registry->device, registry->socket, error);
+    return version_load(version, registry->engine, registry->device, &registry->weights_place,
+                        current ? current->loaded.weights : NULL, error);
 }
 
 void registry_switch(const struct registry *registry, struct model *model, struct model_version *version,

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "broker/engine/workers.h"
+#include "broker/executor/weights.h"
 #include "broker/models/journal.h"
 #include "broker/models/journal_entry.h"
 
@@ -15,7 +16,7 @@ struct registry {
     const struct device *device;
     struct journal *journal;
     const struct crash_history *crash_history;
-    const char *socket; /* weights are saved beside it */
+    struct weights_place weights_place;
 
     json_t *entries;      /* the journal's */
     struct list versions; /* all that are loaded, the oldest first */
@@ -33,7 +34,7 @@ imux_status registry_create_version(const struct registry *registry, const char 
                                     const struct journal_entry *entry, struct model_version **version,
                                     imux_error *error);
 
-/* Loads it, warms it up and restores its weights. It changes no file. */
+/* Loads it, warms it up and restores its weights. It leaves the saved weights as they are. */
 imux_status registry_load_version(struct registry *registry, struct model_version *version,
                                   imux_error *error);
 

@@ -11,14 +11,6 @@ void task_queue_init(struct task_queue *queue, struct engine *engine, struct reg
     list_init(&queue->tasks);
 }
 
-void task_queue_add(struct task_queue *queue, struct task *task, const char *model)
-{
-    snprintf(task->model, sizeof task->model, "%s", model);
-    list_append(&queue->tasks, &task->link);
-    queue->counts[task->type->thread]++;
-    pthread_cond_broadcast(&queue->engine->models_changed);
-}
-
 static bool is_first_of_its_model(const struct task_queue *queue, const struct task *task)
 {
     list_for_each(struct task, earlier, &queue->tasks, link)
@@ -32,21 +24,25 @@ static struct task *find_ready(const struct task_queue *queue, enum task_thread 
 {
     bool is_stopping = queue->engine->core.state > BROKER_OPERATIONAL;
     list_for_each(struct task, task, &queue->tasks, link)
-        if (task->type->thread == thread &&
-            (is_stopping || (task->type->is_ready(task) && is_first_of_its_model(queue, task))))
+        if (task->type->thread == thread && !task->status &&
+            (is_stopping ||
+             ((!task->type->is_ready || task->type->is_ready(task)) && is_first_of_its_model(queue, task))))
             return task;
     return NULL;
 }
 
-bool task_queue_step(struct task_queue *queue, enum task_thread thread)
+bool task_queue_step(struct task_queue *queue, size_t status_index)
 {
+    enum task_thread thread = status_index == THREAD_LOADER ? ON_LOADER : ON_UPDATER;
     struct engine *engine = queue->engine;
     struct task *task = find_ready(queue, thread);
     if (!task)
         return false;
+    task->status = &engine->core.page->threads[status_index];
     engine_unlock(engine);
     bool is_done = task->type->step(task, queue->registry);
     engine_lock(engine);
+    task->status = NULL;
     pthread_cond_broadcast(&engine->models_changed);
     if (is_done) {
         list_remove(&task->link);
@@ -64,7 +60,7 @@ bool task_queue_serve(struct task_queue *queue, bool (*is_done)(const struct cor
     struct engine *engine = queue->engine;
     engine_lock(engine);
     engine_check_latch(engine);
-    while (task_queue_step(queue, ON_LOADER) ||
+    while (task_queue_step(queue, THREAD_LOADER) ||
            (!is_done(&engine->core) && engine_wait(engine, &engine->models_changed, deadline)))
         ;
     bool done = is_done(&engine->core);
@@ -74,33 +70,63 @@ bool task_queue_serve(struct task_queue *queue, bool (*is_done)(const struct cor
 
 static void *run_updater(void *argument)
 {
-    struct task_queue *queue = argument;
+    struct updater *updater = argument;
+    struct task_queue *queue = updater->queue;
     struct engine *engine = queue->engine;
     pthread_setname_np(pthread_self(), "imux-updater");
     engine_lock(engine);
-    while (task_queue_step(queue, ON_UPDATER) ||
+    while (task_queue_step(queue, THREAD_FIRST_UPDATER + (size_t)(updater - queue->updaters)) ||
            (!queue->stop_requested && engine_wait(engine, &engine->models_changed, NEVER)))
         ;
     engine_unlock(engine);
     return NULL;
 }
 
-imux_status task_queue_start_updater(struct task_queue *queue, imux_error *error)
+/* With the lock held. */
+static imux_status add_updater(struct task_queue *queue, imux_error *error)
 {
-    if ((errno = pthread_create(&queue->updater, NULL, run_updater, queue)) != 0)
-        return error_from_errno(error, "cannot start the updater thread");
-    queue->has_updater = true;
+    struct updater *updater = &queue->updaters[queue->updater_count];
+    updater->queue = queue;
+    if ((errno = pthread_create(&updater->thread, NULL, run_updater, updater)) != 0)
+        return error_from_errno(error, "cannot start an updater thread");
+    queue->updater_count++;
     return IMUX_OK;
 }
 
-void task_queue_stop_updater(struct task_queue *queue)
+bool task_queue_has(const struct task_queue *queue, const char *model)
 {
-    if (!queue->has_updater)
-        return;
+    list_for_each(struct task, task, &queue->tasks, link)
+        if (strcmp(task->model, model) == 0)
+            return true;
+    return false;
+}
+
+/* If no further updater can be started, the present ones do the work. */
+void task_queue_add(struct task_queue *queue, struct task *task, const char *model)
+{
+    snprintf(task->model, sizeof task->model, "%s", model);
+    list_append(&queue->tasks, &task->link);
+    size_t count = ++queue->counts[task->type->thread];
+    if (task->type->thread == ON_UPDATER && queue->updater_count > 0 &&
+        queue->updater_count < MIN(count, MAX_UPDATERS))
+        add_updater(queue, NULL);
+    pthread_cond_broadcast(&queue->engine->models_changed);
+}
+
+imux_status task_queue_start_updaters(struct task_queue *queue, imux_error *error)
+{
+    engine_lock(queue->engine);
+    imux_status status = add_updater(queue, error);
+    engine_unlock(queue->engine);
+    return status;
+}
+
+void task_queue_stop_updaters(struct task_queue *queue)
+{
     engine_lock(queue->engine);
     queue->stop_requested = true;
     pthread_cond_broadcast(&queue->engine->models_changed);
     engine_unlock(queue->engine);
-    pthread_join(queue->updater, NULL);
-    queue->has_updater = false;
+    for (size_t i = 0; i < queue->updater_count; i++)
+        pthread_join(queue->updaters[i].thread, NULL);
 }

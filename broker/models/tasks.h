@@ -1,6 +1,6 @@
 /*
  * The queue of work on models: loads, reloads and unloads for the loader thread, and weight updates for the
- * updater thread. A task that must wait for requests to end steps aside, so that it holds up no other model.
+ * updater threads. A task that must wait for requests to end steps aside, so that it holds up no other model.
  * The tasks of one model run in the order of their arrival.
  */
 #pragma once
@@ -14,8 +14,8 @@ struct registry;
 
 struct task_type {
     enum task_thread thread;
-    /* Whether the next step would not have to wait. With the lock held. A broker that is stopping does not
-     * ask. */
+    /* Whether the next step would not have to wait. NULL if it never would. With the lock held. A broker that
+     * is stopping does not ask. */
     bool (*is_ready)(const struct task *task);
     /* Without the lock. Returns true after the last step. */
     bool (*step)(struct task *task, struct registry *registry);
@@ -26,6 +26,7 @@ struct task_type {
 struct task {
     const struct task_type *type;
     struct list link;
+    struct thread_status *status; /* of the thread that is in a step, or NULL. Under the lock. */
     char model[IMUX_MAX_NAME +
                1]; /* later tasks of this model wait for it; "" holds up none. Under the lock. */
 };
@@ -33,13 +34,16 @@ struct task {
 struct task_queue {
     struct engine *engine;
     struct registry *registry;
-    pthread_t updater;
-    bool has_updater;
 
     /* The engine's lock guards these. */
     struct list tasks;
     size_t counts[2]; /* by thread */
     bool stop_requested;
+    size_t updater_count;
+    struct updater {
+        struct task_queue *queue;
+        pthread_t thread;
+    } updaters[MAX_UPDATERS];
 };
 
 void task_queue_init(struct task_queue *queue, struct engine *engine, struct registry *registry);
@@ -47,8 +51,14 @@ void task_queue_init(struct task_queue *queue, struct engine *engine, struct reg
 /* Takes the task, whose `type` is set. With the lock held. */
 void task_queue_add(struct task_queue *queue, struct task *task, const char *model);
 
-/* Runs one step that is ready, and releases the lock meanwhile. Returns false if there is none. */
-bool task_queue_step(struct task_queue *queue, enum task_thread thread);
+/* With the lock held. */
+bool task_queue_has(const struct task_queue *queue, const char *model);
+
+/*
+ * Runs one step that is ready, as THREAD_LOADER or as one of the updaters, and releases the lock meanwhile.
+ * Returns false if there is none.
+ */
+bool task_queue_step(struct task_queue *queue, size_t status_index);
 
 /*
  * Makes the caller the loader, until nothing is ready and `is_done`, which it calls under the lock, or until
@@ -56,7 +66,8 @@ bool task_queue_step(struct task_queue *queue, enum task_thread thread);
  */
 bool task_queue_serve(struct task_queue *queue, bool (*is_done)(const struct core *core), int64_t deadline);
 
-imux_status task_queue_start_updater(struct task_queue *queue, imux_error *error);
+/* Starts the first. More start when several models are being updated, so that a paused one need not wait. */
+imux_status task_queue_start_updaters(struct task_queue *queue, imux_error *error);
 
-/* The broker is stopping. The updater ends its tasks first. */
-void task_queue_stop_updater(struct task_queue *queue);
+/* The broker is stopping. The updaters end their tasks first. */
+void task_queue_stop_updaters(struct task_queue *queue);

@@ -5,7 +5,7 @@
 
 #include "broker/engine/thread_status.h"
 #include "broker/executor/hash.h"
-#include "broker/executor/weights.h"
+
 #include "broker/models/json_text.h"
 #include "shared/util/error.h"
 
@@ -53,13 +53,13 @@ static struct thread_status *begin(struct engine *engine, enum activity_kind kin
 }
 
 imux_status version_load(struct model_version *version, struct engine *engine, const struct device *device,
-                         const char *socket, imux_error *error)
+                         const struct weights_place *place, struct weights *previous, imux_error *error)
 {
     struct thread_status *thread = begin(engine, ACTIVITY_LOADING, version);
     imux_status status =
         loaded_model_open(&version->loaded, version_config(version), device, &engine->latch, error);
     if (status == IMUX_OK)
-        status = weights_open(&version->loaded, socket, error);
+        status = weights_open(&version->loaded, place, previous, error);
     if (status != IMUX_OK && error->fatal)
         fatal_latch_set(&engine->latch, error);
     else

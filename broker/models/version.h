@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "broker/engine/engine.h"
+#include "broker/executor/weights.h"
 
 /* `changes` has a config file's keys, and overrides `base`, or the defaults if that is NULL. */
 imux_status version_create(const struct config *config, const struct model_config *base,
@@ -12,9 +13,9 @@ imux_status version_create(const struct config *config, const struct model_confi
 /* A number that changes when the model's files do. */
 int64_t version_stamp(const struct model_version *version);
 
-/* Loads it, warms it up and restores its weights, which are saved beside `socket`. */
+/* Loads it, warms it up and restores its weights, as weights_open does. */
 imux_status version_load(struct model_version *version, struct engine *engine, const struct device *device,
-                         const char *socket, imux_error *error);
+                         const struct weights_place *place, struct weights *previous, imux_error *error);
 
 /* No request refers to it. */
 void version_destroy(struct model_version *version, struct engine *engine);

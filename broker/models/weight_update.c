@@ -66,7 +66,7 @@ static imux_status prepare(struct weight_update *update, struct engine *engine, 
 static imux_status commit(const struct weight_update *update, struct engine *engine, imux_error *error)
 {
     const struct loaded_model *model = &update->paused->loaded;
-    struct thread_status *thread = &engine->core.page->threads[THREAD_UPDATER];
+    struct thread_status *thread = update->task.status;
     engine_lock(engine);
     imux_status status = core_require_operational(&engine->core, error);
     engine_unlock(engine);
@@ -133,47 +133,4 @@ imux_status weight_update_submit(struct task_queue *queue, struct control_reques
     task_queue_add(queue, &update->task, header.model);
     engine_unlock(queue->engine);
     return IMUX_OK;
-}
-
-static bool save_is_ready(const struct task *task)
-{
-    (void)task;
-    return true;
-}
-
-static bool step_save(struct task *task, struct registry *registry)
-{
-    struct engine *engine = registry->engine;
-    struct model_version *version;
-    imux_error error;
-    engine_lock(engine);
-    bool is_served = engine->core.state == BROKER_OPERATIONAL &&
-                     model_table_find_version(&engine->core.models, task->model, &version, NULL) == IMUX_OK;
-    engine_unlock(engine);
-    if (is_served && version->loaded.weights &&
-        weights_save_again(version->loaded.weights, &error) != IMUX_OK)
-        log_line("model '%s' would lose its updated weights in a restart: %s", task->model, error.message);
-    return true;
-}
-
-static void finish_save(struct task *task, struct registry *registry)
-{
-    (void)registry;
-    free(task);
-}
-
-void weight_update_save_again(struct task_queue *queue)
-{
-    static const struct task_type type = {ON_UPDATER, save_is_ready, step_save, finish_save};
-    const struct core *core = &queue->engine->core;
-    engine_lock(queue->engine);
-    for (size_t i = 0; core->state == BROKER_OPERATIONAL && i < core->models.count; i++) {
-        const struct model *model = core->models.models[i];
-        struct task *task = model->current && model->current->loaded.weights ? calloc(1, sizeof *task) : NULL;
-        if (!task)
-            continue;
-        task->type = &type;
-        task_queue_add(queue, task, model->name);
-    }
-    engine_unlock(queue->engine);
 }

@@ -1,4 +1,4 @@
-/* The updater's tasks: replacing a model's weights between two batches, and keeping them saved. */
+/* The task that replaces a model's weights between two batches. */
 #pragma once
 
 #include "broker/engine/control_request.h"
@@ -8,6 +8,3 @@
  * lock. */
 imux_status weight_update_submit(struct task_queue *queue, struct control_request *request,
                                  imux_error *error);
-
-/* Has every model's updated weights written again, if their file has been removed. Without the lock. */
-void weight_update_save_again(struct task_queue *queue);

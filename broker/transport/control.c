@@ -8,8 +8,9 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "broker/models/weight_update.h"
+#include "broker/models/weight_resave.h"
 #include "broker/transport/connections.h"
+#include "broker/transport/endpoint_repair.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
 #include "shared/util/log.h"
@@ -20,43 +21,6 @@ bool control_add_source(const struct control *control, int descriptor, const enu
     return epoll_ctl(control->epoll, EPOLL_CTL_ADD, descriptor, &event) == 0;
 }
 
-/* Until the supervisor has made the lock file again, the path may be another broker's. */
-static imux_status restore_endpoint(struct control *control, imux_error *error)
-{
-    struct endpoint *endpoint = control->endpoint;
-    if (endpoint->lock_file >= 0)
-        TRY(endpoint_restore_lock(endpoint, error));
-    bool has_nng = endpoint_has(endpoint, ENDPOINT_NNG),
-         has_control = endpoint_has(endpoint, ENDPOINT_CONTROL);
-    if (!endpoint_has(endpoint, ENDPOINT_LOCK) || (has_nng && has_control))
-        return IMUX_OK;
-    if (!has_nng)
-        TRY(nng_lane_listen(control->lane, endpoint, error));
-    if (!has_control)
-        TRY(connections_listen_again(control, error));
-    weight_update_save_again(control->tasks);
-    log_line("the socket's files were removed; serving at %s again", endpoint->paths.control.sun_path);
-    return IMUX_OK;
-}
-
-static void drain(struct engine *engine)
-{
-    engine_lock(engine);
-    engine_drain(engine);
-    engine_unlock(engine);
-}
-
-static void repair_endpoint(struct control *control)
-{
-    imux_error error;
-    if (control->endpoint->page->is_told_to_stop ||
-        !endpoint_is_lost(control->endpoint, restore_endpoint(control, &error), &error))
-        return;
-    log_line("%s", error.message);
-    control->failure = error;
-    drain(control->engine);
-}
-
 static void answer_ping(struct control *control)
 {
     struct engine *engine = control->engine;
@@ -64,7 +28,7 @@ static void answer_ping(struct control *control)
     core_abort_overdue(&engine->core, clock_now());
     status_page_add(&engine->core.page->heartbeat, 1);
     engine_unlock(engine);
-    repair_endpoint(control);
+    endpoint_repair(control);
 }
 
 /* Returns when it is next due. A supervisor checks the endpoint itself, so that an idle broker never wakes.
@@ -75,15 +39,19 @@ static int64_t do_timed_work(struct control *control, int64_t now)
         connections_sweep(control, now);
     if (control->endpoint->lock_file < 0)
         return control->next_sweep;
+    if (now >= control->endpoint->next_check)
+        weight_resave_submit(control->tasks);
     if (endpoint_needs_repair(control->endpoint, now))
-        repair_endpoint(control);
+        endpoint_repair(control);
     return MIN(control->next_sweep, control->endpoint->next_check);
 }
 
 /* A terminal signals the supervisor too, which passes that on, so with a supervisor it does the counting. */
 static void start_stopping(struct control *control)
 {
-    drain(control->engine);
+    engine_lock(control->engine);
+    engine_drain(control->engine);
+    engine_unlock(control->engine);
     if (control->stop_signals.count > 1 && !control->endpoint->page->supervisor_pid) {
         log_line("second signal: exiting at once");
         endpoint_unlink(control->endpoint);

@@ -8,7 +8,8 @@
  */
 #define USUAL_READ (4 * KIB)
 
-/* Replies wait here only once the socket's own buffer is full. */
+/* Of the replies behind the one that is being sent. They wait long only once the socket's own buffer is full.
+ */
 #define MOST_UNSENT MIB
 
 struct pipe_reply {
@@ -103,16 +104,15 @@ static void on_sent(void *argument)
 void pipe_send(struct pipe *pipe, struct pipe_reply *reply)
 {
     pthread_mutex_lock(&pipe->lock);
-    bool was_idle = list_is_empty(&pipe->replies);
-    if (pipe->reply_bytes < MOST_UNSENT) {
-        pipe->reply_bytes += reply->size;
-        list_append(&pipe->replies, &reply->link);
-    } else {
-        free(reply);
-    }
-    if (was_idle)
+    const struct pipe_reply *first = list_first(&pipe->replies, struct pipe_reply, link);
+    bool is_overfull = first && pipe->reply_bytes - first->size >= MOST_UNSENT;
+    pipe->reply_bytes += reply->size;
+    list_append(&pipe->replies, &reply->link);
+    if (!first)
         send_first_reply(pipe);
     pthread_mutex_unlock(&pipe->lock);
+    if (is_overfull)
+        pipe_close(pipe);
 }
 
 static struct pipe_reply *create_message(const void *start, size_t start_size, size_t body_size)
@@ -189,6 +189,8 @@ static bool refuse_input(struct pipe *pipe)
 bool pipe_next_record(struct pipe *pipe, struct pipe_record *record)
 {
     struct sp_frame frame;
+    if (pipe->is_closed)
+        return false;
     if (!pipe->is_greeted) {
         if (!has_arrived(pipe, SP_GREETING_SIZE))
             return false;

@@ -24,9 +24,9 @@ struct pipe {
     struct list link;
     struct peer *peer; /* NULL unless it is bound */
 
-    pthread_mutex_t lock; /* guards these three */
-    bool is_closed;
-    struct list replies; /* the first is being sent */
+    pthread_mutex_t lock;  /* guards these three */
+    atomic_bool is_closed; /* which may also be read without it */
+    struct list replies;   /* the first is being sent */
     size_t reply_bytes;
 
     /* The receiving thread's. The bytes from `start` to `end` have come and have not been taken. */
@@ -62,7 +62,7 @@ bool pipe_next_record(struct pipe *pipe, struct pipe_record *record);
 /* Gives room for a reply of `size` bytes, or NULL. */
 struct pipe_reply *pipe_reply_create(uint32_t request_id, size_t size, char **body);
 
-/* Takes the reply, and never waits. A peer that does not read its replies loses the later ones. */
+/* Takes the reply, and never waits. A peer that does not read its replies is disconnected. */
 void pipe_send(struct pipe *pipe, struct pipe_reply *reply);
 
 /* Any thread that has a reference, or holds the engine's lock while the pipe is listed, may call these. */

@@ -38,8 +38,16 @@ struct thread_status {
     char model[IMUX_MAX_NAME + 1];
 };
 
+enum { MAX_UPDATERS = 8 };
+
 /* Whose status is where. THREAD_INLINE is the one of nng's threads that runs a job itself. */
-enum { THREAD_LOADER, THREAD_UPDATER, THREAD_INLINE, THREAD_FIRST_WORKER, STATUS_PAGE_THREADS = 259 };
+enum {
+    THREAD_LOADER,
+    THREAD_FIRST_UPDATER,
+    THREAD_INLINE = THREAD_FIRST_UPDATER + MAX_UPDATERS,
+    THREAD_FIRST_WORKER,
+    STATUS_PAGE_THREADS = THREAD_FIRST_WORKER + 256
+};
 
 enum endpoint_file { ENDPOINT_LOCK, ENDPOINT_CONTROL, ENDPOINT_NNG, ENDPOINT_FILES };
 

@@ -129,9 +129,10 @@ static void take_update_replies(void)
 
 bool operator_step(void)
 {
-    enum task_thread first = one_in(2) ? ON_LOADER : ON_UPDATER;
+    bool is_loader_first = one_in(2);
     struct task_queue *tasks = &world.broker.tasks;
-    bool has_stepped = task_queue_step(tasks, first) || task_queue_step(tasks, !first);
+    bool has_stepped = (is_loader_first && task_queue_step(tasks, THREAD_LOADER)) ||
+                       task_queue_step(tasks, THREAD_FIRST_UPDATER) || task_queue_step(tasks, THREAD_LOADER);
     take_update_replies();
     return has_stepped;
 }

@@ -51,7 +51,7 @@ static void ask_request(struct wire_reader *step)
     control_dispatch(&broker.reclaimer, &broker.tasks, fuzzed, &request,
                      (struct packet_files){{ends[0], step->left ? make_file(step) : -1}, false});
     engine_lock(&broker.engine);
-    while (reclaimer_step(&broker.reclaimer) || task_queue_step(&broker.tasks, ON_UPDATER))
+    while (reclaimer_step(&broker.reclaimer) || task_queue_step(&broker.tasks, THREAD_FIRST_UPDATER))
         ;
     bool is_done = recv(ends[1], &answer, sizeof answer, 0) == sizeof answer;
     expect(is_done || fuzzed->lifetime.has_ended);

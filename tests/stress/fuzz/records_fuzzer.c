@@ -27,7 +27,7 @@ static void read_settings(const char *text)
     }
     json_decref(command);
     core_set_state(&broker.engine.core, BROKER_DRAINING);
-    expect(task_queue_step(&broker.tasks, ON_LOADER));
+    expect(task_queue_step(&broker.tasks, THREAD_LOADER));
 }
 
 static void call_as(struct client *client, struct wire_reader *step)

@@ -1,5 +1,6 @@
 /* A log that nobody reads holds nothing up. */
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "tests/fixtures/support/system.h"
@@ -46,10 +47,29 @@ START_TEST(the_broker_serves_and_restarts_with_its_log_full)
 }
 END_TEST
 
+START_TEST(the_broker_serves_with_a_terminal_that_nobody_reads)
+{
+    int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    require(terminal >= 0 && unlockpt(terminal) == 0);
+    supervisor_pid = process_spawn(ptsname(terminal), LIST("bin/infermuxd", "plugins/scripted.so"));
+    broker_await_restarts(0);
+    /* Each failure logs over 100 bytes, and a terminal holds at most 68 KiB. */
+    for (int i = 0; i < 1000; i++)
+        ck_assert_int_eq(
+            admin_command("{'command': 'unload', 'name': 'a model that is not there'}", NULL, NULL),
+            IMUX_NOT_FOUND);
+    require(kill(supervisor_pid, SIGTERM) == 0);
+    process_join(supervisor_pid);
+    supervisor_pid = broker_pid = 0;
+    close(terminal);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
     Suite *suite = system_suite("log", &tests);
     tcase_add_test(tests, the_broker_serves_and_restarts_with_its_log_full);
+    tcase_add_test(tests, the_broker_serves_with_a_terminal_that_nobody_reads);
     return suite;
 }

@@ -327,6 +327,71 @@ START_TEST(weights_that_were_removed_with_the_socket_are_saved_again)
 }
 END_TEST
 
+START_TEST(a_reload_keeps_weights_whose_file_was_removed)
+{
+    imux_error error;
+    imux_client *client = serve_weighted("a");
+    assert_ok(UPDATE(client, WEIGHT("w0", 1)));
+    require(unlink(saved_path("")) == 0);
+    change_model("{'command': 'reload', 'model': {'name': 'm'}}");
+    expect_weights(infer(client, READ(0)), 1, 1, 0, 0);
+    imux_close(client);
+}
+END_TEST
+
+/* The supervisor is frozen, so that the broker does not learn that the path is another's. */
+START_TEST(a_broker_that_has_lost_its_path_saves_no_weights_there)
+{
+    imux_error error;
+    imux_client *client = serve_weighted("a");
+    require(kill(supervisor_pid, SIGSTOP) == 0 && rename("socket.lock", "ours.lock") == 0);
+    file_write("socket.lock", "");
+    file_write(saved_path(""), "another broker's");
+    assert_fails(UPDATE(client, WEIGHT("w0", 1)), IMUX_UNAVAILABLE, "removed");
+    ck_assert_str_eq(file_read(saved_path("")), "another broker's");
+    require(rename("ours.lock", "socket.lock") == 0 && kill(supervisor_pid, SIGCONT) == 0);
+    imux_close(client);
+}
+END_TEST
+
+START_TEST(a_paused_model_does_not_wait_for_another_models_update)
+{
+    imux_error error;
+    imux_client *client = hold_an_update();
+    change_model("{'command': 'load', 'model': {'name': 'n', 'path': 'plugins/weighted.so'}}");
+    assert_fails(imux_update_weights(client, "n", (imux_tensor[]){WEIGHT("w0", WEIGHT_THAT_WAITS)}, 1, 0,
+                                     NULL, &error),
+                 IMUX_TIMEOUT, "");
+    gate_await(UPDATE_GATE);
+    gate_open(GATE);
+    imux_result_release(next_result(client));
+    expect_weights(infer(client, READ(0)), 1, 1, 1, 1);
+    gate_open(UPDATE_GATE);
+    imux_close(client);
+}
+END_TEST
+
+START_TEST(a_load_that_gives_no_name_keeps_its_place_among_its_models_changes)
+{
+    imux_error error;
+    broker_start(LIST("--workers", "2", "plugins/weighted.so"));
+    imux_client *client = client_connect();
+    submit(client, &REQUEST("weighted", INPUTS(TENSOR("gate", IMUX_INT64, (int64_t[]){GATE}, 1))));
+    gate_await(GATE);
+    imux_update_weights(client, "weighted", (imux_tensor[]){WEIGHT("w0", 1)}, 1, 0, NULL, NULL);
+    eventually(file_exists("socket.weighted.weights.draft"));
+    for (const char *const *command =
+             LIST("{\"command\": \"unload\", \"name\": \"weighted\"}",
+                  "{\"command\": \"load\", \"model\": {\"path\": \"plugins/weighted.so\"}}");
+         *command; command++)
+        assert_fails(imux_admin(NULL, *command, 500, &(char *){NULL}, &error), IMUX_TIMEOUT, "");
+    gate_open(GATE);
+    imux_result_release(next_result(client));
+    eventually(strstr(broker_log(), ": loaded model 'weighted'"));
+    imux_close(client);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -345,5 +410,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_update_does_not_wait_for_another_models_load);
     tcase_add_test(tests, a_reload_that_fails_late_leaves_the_saved_weights_in_place);
     tcase_add_test(tests, weights_that_were_removed_with_the_socket_are_saved_again);
+    tcase_add_test(tests, a_reload_keeps_weights_whose_file_was_removed);
+    tcase_add_test(tests, a_broker_that_has_lost_its_path_saves_no_weights_there);
+    tcase_add_test(tests, a_paused_model_does_not_wait_for_another_models_update);
+    tcase_add_test(tests, a_load_that_gives_no_name_keeps_its_place_among_its_models_changes);
     return suite;
 }
