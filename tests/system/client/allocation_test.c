@@ -1,5 +1,6 @@
 /* Our code allocates nothing per request, in the broker or in the client. Both run with a counter preloaded.
  */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "tests/fixtures/support/device.h"
@@ -121,6 +122,17 @@ START_TEST(requests_allocate_nothing)
 }
 END_TEST
 
+/* The real driver's allocations cannot be told from ours. */
+START_TEST(requests_succeed_while_the_driver_is_counted)
+{
+    struct counts added = count_allocations("requests_only");
+    printf("measured allocations with the real driver: %" PRId64 " in the broker, %" PRId64
+           " in the client\n",
+           added.broker, added.client);
+    fflush(stdout);
+}
+END_TEST
+
 START_TEST(the_counter_sees_what_does_allocate)
 {
     struct counts added = count_allocations("with_reports");
@@ -136,7 +148,10 @@ Suite *test_suite(void)
         be_client(role);
     TCase *tests;
     Suite *suite = system_suite_in_every_lane("allocation", &tests);
-    add_test_unless(tests, requests_allocate_nothing, needs_no_sanitizer());
+    add_test_unless(tests, requests_allocate_nothing,
+                    on_real_driver() ? needs_double() : needs_no_sanitizer());
+    if (on_real_driver())
+        add_test_unless(tests, requests_succeed_while_the_driver_is_counted, needs_no_sanitizer());
     add_test_unless(tests, the_counter_sees_what_does_allocate, needs_no_sanitizer());
     return suite;
 }

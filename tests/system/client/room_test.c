@@ -129,7 +129,7 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests;
-    Suite *suite = system_suite("room", &tests);
+    Suite *suite = system_suite_in_every_lane("room", &tests);
     tcase_add_loop_test(tests, a_release_wakes_a_thread_that_waits_for_room, 0, 2);
     tcase_add_test(tests, a_release_makes_the_descriptor_readable_only_after_a_refusal);
     tcase_add_test(tests, the_end_of_another_threads_call_makes_room_in_the_window);
