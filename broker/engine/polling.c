@@ -8,8 +8,12 @@
 /* A client is hot if it comes back within this many spin times, which allows for two wake-ups on its way. */
 enum { HOT_WITHIN_SPINS = 4 };
 
-/* Long enough to measure a rate of requests over. */
-#define RATE_PERIOD (10 * MILLISECOND)
+/* How often the poll set is reviewed. It is long enough to measure a rate of requests over. */
+#define REVIEW_PERIOD (10 * MILLISECOND)
+
+/* Each polled ring slows every scan, so a client that is quiet for this much beyond the spin time is dropped.
+ */
+#define QUIET_TIME (20 * MILLISECOND)
 
 /* With requests closer together than this, waking the clients would be most of the broker's work. */
 #define CLIENT_WAKEUP_COST (16 * MICROSECOND)
@@ -52,23 +56,26 @@ void polling_receive(struct polling *polling, struct client *client, const void 
 }
 
 /* The client writes its ring and then reads the flag; with a fence each, one of us sees the other. */
-static void stop_polling(struct polling *polling, int64_t now)
+static void stop_polling(struct polling *polling, int64_t quiet_since, int64_t now)
 {
     struct poll_set *set = &polling->core->polled;
-    while (set->count > 0) {
-        struct client *client = set->entries[set->count - 1].client;
+    for (size_t i = set->count; i-- > 0;) {
+        struct client *client = set->entries[i].client;
+        if (client->intake.last_active >= quiet_since)
+            continue;
         poll_set_remove(set, client);
         full_fence();
         read_ring(polling, client, now);
     }
 }
 
-static void judge_contention(struct polling *polling, int64_t now)
+static void review_poll_set(struct polling *polling, int64_t now)
 {
     struct core *core = polling->core;
     uint64_t admitted = core->page->by_ring + core->page->by_nng;
     bool is_fast =
         (int64_t)(admitted - polling->admitted_before) * CLIENT_WAKEUP_COST > now - polling->rate_since;
+    stop_polling(polling, now - polling->spin - QUIET_TIME, now);
     poll_set_mark_contended(&core->polled, is_fast && core->polled.count >= MIN_CONTENDED);
     polling->rate_since = now;
     polling->admitted_before = admitted;
@@ -82,8 +89,8 @@ void polling_scan(struct polling *polling, int64_t now)
     for (size_t i = set->count; i-- > 0;)
         if (poll_entry_is_ready(&set->entries[i]))
             read_ring(polling, set->entries[i].client, now);
-    if (now - polling->rate_since > RATE_PERIOD)
-        judge_contention(polling, now);
+    if (now - polling->rate_since > REVIEW_PERIOD)
+        review_poll_set(polling, now);
 }
 
 void polling_poll(struct polling *polling, int64_t now)
@@ -99,7 +106,7 @@ bool polling_continue(struct polling *polling, const struct spinner *spinner, in
     if (spinner->now - MAX(start, polling->last_active) <= polling->spin &&
         !(may_give_up && spinner_would_lose_core(spinner)))
         return true;
-    stop_polling(polling, spinner->now);
+    stop_polling(polling, NEVER, spinner->now);
     return false;
 }
 
@@ -118,7 +125,7 @@ void polling_begin_batch(struct polling *polling, const struct batch *batch, int
         return;
     bool is_alone = core->polled.count == 1 && request_of(batch->members[0])->client->intake.polled;
     if (--polling->awake == 0 && is_alone && !scheduler_has_work(&core->scheduler))
-        stop_polling(polling, now);
+        stop_polling(polling, NEVER, now);
 }
 
 void polling_end_batch(struct polling *polling, const struct batch *batch, int64_t now)

@@ -10,9 +10,12 @@
 /* Longer than a small request's round trip, which then makes no system call. */
 #define BURST_TIME (8 * MICROSECOND)
 
+/* A yield that takes this long gave the core to a thread that kept it for a whole time slice. */
 #define TIME_SLICE (700 * MICROSECOND)
+/* Trying again this rarely loses at most a few slices in a hundred. */
 #define WARY_TIME (100 * MILLISECOND)
 
+/* One wasted burst in this many waits costs next to nothing, and still notices when bursts pay again. */
 enum { LONGEST_BACKOFF = 255 };
 
 static void pause_core(void)

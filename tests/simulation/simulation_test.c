@@ -54,8 +54,12 @@ static void pass_time(void)
 
 static void poll_rings(void)
 {
-    if (polling_continue(polling, &(struct spinner){.now = world.now}, 0))
-        polling_poll(polling, world.now);
+    if (!polling_continue(polling, &(struct spinner){.now = world.now}, 0))
+        return;
+    polling_poll(polling, world.now);
+    for (size_t i = 0; i < core->polled.count; i++)
+        verify(world.now - core->polled.entries[i].client->intake.last_active <=
+               polling->spin + 30 * MILLISECOND);
 }
 
 static void step_tasks(void)
