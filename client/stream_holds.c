@@ -79,7 +79,7 @@ void stream_holds_end(struct connection *connection)
 
 static imux_status add_spare(struct connection *connection, imux_error *error)
 {
-    struct stream_hold *hold = malloc(sizeof *hold);
+    struct stream_hold *hold = calloc(1, sizeof *hold);
     if (!hold)
         return error_from_errno(error, "cannot allocate an event's record");
     imux_status status =

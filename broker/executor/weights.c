@@ -150,13 +150,15 @@ imux_status weights_open(struct loaded_model *model, const struct weights_place 
     weights->place = place;
     name_files(weights, place->socket);
     TRY(hash_model(weights, error));
-    TRY(check_place(weights, error));
-    unlink(weights->draft_path);
-    if (previous)
+    weights_drop_draft(weights);
+    if (previous) {
+        TRY(check_place(weights, error));
         TRY(weights_save_again(previous, error));
-    return error_within(restore(weights, error), error,
-                        "model '%s': saved weights '%s' (delete them to start with the model's own)",
-                        model->config->name, weights->path);
+    }
+    return error_within(
+        restore(weights, error), error,
+        "model '%s': saved weights '%s' (stop the broker and delete them to start with the model's own)",
+        model->config->name, weights->path);
 }
 
 void weights_close(struct weights *weights)
@@ -170,6 +172,7 @@ static imux_status write_draft(struct weights *weights, const imux_tensor *merge
                                uint64_t version, imux_error *error)
 {
     TRY(check_place(weights, error));
+    unlink(weights->draft_path);
     int file = open(weights->draft_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return error_from_errno(error, "cannot save the weights in '%s'", weights->draft_path);
@@ -200,11 +203,12 @@ imux_status weights_draft(struct weights *weights, const struct weights_file *up
     return status;
 }
 
-static imux_status publish_draft(const struct weights *weights, imux_error *error)
+static imux_status publish_draft(struct weights *weights, imux_error *error)
 {
     TRY(check_place(weights, error));
     if (rename(weights->draft_path, weights->path) != 0)
         return error_from_errno(error, "cannot save them in '%s'", weights->path);
+    weights->is_file_stale = false;
     return IMUX_OK;
 }
 
@@ -218,13 +222,14 @@ imux_status weights_commit(struct weights *weights, const struct weights_file *u
     weights->saved = weights->draft;
     weights->draft = replaced;
     weights->version = weights->saved.header.version;
+    weights->is_file_stale = true;
     return error_within(publish_draft(weights, error), error,
-                        "the new weights are in use, but a restart would lose them");
+                        "the new weights are in use, but are not saved yet");
 }
 
 imux_status weights_save_again(struct weights *weights, imux_error *error)
 {
-    if (weights->version == 0 || access(weights->path, F_OK) == 0)
+    if (weights->version == 0 || (!weights->is_file_stale && access(weights->path, F_OK) == 0))
         return IMUX_OK;
     imux_status status =
         write_draft(weights, weights->saved.tensors, weights->saved.header.count, weights->version, error);

@@ -26,6 +26,7 @@ struct weights {
     _Atomic uint64_t version; /* changes only while the model is idle */
     /* Each updated weight once, the latest last. `draft` is the same with the update under way. */
     struct weights_file saved, draft;
+    bool is_file_stale; /* the latest update could not replace it */
     char path[PATH_MAX], draft_path[PATH_MAX];
 };
 
@@ -50,7 +51,7 @@ imux_status weights_commit(struct weights *weights, const struct weights_file *u
 
 void weights_drop_draft(struct weights *weights);
 
-/* Writes the saved weights anew if their file has been removed. */
+/* Writes the saved weights anew if their file has been removed or is stale. */
 imux_status weights_save_again(struct weights *weights, imux_error *error);
 
 static inline uint64_t weights_version(const struct loaded_model *model)

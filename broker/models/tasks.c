@@ -31,6 +31,19 @@ static struct task *find_ready(const struct task_queue *queue, enum task_thread 
     return NULL;
 }
 
+static void *run_updater(void *argument);
+
+/* With the lock held. */
+static imux_status add_updater(struct task_queue *queue, imux_error *error)
+{
+    struct updater *updater = &queue->updaters[queue->updater_count];
+    updater->queue = queue;
+    if ((errno = pthread_create(&updater->thread, NULL, run_updater, updater)) != 0)
+        return error_from_errno(error, "cannot start an updater thread");
+    queue->updater_count++;
+    return IMUX_OK;
+}
+
 bool task_queue_step(struct task_queue *queue, size_t status_index)
 {
     enum task_thread thread = status_index == THREAD_LOADER ? ON_LOADER : ON_UPDATER;
@@ -39,10 +52,15 @@ bool task_queue_step(struct task_queue *queue, size_t status_index)
     if (!task)
         return false;
     task->status = &engine->core.page->threads[status_index];
+    /* If no further updater can be started, the present ones do the work. */
+    if (++queue->in_step[thread] == queue->updater_count && thread == ON_UPDATER &&
+        queue->updater_count < MAX_UPDATERS && !queue->stop_requested)
+        add_updater(queue, NULL);
     engine_unlock(engine);
     bool is_done = task->type->step(task, queue->registry);
     engine_lock(engine);
     task->status = NULL;
+    queue->in_step[thread]--;
     pthread_cond_broadcast(&engine->models_changed);
     if (is_done) {
         list_remove(&task->link);
@@ -82,17 +100,6 @@ static void *run_updater(void *argument)
     return NULL;
 }
 
-/* With the lock held. */
-static imux_status add_updater(struct task_queue *queue, imux_error *error)
-{
-    struct updater *updater = &queue->updaters[queue->updater_count];
-    updater->queue = queue;
-    if ((errno = pthread_create(&updater->thread, NULL, run_updater, updater)) != 0)
-        return error_from_errno(error, "cannot start an updater thread");
-    queue->updater_count++;
-    return IMUX_OK;
-}
-
 bool task_queue_has(const struct task_queue *queue, const char *model)
 {
     list_for_each(struct task, task, &queue->tasks, link)
@@ -101,15 +108,11 @@ bool task_queue_has(const struct task_queue *queue, const char *model)
     return false;
 }
 
-/* If no further updater can be started, the present ones do the work. */
 void task_queue_add(struct task_queue *queue, struct task *task, const char *model)
 {
     snprintf(task->model, sizeof task->model, "%s", model);
     list_append(&queue->tasks, &task->link);
-    size_t count = ++queue->counts[task->type->thread];
-    if (task->type->thread == ON_UPDATER && queue->updater_count > 0 &&
-        queue->updater_count < MIN(count, MAX_UPDATERS))
-        add_updater(queue, NULL);
+    queue->counts[task->type->thread]++;
     pthread_cond_broadcast(&queue->engine->models_changed);
 }
 

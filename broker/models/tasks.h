@@ -37,7 +37,7 @@ struct task_queue {
 
     /* The engine's lock guards these. */
     struct list tasks;
-    size_t counts[2]; /* by thread */
+    size_t counts[2], in_step[2]; /* of tasks, by thread */
     bool stop_requested;
     size_t updater_count;
     struct updater {
@@ -66,7 +66,7 @@ bool task_queue_step(struct task_queue *queue, size_t status_index);
  */
 bool task_queue_serve(struct task_queue *queue, bool (*is_done)(const struct core *core), int64_t deadline);
 
-/* Starts the first. More start when several models are being updated, so that a paused one need not wait. */
+/* Starts the first. Another starts whenever all are busy, so that a paused model need not wait. */
 imux_status task_queue_start_updaters(struct task_queue *queue, imux_error *error);
 
 /* The broker is stopping. The updaters end their tasks first. */

@@ -37,13 +37,14 @@ void control_dispatch(struct reclaimer *reclaimer, struct task_queue *tasks, str
     }
     *request = (struct control_request){
         .client = client, .asked = *asked, .reply_socket = files.files[0], .file = files.files[1]};
+    imux_status status = IMUX_OK;
     if (files.were_dropped)
-        error_write(&reply.error, IMUX_SYSTEM_ERROR, "the broker has too many open files");
+        status = error_set(&reply.error, IMUX_SYSTEM_ERROR, "the broker has too many open files");
     else if (asked->action == WIRE_UPDATE_WEIGHTS)
-        weight_update_submit(tasks, request, &reply.error);
+        status = weight_update_submit(tasks, request, &reply.error);
     else
         reclaimer_submit(reclaimer, request);
-    if (reply.error.status != IMUX_OK) {
+    if (status != IMUX_OK) {
         control_request_reply(request, &reply, -1);
         control_request_destroy(request, tasks->engine);
     }

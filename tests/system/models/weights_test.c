@@ -270,9 +270,13 @@ START_TEST(an_update_does_not_wait_for_another_models_load)
 {
     imux_error error;
     imux_client *client = serve_weighted("a");
+    assert_ok(UPDATE(client, WEIGHT("w0", 2)));
     pid_t admin = process_fork(
         change_in_child, "{'command': 'reload', 'model': {'name': 'scripted', 'options': {'load_gate': 1}}}");
     gate_await(GATE);
+    /* Nor does saving them again, which a later update would queue behind. */
+    require(unlink(saved_path("")) == 0 && unlink("socket.lock") == 0);
+    eventually(file_exists(saved_path("")));
     assert_ok(UPDATE(client, WEIGHT("w0", 1)));
     gate_open(GATE);
     process_join(admin);
@@ -335,6 +339,23 @@ START_TEST(a_reload_keeps_weights_whose_file_was_removed)
     require(unlink(saved_path("")) == 0);
     change_model("{'command': 'reload', 'model': {'name': 'm'}}");
     expect_weights(infer(client, READ(0)), 1, 1, 0, 0);
+    imux_close(client);
+}
+END_TEST
+
+START_TEST(an_update_whose_draft_was_removed_is_saved_later)
+{
+    imux_error error;
+    imux_client *client = serve_weighted("a");
+    assert_ok(UPDATE(client, WEIGHT("w0", 1)));
+    assert_fails(imux_update_weights(client, "m", (imux_tensor[]){WEIGHT("w0", WEIGHT_THAT_WAITS)}, 1, 0,
+                                     NULL, &error),
+                 IMUX_TIMEOUT, "");
+    gate_await(UPDATE_GATE);
+    require(unlink(saved_path(".draft")) == 0);
+    gate_open(UPDATE_GATE);
+    change_model("{'command': 'reload', 'model': {'name': 'm'}}");
+    expect_weights(infer(client, READ(0)), 2, WEIGHT_THAT_WAITS, 0, 0);
     imux_close(client);
 }
 END_TEST
@@ -411,6 +432,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_reload_that_fails_late_leaves_the_saved_weights_in_place);
     tcase_add_test(tests, weights_that_were_removed_with_the_socket_are_saved_again);
     tcase_add_test(tests, a_reload_keeps_weights_whose_file_was_removed);
+    tcase_add_test(tests, an_update_whose_draft_was_removed_is_saved_later);
     tcase_add_test(tests, a_broker_that_has_lost_its_path_saves_no_weights_there);
     tcase_add_test(tests, a_paused_model_does_not_wait_for_another_models_update);
     tcase_add_test(tests, a_load_that_gives_no_name_keeps_its_place_among_its_models_changes);
