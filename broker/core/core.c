@@ -109,9 +109,7 @@ void core_end_client(struct core *core, struct client *client, const imux_error 
         return;
     client->lifetime.has_ended = true;
     client->lifetime.is_half_closed = client->memory.may_map_lease;
-    client->lifetime.close_reason.status = reason->status;
-    strcpy(client->lifetime.close_reason.message,
-           reason->message); /* NOLINT: the two arrays have one size. */
+    error_copy(&client->lifetime.close_reason, reason);
     core_queue_wakeup(core, client, WAKEUP_CLOSE);
     poll_set_remove(&core->polled, client);
     /* Newest first: ending a request may end those after it in its chain, but none before. */

@@ -74,9 +74,8 @@ void pipe_close(struct pipe *pipe)
 
 /* With the pipe's lock held. A send under way has a reference. nng never ends one that starts after closing.
  */
-static void send_first_reply(struct pipe *pipe)
+static void send_reply(struct pipe *pipe, struct pipe_reply *reply)
 {
-    struct pipe_reply *reply = list_first(&pipe->replies, struct pipe_reply, link);
     if (!reply || pipe->is_closed)
         return;
     pipe_retain(pipe);
@@ -92,11 +91,13 @@ static void on_sent(void *argument)
     pthread_mutex_lock(&pipe->lock);
     struct pipe_reply *reply = list_first(&pipe->replies, struct pipe_reply, link);
     if ((reply->sent += nng_aio_count(pipe->send)) == reply->size) {
+        struct pipe_reply *next = list_step(&pipe->replies, &reply->link, next, struct pipe_reply, link);
         pipe->reply_bytes -= reply->size;
         list_remove(&reply->link);
         free(reply);
+        reply = next;
     }
-    send_first_reply(pipe);
+    send_reply(pipe, reply);
     pthread_mutex_unlock(&pipe->lock);
     pipe_release(pipe);
 }
@@ -109,7 +110,7 @@ void pipe_send(struct pipe *pipe, struct pipe_reply *reply)
     pipe->reply_bytes += reply->size;
     list_append(&pipe->replies, &reply->link);
     if (!first)
-        send_first_reply(pipe);
+        send_reply(pipe, reply);
     pthread_mutex_unlock(&pipe->lock);
     if (is_overfull)
         pipe_close(pipe);

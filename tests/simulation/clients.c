@@ -183,7 +183,7 @@ static void observe(const struct actor *actor, struct slot *slot)
     slot->may_lack_model |= !current;
     if (slot->number >= actor->client->intake.next_record || !list_is_linked(&request->link))
         return;
-    verify(version_of(request->job.queue) == current);
+    verify(current && version_of(request->job.queue) == current);
     slot->factor = operator_factor_of(current);
     slot->version = current->number;
     slot->may_lack_model = false;

@@ -20,10 +20,10 @@ static struct expected {
 } models[MODELS];
 
 static struct update {
-    bool is_pending;
     size_t model;
     uint64_t version; /* 0 if it must fail */
     int reply_socket;
+    bool is_pending;
 } updates[MAX_UPDATES];
 
 static size_t unanswered;

@@ -155,7 +155,8 @@ static void simulate(uint64_t seed)
 
 static uint64_t setting(const char *variable, uint64_t usual)
 {
-    return getenv(variable) ? strtoull(getenv(variable), NULL, 10) : usual;
+    const char *text = getenv(variable);
+    return text ? strtoull(text, NULL, 10) : usual;
 }
 
 START_TEST(every_invariant_holds_after_every_step)
