@@ -54,7 +54,7 @@ LIBRARIES_READY := $(if $(filter $(PINNED)%,$(LIBRARIES) $(CUDA_INCLUDE) $(ORT_I
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla $(if $(CI),-Werror)
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
-SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)/include \
+SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)/include -isystem $(BUILD)/generated \
 	$(addprefix -isystem ,$(ORT_INCLUDE) $(CUDA_INCLUDE) $(LIBRARIES)/include) $(CPPFLAGS)
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) $(SANITIZER_FLAGS) -fPIC -fno-semantic-interposition -pthread
 LINK = $(CC) $(CFLAGS) $(SANITIZER_FLAGS) -pthread $(LDFLAGS) -o $@ $(filter %.o %.a,$^)
@@ -71,7 +71,10 @@ SEARCH_LIBRARIES = -L$(LIBRARIES)/lib -Wl,--disable-new-dtags,-rpath,'$(RPATH)'
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 
-HEADERS := $(BUILD)/include/infermux.h $(BUILD)/include/infermux_backend.h
+PUBLIC_HEADERS := $(BUILD)/include/infermux.h $(BUILD)/include/infermux_backend.h
+PROTO := broker/backends/onnx/proof/onnx
+PROTO_OBJECT := $(BUILD)/obj/$(PROTO).pb-c.o
+HEADERS := $(PUBLIC_HEADERS) $(BUILD)/generated/$(PROTO).pb-c.h
 
 $(BUILD)/obj/%.o: %.c $(LIBRARIES_READY) | $(HEADERS)
 	@mkdir -p $(@D)
@@ -100,18 +103,26 @@ endef
 # Each public header stands alone, with the types that the two share written into it.
 $(BUILD)/include/infermux.h: client/infermux.h
 $(BUILD)/include/infermux_backend.h: shared/abi/infermux_backend.h
-$(HEADERS): shared/abi/public_types.h
+$(PUBLIC_HEADERS): shared/abi/public_types.h
 	@mkdir -p $(@D)
 	@sed -e '\|#include "$<"|{r $<' -e 'd}' $(filter-out $<,$^) >$@
 
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto $(LIBRARIES_READY)
+	@mkdir -p $(@D)
+	@PATH='$(abspath $(LIBRARIES))/bin':"$$PATH" protoc --c_out=$(BUILD)/generated $<
+
+$(PROTO_OBJECT): $(BUILD)/generated/$(PROTO).pb-c.c
+	@mkdir -p $(@D)
+	@$(COMPILE) -c -o $@ $<
+
 SHARED_ARCHIVE := $(BUILD)/obj/shared.a
 BROKER_ARCHIVE := $(BUILD)/obj/broker.a
-BROKER_LIBS := -lnng -lyaml -ljansson -lzip -lm
+BROKER_LIBS := -lnng -lyaml -ljansson -lzip -lprotobuf-c -lm
 
 $(SHARED_ARCHIVE): $(call objects,shared/*/*.c)
 	$(archive)
 
-$(BROKER_ARCHIVE): $(filter-out %/main.o,$(call objects,broker/*.c broker/*/*.c broker/*/*/*.c))
+$(BROKER_ARCHIVE): $(filter-out %/main.o,$(call objects,$(shell find broker -name '*.c'))) $(PROTO_OBJECT)
 	$(archive)
 
 $(BUILD)/bin/infermuxd: LDLIBS = $(BROKER_LIBS)

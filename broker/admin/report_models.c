@@ -1,5 +1,6 @@
 #include "broker/admin/fields.h"
 #include "broker/admin/reports.h"
+#include "broker/executor/batch_decision.h"
 #include "broker/executor/weights.h"
 #include "shared/util/tensor.h"
 
@@ -45,6 +46,7 @@ static json_t *report_model(const struct model *model)
     const struct loaded_model *loaded = queue->model;
     const imux_signature *signature = &loaded->signature;
     const struct batch_rules *batching = &loaded->batching;
+    const struct refusal *refusal = batch_decision_refusal(batching);
     double runs = (double)MAX(model->batches, 1);
     bool is_batched = batching->max_rows > 1;
     const struct field fields[] = {
@@ -71,8 +73,11 @@ static json_t *report_model(const struct model *model)
         {"mean_run_us", json_real((double)model->total_run_time / MICROSECOND / runs)},
         {"max_batch", NUMBER(batching->max_rows)},
         {"pads", json_boolean(batching->pads && is_batched)},
-        {"batching_refusal",
-         field_text(batching->refusal.status != IMUX_OK ? batching->refusal.message : NULL)},
+        {"batching", field_text(!is_batched                 ? "off"
+                                : batching->are_rows_proven ? "proven"
+                                                            : "trusted")},
+        {"batching_refusal", field_text(refusal ? refusal->reason.message : NULL)},
+        {"batching_remedy", field_text(batch_decision_remedy(loaded))},
         {"batches", NUMBER(model->batches)},
         {"failed_batches", NUMBER(model->failed_batches)},
         {"mean_batch_rows",

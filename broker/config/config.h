@@ -9,6 +9,8 @@ enum export_choice { EXPORT_AUTO, EXPORT_IPC, EXPORT_VMM };
 
 enum lane_choice { LANE_AUTO, LANE_NNG };
 
+enum batching_choice { BATCHING_AUTO, BATCHING_TRUST, BATCHING_OFF };
+
 enum { MAX_MODELS = 1024, MAX_WORKERS = 256, MAX_BATCH_ROWS = 4096, PRIORITY_LEVELS = 8 };
 
 /* An arena's two parts, in bytes. */
@@ -75,12 +77,13 @@ enum backend_kind { BACKEND_ONNX, BACKEND_AOTI, BACKEND_PLUGIN };
 
 struct model_config {
     const char *name;
-    const char *path;                    /* absolute */
-    const char *plugin;                  /* absolute; NULL for a built-in back end */
-    enum backend_kind backend;           /* it follows from the files */
-    enum device_choice device;           /* the broker's unless the model names its own */
-    uint32_t instances, gpu_instances;   /* which applies depends on where the back end puts it */
-    uint32_t max_batch;                  /* rows; 1 is no batching */
+    const char *path;                  /* absolute */
+    const char *plugin;                /* absolute; NULL for a built-in back end */
+    enum backend_kind backend;         /* it follows from the files */
+    enum device_choice device;         /* the broker's unless the model names its own */
+    uint32_t instances, gpu_instances; /* which applies depends on where the back end puts it */
+    enum batching_choice batching;
+    uint32_t max_batch;                  /* rows; 1 is no batching, and 0 leaves it to the broker */
     int64_t hang_time;                   /* nanoseconds that one run may take; 0 for no limit */
     int64_t load_time;                   /* likewise: loading, unloading, or updating its weights */
     size_t host_staging, device_staging; /* bytes for each instance */

@@ -30,7 +30,7 @@ imux_status defaults_init(struct config *config, imux_error *error)
     *config = (struct config){.spin = 100 * MICROSECOND,
                               .drain_time = 30 * SECOND,
                               .is_supervised = true,
-                              .max_batch = 1,
+
                               .hang_time = 60 * SECOND,
                               .handshake_time = 10 * SECOND,
                               .pinned_bytes = default_pinned_bytes()};
@@ -186,11 +186,11 @@ imux_status defaults_add_changed_model(struct config *config, struct model_confi
     return IMUX_OK;
 }
 
-/* Each further model adds a worker, so that one model's slow requests cannot keep the others waiting. */
+/* Each further model adds a worker, which the scheduler keeps for it: see `shared_workers` there. */
 uint32_t config_workers_for(const struct config *config, size_t model_count)
 {
     uint32_t further_models = (uint32_t)MAX(model_count, 1) - 1;
-    return config->workers ? config->workers : default_instances() + MIN(further_models, default_instances());
+    return config->workers ? config->workers : MIN(default_instances() + further_models, MAX_WORKERS);
 }
 
 /* Classes */

@@ -54,6 +54,7 @@ static const struct setting model_settings[] = {
     {"device_staging", MODEL(device_staging), SIZE},
     {"options", .read = mappings_read_options},
     {"warm_up", .read = mappings_read_warm_up},
+    {"batching", MODEL(batching), .parse = value_batching},
     {"max_batch", MODEL(max_batch), COUNT(1, MAX_BATCH_ROWS)},
     {"hang_seconds", MODEL(hang_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
     {"load_seconds", MODEL(load_time), .parse = value_seconds, .most = DAY_IN_SECONDS},

@@ -97,6 +97,16 @@ imux_status value_export(const struct value *value, void *field, imux_error *err
     return IMUX_OK;
 }
 
+imux_status value_batching(const struct value *value, void *field, imux_error *error)
+{
+    static const char *const choices[] = {
+        [BATCHING_AUTO] = "auto", [BATCHING_TRUST] = "trust", [BATCHING_OFF] = "off", NULL};
+    int64_t choice;
+    TRY(parse_word(value->text, choices, &choice, error));
+    *(enum batching_choice *)field = choice;
+    return IMUX_OK;
+}
+
 imux_status value_model_device(const struct value *value, void *field, imux_error *error)
 {
     static const char *const devices[] = {

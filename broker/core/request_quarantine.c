@@ -1,7 +1,7 @@
 #include "broker/core/request_quarantine.h"
 
 #include "broker/core/completion.h"
-#include "broker/executor/hash.h"
+#include "shared/util/hash.h"
 
 static uint64_t fingerprint_of(const struct work *work, const imux_signature *signature)
 {

@@ -169,6 +169,8 @@ imux_status engine_init(struct engine *engine, const struct config *config, stru
     engine->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     sem_init(&engine->parking.semaphore, 0, 0);
     core_init(&engine->core, page);
+    if (!config->workers)
+        engine->core.scheduler.shared_workers = config_workers_for(config, 1);
     polling_init(&engine->polling, &engine->core, config->lane == LANE_NNG ? 0 : config->spin, clock_now());
     engine->ticker.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     return engine->ticker.timer >= 0 ? IMUX_OK : error_from_errno(error, "cannot create a timer");

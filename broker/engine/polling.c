@@ -145,9 +145,11 @@ bool polling_is_due(const struct polling *polling, int64_t now)
     return !scheduler_has_work(&polling->core->scheduler) || now - polling->last_poll > SHORT_JOB;
 }
 
+/* The further workers are for models that long jobs would keep waiting. Short jobs do not need them. */
 bool polling_needs_worker(const struct polling *polling)
 {
-    return scheduler_has_work(&polling->core->scheduler) ||
+    const struct scheduler *scheduler = &polling->core->scheduler;
+    return (scheduler_has_work(scheduler) && polling->awake < scheduler->shared_workers) ||
            (polling->awake == 0 && polling_is_active(polling));
 }
 

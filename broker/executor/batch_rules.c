@@ -1,101 +1,7 @@
 #include "broker/executor/batch_rules.h"
 
 #include "broker/executor/element.h"
-#include "broker/executor/signature.h"
-#include "shared/util/error.h"
-#include "shared/util/tensor.h"
-
-size_t batch_rules_size(const imux_signature *signature)
-{
-    return signature->input_count * sizeof(struct pad_rule) +
-           signature->output_count * sizeof(struct trim_rule);
-}
-
-static imux_status add_pad_rule(struct batch_rules *batching, const imux_signature *signature,
-                                const struct pad_input *pad, imux_error *error)
-{
-    size_t index;
-    TRY(signature_find_input(signature, pad->name, &index, error));
-    const imux_tensor_spec *spec = &signature->inputs[index];
-    struct pad_rule *rule = &batching->pad_rules[index];
-    if (spec->rank != IMUX_ANY &&
-        ((int32_t)pad->dimension >= spec->rank || spec->shape[pad->dimension] != IMUX_ANY))
-        return error_set(error, IMUX_INVALID_ARGUMENT,
-                         "input '%s' is %s, which has no dynamic dimension %u, counting from 0", spec->name,
-                         tensor_spec_shape_text(spec).text, pad->dimension);
-    if (!element_is_plain(spec->dtype) || !element_set(spec->dtype, &rule->value, 0, pad->value))
-        return error_set(error, IMUX_INVALID_ARGUMENT, "input '%s' is %s, which cannot be padded with %g",
-                         spec->name, dtype_name(spec->dtype), pad->value);
-    rule->dimension = pad->dimension;
-    return IMUX_OK;
-}
-
-static bool is_symbol_padded(const struct batch_rules *batching, const imux_signature *signature,
-                             const char *symbol)
-{
-    for (size_t i = 0; symbol && symbol[0] && i < signature->input_count; i++) {
-        uint32_t d = batching->pad_rules[i].dimension;
-        if (d && tensor_spec_has_symbol(&signature->inputs[i], d, symbol))
-            return true;
-    }
-    return false;
-}
-
-/* Dimensions of one name are equally long, so padding only some of them cannot work. */
-static imux_status check_all_padded(const struct batch_rules *batching, const imux_signature *signature,
-                                    imux_error *error)
-{
-    for (size_t i = 0; i < signature->input_count; i++) {
-        const imux_tensor_spec *spec = &signature->inputs[i];
-        for (uint32_t d = 1; !spec->optional && (int32_t)d < spec->rank; d++)
-            if (d != batching->pad_rules[i].dimension &&
-                is_symbol_padded(batching, signature, spec->symbols[d]))
-                return error_set(error, IMUX_INVALID_ARGUMENT,
-                                 "'pad' leaves out dimension %u of input '%s', which is also '%s'", d,
-                                 spec->name, spec->symbols[d]);
-    }
-    return IMUX_OK;
-}
-
-imux_status batch_rules_init(struct batch_rules *batching, const struct model_config *config,
-                             const imux_signature *signature, void *rules, imux_error *error)
-{
-    *batching = (struct batch_rules){
-        .max_rows = config->max_batch, .pads = config->pad_count > 0, .pad_rules = rules};
-    batching->trim_rules = (void *)(batching->pad_rules + signature->input_count);
-    for (size_t i = 0; i < config->pad_count; i++) {
-        if (add_pad_rule(batching, signature, &config->pad[i], error) != IMUX_OK) {
-            error_add_context(error, "pad");
-            return error->status;
-        }
-    }
-    return check_all_padded(batching, signature, error);
-}
-
-static imux_status check_spec(const imux_tensor_spec *spec, const char *noun, imux_error *error)
-{
-    if (!element_is_plain(spec->dtype))
-        return error_set(error, IMUX_UNSUPPORTED, "%s '%s' is of type %s", noun, spec->name,
-                         dtype_name(spec->dtype));
-    if (spec->rank == 0 || (spec->rank > 0 && spec->shape[0] != IMUX_ANY))
-        return error_set(error, IMUX_UNSUPPORTED, "%s '%s' is %s, without a dynamic first dimension", noun,
-                         spec->name, tensor_spec_shape_text(spec).text);
-    return IMUX_OK;
-}
-
-imux_status batch_rules_check_signature(const imux_signature *signature, imux_error *error)
-{
-    size_t required = 0;
-    for (size_t i = 0; i < signature->input_count; i++) {
-        if (signature->inputs[i].optional)
-            continue;
-        TRY(check_spec(&signature->inputs[i], "input", error));
-        required++;
-    }
-    for (size_t i = 0; i < signature->output_count; i++)
-        TRY(check_spec(&signature->outputs[i], "output", error));
-    return required ? IMUX_OK : error_set(error, IMUX_UNSUPPORTED, "it has no required input");
-}
+#include "shared/util/hash.h"
 
 /* Four classes to each doubling, so that padding adds at most a quarter to a length, or 3 to a short one. */
 static uint64_t length_class(uint64_t length)
@@ -104,62 +10,98 @@ static uint64_t length_class(uint64_t length)
     return length == 0 ? 0 : (((length - 1) >> shift) + 1) << shift;
 }
 
-/* The probe cannot tell which of two inputs of equal length an output follows, or whether the model accepts
- * unequal ones. */
-static bool is_as_long_as_partner(const struct batch_rules *batching, const imux_tensor *inputs, size_t index)
+/* Without a one, a softmax has only masked scores, and spreads its weight over the padding too. */
+static bool is_ones_then_zeros(const imux_tensor *mask, bool needs_full)
 {
-    const struct pad_rule *rule = &batching->pad_rules[index];
-    return inputs[index].shape[rule->dimension] ==
-           inputs[rule->same_length_as].shape[batching->pad_rules[rule->same_length_as].dimension];
-}
-
-/* The probe has not seen optional inputs, and a shared one, such as a threshold, has no rows. */
-static bool can_share(const struct batch_rules *batching, const imux_signature *signature,
-                      const imux_tensor *inputs, size_t index)
-{
-    uint32_t padded = batch_rules_padded_dimension(batching, index);
-    return !signature->inputs[index].optional && inputs[index].size > 0 && inputs[index].rank > padded &&
-           (!padded || is_as_long_as_partner(batching, inputs, index));
-}
-
-static uint64_t add_to_key(uint64_t key, const imux_tensor *input, uint32_t padded)
-{
-    for (uint32_t d = 1; d < input->rank; d++) {
-        uint64_t length = (uint64_t)input->shape[d];
-        key = (key ^ (d == padded ? length_class(length) : length)) * 0x100000001b3;
+    size_t length = (size_t)mask->shape[1], count = element_count(mask);
+    if (mask->memory != IMUX_HOST || count > MAX_MASK_ELEMENTS)
+        return false;
+    for (size_t start = 0; start < count; start += length) {
+        size_t i = 0;
+        while (i < length && element_get(mask->dtype, mask->data, start + i) == 1)
+            i++;
+        if (i == 0 || (needs_full && i < length))
+            return false;
+        for (; i < length; i++)
+            if (element_get(mask->dtype, mask->data, start + i) != 0)
+                return false;
     }
-    return key;
+    return true;
+}
+
+/* Padding must not mend a request whose lengths disagree. */
+static bool can_be_padded(const struct batch_layout *layout, size_t input_count, const imux_tensor *inputs)
+{
+    for (size_t i = 0; i < input_count; i++) {
+        const struct input_layout *own = &layout->inputs[i], *partner = &layout->inputs[own->same_length_as];
+        if (inputs[i].name && own->padded_axis != NO_AXIS &&
+            inputs[i].shape[own->padded_axis] != inputs[own->same_length_as].shape[partner->padded_axis])
+            return false;
+    }
+    return conditions_hold(&layout->for_padding, inputs) &&
+           (layout->mask == NO_MASK || is_ones_then_zeros(&inputs[layout->mask], layout->needs_full_mask));
+}
+
+/* An optional input may override what a proof or the probe has seen. Returns 0 if it must run alone. */
+static size_t count_rows(const struct batch_layout *layout, const imux_signature *signature,
+                         const imux_tensor *inputs)
+{
+    size_t rows = 0;
+    for (size_t i = 0; i < signature->input_count; i++) {
+        const imux_tensor *input = &inputs[i];
+        const struct input_layout *own = &layout->inputs[i];
+        if (!input->name)
+            continue;
+        if (signature->inputs[i].optional || input->size == 0 ||
+            (int)input->rank <= MAX(own->row_axis, own->padded_axis))
+            return 0;
+        if (own->row_axis == NO_AXIS ? input->memory != IMUX_HOST || input->size > MAX_SHARED_INPUT_BYTES
+                                     : rows && rows != (size_t)input->shape[own->row_axis])
+            return 0;
+        if (own->row_axis != NO_AXIS)
+            rows = (size_t)input->shape[own->row_axis];
+    }
+    return conditions_hold(&layout->for_batching, inputs) ? rows : 0;
+}
+
+static uint64_t add_to_key(uint64_t key, const imux_tensor *input, const struct input_layout *layout,
+                           bool is_padded)
+{
+    for (int axis = 0; axis < (int)input->rank; axis++) {
+        uint64_t length = (uint64_t)input->shape[axis];
+        if (axis != layout->row_axis)
+            key = hash_word(key, is_padded && axis == layout->padded_axis ? length_class(length) : length, 0);
+    }
+    return layout->row_axis == NO_AXIS ? hash_add(key, input->data, input->size) : key;
 }
 
 struct batch_fit batch_rules_fit(const struct batch_rules *batching, const imux_signature *signature,
                                  const struct work *work)
 {
-    static const struct batch_fit alone = {0, 0};
-    struct batch_fit fit = alone;
-    for (size_t i = 0; batching->max_rows > 1 && i < signature->input_count; i++) {
-        const imux_tensor *input = &work->inputs[i];
-        if (!input->name)
-            continue;
-        if (!can_share(batching, signature, work->inputs, i) ||
-            (fit.rows && fit.rows != (size_t)input->shape[0]))
-            return alone;
-        fit.rows = (size_t)input->shape[0];
-        fit.key = add_to_key(fit.key, input, batch_rules_padded_dimension(batching, i));
-    }
+    const struct batch_layout *layout = &batching->layout;
+    struct batch_fit fit = {.rows = batching->max_rows > 1 ? count_rows(layout, signature, work->inputs) : 0};
+    if (fit.rows == 0)
+        return fit;
+    fit.key = fit.may_pad = batching->pads && can_be_padded(layout, signature->input_count, work->inputs);
+    for (size_t i = 0; i < signature->input_count; i++)
+        if (work->inputs[i].name)
+            fit.key = add_to_key(fit.key, &work->inputs[i], &layout->inputs[i], fit.may_pad);
     return fit;
 }
 
 bool batch_rules_can_merge(const struct batch_rules *batching, const imux_signature *signature,
-                           const struct work *a, const struct work *b)
+                           const struct work *a, const struct work *b, bool may_pad)
 {
     for (size_t i = 0; i < signature->input_count; i++) {
         const imux_tensor *first = &a->inputs[i], *second = &b->inputs[i];
+        const struct input_layout *layout = &batching->layout.inputs[i];
         if (!first->name)
             continue;
         if (first->rank != second->rank)
             return false;
-        for (uint32_t d = 1; d < first->rank; d++)
-            if (first->shape[d] != second->shape[d] && d != batch_rules_padded_dimension(batching, i))
+        for (int axis = 0; axis < (int)first->rank; axis++)
+            if (first->shape[axis] != second->shape[axis] && axis != layout->row_axis &&
+                !(may_pad && batching->pads && axis == layout->padded_axis))
                 return false;
     }
     return true;

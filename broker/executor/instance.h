@@ -46,7 +46,7 @@ struct instance {
     imux_batch batch;
     imux_tensor *inputs;
     struct instance_output *outputs;
-    imux_tensor *merged_inputs, *merged_outputs; /* batch.c's */
+    imux_tensor *merged_inputs, *merged_outputs; /* a batch's */
     struct response_output *allocations;
     struct response response;
     size_t staged_inputs_end;

@@ -5,8 +5,9 @@
 
 #include "broker/backends/aoti/backend.h"
 #include "broker/backends/onnx/backend.h"
+#include "broker/executor/batch_decision.h"
 #include "broker/executor/model_resources.h"
-#include "broker/executor/probe/probe.h"
+
 #include "broker/executor/signature.h"
 #include "broker/executor/warm_up.h"
 #include "broker/executor/weights.h"
@@ -18,21 +19,20 @@ static const imux_backend *const built_in_backends[] = {
     [BACKEND_ONNX] = &onnx_backend, [BACKEND_AOTI] = &aoti_backend};
 
 /* Opening a pipe would block the loader. A plugin's model may be a folder, or a device. */
-static imux_status check_file(const struct model_config *config, imux_error *error)
+static imux_status check_file(const struct model_config *config, struct stat *file, imux_error *error)
 {
-    struct stat file;
-    if (access(config->path, R_OK) != 0 || stat(config->path, &file) != 0)
+    if (access(config->path, R_OK) != 0 || stat(config->path, file) != 0)
         return error_from_errno(error, "cannot read '%s'", config->path);
-    if (S_ISFIFO(file.st_mode) || (!config->plugin && !S_ISREG(file.st_mode)))
+    if (S_ISFIFO(file->st_mode) || (!config->plugin && !S_ISREG(file->st_mode)))
         return error_set(error, IMUX_INVALID_ARGUMENT, "'%s' is %s, expected a model file", config->path,
-                         S_ISDIR(file.st_mode) ? "a folder" : "no regular file");
+                         S_ISDIR(file->st_mode) ? "a folder" : "no regular file");
     return IMUX_OK;
 }
 
 static imux_status load(struct loaded_model *model, imux_error *error)
 {
     const struct model_config *config = model->config;
-    TRY(check_file(config, error));
+
     if (config->backend == BACKEND_PLUGIN)
         TRY(plugin_open(config->plugin, &model->library, &model->backend, error));
     else
@@ -104,10 +104,9 @@ static imux_status add_instance(struct loaded_model *model, const struct backend
     return staging_settle(&instance->staging, error);
 }
 
-static imux_status warm_up_and_probe(void *warm_up, imux_error *error)
+static imux_status run_warm_up(void *warm_up, imux_error *error)
 {
-    TRY(warm_up_run(warm_up, error));
-    return probe_model(((struct warm_up *)warm_up)->model, error);
+    return warm_up_run(warm_up, error);
 }
 
 static imux_status prepare(struct loaded_model *model, imux_error *error)
@@ -115,6 +114,8 @@ static imux_status prepare(struct loaded_model *model, imux_error *error)
     struct backend_memory memory = {.count = 0};
     struct warm_up warm_up;
     void *table;
+    struct stat file;
+    TRY(check_file(model->config, &file, error));
     TRY(load(model, error));
     if (model->backend.declare)
         memory.count = model->backend.declare(model->loaded, memory.declarations);
@@ -125,13 +126,13 @@ static imux_status prepare(struct loaded_model *model, imux_error *error)
     TRY(manager_container_allocate(model->manager, OWNER_MODEL,
                                    model->declared_instances * sizeof(struct instance *), &table, error));
     model->instances = table;
-    TRY(manager_container_allocate(model->manager, OWNER_MODEL, batch_rules_size(&model->signature), &table,
-                                   error));
-    TRY(batch_rules_init(&model->batching, model->config, &model->signature, table, error));
+    TRY(manager_container_allocate(model->manager, OWNER_MODEL, batch_decision_size(&model->signature),
+                                   &table, error));
+    TRY(batch_decision_make(model, table, &file, error));
     while (model->instance_count < model->declared_instances)
         TRY(add_instance(model, &memory, error));
     TRY(warm_up_borrow(&warm_up, error));
-    return manager_activate(model->manager, warm_up_and_probe, &warm_up, error);
+    return manager_activate(model->manager, run_warm_up, &warm_up, error);
 }
 
 imux_status loaded_model_open(struct loaded_model *model, const struct model_config *config,

@@ -1,6 +1,7 @@
 /* A served model: its back end, its declared resources and its instances. Only the loader changes it. */
 #pragma once
 
+#include "broker/config/config.h"
 #include "broker/executor/batch_rules.h"
 #include "broker/resources/device.h"
 #include "broker/resources/manager.h"

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "broker/executor/batch_decision.h"
 #include "shared/util/error.h"
 #include "shared/util/util.h"
 
@@ -88,7 +89,7 @@ static imux_status declare(struct loaded_model *model, const struct backend_memo
         .resources = common.requests,
         .resource_count = common.count,
         .container_capacity = align_up(model->declared_instances * sizeof(struct instance *), CACHE_LINE) +
-                              batch_rules_size(&model->signature)};
+                              batch_decision_size(&model->signature)};
     owners[count++] = (struct resource_declaration){.owner = OWNER_WARM_UP,
                                                     .label = "warm-up",
                                                     .borrows = warm_up,

@@ -132,8 +132,10 @@ imux_status warm_up_run(struct warm_up *warm_up, imux_error *error)
     for (uint32_t i = 0; status == IMUX_OK && model->config->warm_up_count && i < model->instance_count; i++)
         status = synthetic_request_run(model->instances[i], &warm_up->request, NULL, error);
     if (model->config->warm_up_count == 0 && model->signature.memory == IMUX_DEVICE) {
-        status = warm_up_unasked(&warm_up->request, model->batching.max_rows, error);
-        if (status == IMUX_OK && model->batching.max_rows > 1)
+        /* A size that nobody asked for is no reason to refuse a model that fits without it. */
+        uint32_t rows = model->config->max_batch ? model->batching.max_rows : 1;
+        status = warm_up_unasked(&warm_up->request, rows, error);
+        if (status == IMUX_OK && rows > 1)
             status = warm_up_unasked(&warm_up->request, 1, error);
     }
     synthetic_request_free_outputs(&warm_up->request);

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "broker/executor/hash.h"
 #include "shared/util/error.h"
+#include "shared/util/hash.h"
 #include "shared/util/log.h"
 #include "shared/util/tensor.h"
 #include "shared/util/text.h"

@@ -1,5 +1,6 @@
 #include "broker/models/model_log.h"
 
+#include "broker/executor/batch_decision.h"
 #include "shared/util/error.h"
 #include "shared/util/log.h"
 #include "shared/util/text.h"
@@ -7,14 +8,20 @@
 static void log_placement(const struct loaded_model *model, const char *explained)
 {
     const char *why_cpu = model->placement.why_cpu;
+    const struct refusal *refusal = batch_decision_refusal(&model->batching);
     char batching[100] = "";
     if (model->batching.max_rows > 1)
-        text_append(batching, sizeof batching, ", in batches of up to %u rows", model->batching.max_rows);
-    else if (model->config->max_batch == 1 && batch_rules_check_signature(&model->signature, NULL) == IMUX_OK)
-        text_append(batching, sizeof batching, "; with many clients, --max-batch may make it faster");
+        text_append(batching, sizeof batching, ", in %sbatches of up to %u rows",
+                    model->batching.pads ? "padded " : "", model->batching.max_rows);
+    else if (!refusal && model->config->batching == BATCHING_AUTO && !model->config->max_batch &&
+             batch_decision_check_signature(&model->signature, NULL) == IMUX_OK)
+        text_append(batching, sizeof batching,
+                    "; if its rows are independent, 'batching: trust' may make it faster");
     log_line("model '%s' runs on %s through %s%s", model->config->name,
              model->signature.memory == IMUX_DEVICE ? model->device->name : "the CPU", model->backend.name,
              batching);
+    if (refusal)
+        log_line("model '%s' %s", model->config->name, refusal->reason.message);
     if (why_cpu && strcmp(why_cpu, explained) != 0)
         log_line("model '%s' is not on the GPU: %s", model->config->name, why_cpu);
 }

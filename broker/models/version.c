@@ -4,7 +4,8 @@
 #include <sys/stat.h>
 
 #include "broker/engine/thread_status.h"
-#include "broker/executor/hash.h"
+#include "broker/executor/probe/probe.h"
+#include "shared/util/hash.h"
 
 #include "broker/models/json_text.h"
 #include "shared/util/error.h"
@@ -60,6 +61,9 @@ imux_status version_load(struct model_version *version, struct engine *engine, c
         loaded_model_open(&version->loaded, version_config(version), device, &engine->latch, error);
     if (status == IMUX_OK)
         status = weights_open(&version->loaded, place, previous, error);
+    if (status == IMUX_OK)
+        status = error_within(probe_model(&version->loaded, error), error, "model '%s'",
+                              version_config(version)->name);
     if (status != IMUX_OK && error->fatal)
         fatal_latch_set(&engine->latch, error);
     else

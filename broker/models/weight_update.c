@@ -5,6 +5,7 @@
 
 #include "broker/core/access.h"
 #include "broker/engine/thread_status.h"
+#include "broker/executor/probe/probe.h"
 #include "broker/executor/weights.h"
 #include "broker/models/registry.h"
 #include "shared/util/error.h"
@@ -65,7 +66,7 @@ static imux_status prepare(struct weight_update *update, struct engine *engine, 
 
 static imux_status commit(const struct weight_update *update, struct engine *engine, imux_error *error)
 {
-    const struct loaded_model *model = &update->paused->loaded;
+    struct loaded_model *model = &update->paused->loaded;
     struct thread_status *thread = update->task.status;
     engine_lock(engine);
     imux_status status = core_require_operational(&engine->core, error);
@@ -76,6 +77,8 @@ static imux_status commit(const struct weight_update *update, struct engine *eng
     thread_status_begin(thread, ACTIVITY_UPDATING, model->config->name, model->config->load_time,
                         clock_now());
     status = weights_commit(model->weights, &update->file, error);
+    if (status == IMUX_OK)
+        status = probe_after_update(model, error);
     if (status == IMUX_OK || !error->fatal)
         thread_status_end(thread);
     return status;

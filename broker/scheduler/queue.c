@@ -40,9 +40,22 @@ size_t queue_fair_share(const struct version_queue *queue)
     return (demand(queue) + at_once - 1) / at_once;
 }
 
+/* Until costs are known, a size that the operator has given is believed, and otherwise requests run singly.
+ */
+size_t queue_batch_bytes(const struct version_queue *queue, bool is_single_threaded)
+{
+    size_t learnt = queue->costs[is_single_threaded].limit;
+    return MIN(learnt || !queue->model->config->max_batch ? learnt : SIZE_MAX,
+               queue->model->batching.max_input_bytes);
+}
+
 static bool is_worth_holding(struct version_queue *queue, int64_t now)
 {
     if (queue->unbatchable > 0 || queue->waiting_rows >= queue->model->batching.max_rows)
+        return false;
+    /* Another job like these would not fit. */
+    if (queue->waiting_bytes + queue->waiting_bytes / queue->queued >
+        queue_batch_bytes(queue, runs_single_threaded(queue)))
         return false;
     /* Two half-empty batches would only share the cores, or the GPU, that one has to itself. */
     if (fills_the_machine(queue) && queue->running > 0 && now <= queue->busy_until)
@@ -62,7 +75,8 @@ void queue_update(struct scheduler *scheduler, struct version_queue *queue, int6
 {
     bool can_start =
         !queue->is_paused && !list_is_empty(&queue->heads) && !list_is_empty(&queue->idle_instances);
-    bool is_held = can_start && is_worth_holding(queue, scheduler->now);
+    bool lacks_worker = queue->running > 0 && scheduler->running_batches >= scheduler->shared_workers;
+    bool is_held = can_start && (lacks_worker || is_worth_holding(queue, scheduler->now));
     scheduler->backlog -= list_is_linked(&queue->ready_link) ? queue->waiting_time : 0;
     queue->waiting_time += added_time;
     scheduler->backlog += can_start && !is_held ? queue->waiting_time : 0;
@@ -178,6 +192,7 @@ void scheduler_add(struct scheduler *scheduler, struct job *job)
     }
     job->queue->queued++;
     job->queue->waiting_rows += job->fit.rows;
+    job->queue->waiting_bytes += job->input_bytes;
     job->queue->unbatchable += job->fit.rows == 0;
     queue_update(scheduler, job->queue, job->estimate);
 }
@@ -203,6 +218,7 @@ void scheduler_remove(struct scheduler *scheduler, struct job *job)
     list_remove(&job->siblings);
     job->queue->queued--;
     job->queue->waiting_rows -= job->fit.rows;
+    job->queue->waiting_bytes -= job->input_bytes;
     job->queue->unbatchable -= job->fit.rows == 0;
     queue_update(scheduler, job->queue, -job->estimate);
 }

@@ -18,6 +18,9 @@ bool queue_choose_single_thread(struct version_queue *queue);
 /* The jobs that one batch should take, so that a back end on one core leaves work for the others. */
 size_t queue_fair_share(const struct version_queue *queue);
 
+/* The bytes of input up to which a batch pays. */
+size_t queue_batch_bytes(const struct version_queue *queue, bool is_single_threaded);
+
 /* Adds to the account's virtual run time, and moves its head in this queue, if any, accordingly. */
 void queue_charge(const struct scheduler *scheduler, struct account *account,
                   const struct version_queue *queue, int64_t time);

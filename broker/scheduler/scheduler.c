@@ -4,7 +4,7 @@
 
 void scheduler_init(struct scheduler *scheduler)
 {
-    *scheduler = (struct scheduler){.now = 0};
+    *scheduler = (struct scheduler){.shared_workers = UINT32_MAX};
     list_init(&scheduler->ready);
     list_init(&scheduler->held);
 }
@@ -42,11 +42,16 @@ void scheduler_finish(struct scheduler *scheduler, struct batch *batch, size_t s
     }
     list_prepend(&queue->idle_instances, &batch->instance->idle_link);
     queue->running -= batch->count;
+    scheduler->running_batches--;
 
     /* A failure may have come early, and tells nothing of the next run. */
     if (successes > 0 && successes == batch->count) {
         queue->last_run_time = run_time / (int64_t)successes;
         queue->last_input_bytes = input_bytes / successes;
+        if (batch->is_contended && batch->rows > 0 && !batch->was_split)
+            batch_costs_add(&queue->costs[batch->is_single_threaded], input_bytes, run_time);
     }
     queue_update(scheduler, queue, 0);
+    if (scheduler->running_batches + 1 == scheduler->shared_workers)
+        scheduler_advance(scheduler, scheduler->now);
 }

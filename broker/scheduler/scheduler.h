@@ -7,11 +7,12 @@
  * earns no credit.
  *
  * Batches need no delay setting. A queue is held, for about as long as a batch takes, only while more jobs
- * are known to be coming: see batch_window.h.
+ * are known to be coming: see batch_window.h. Nor do they need a size: see batch_costs.h.
  */
 #pragma once
 
 #include "broker/executor/loaded_model.h"
+#include "broker/scheduler/batch_costs.h"
 #include "broker/scheduler/batch_window.h"
 
 enum { MAX_BATCH_JOBS = 1024 };
@@ -42,6 +43,7 @@ struct batch {
     /* The scheduler sets these. */
     struct instance *instance;
     bool is_single_threaded;
+    bool is_contended; /* it has several members, or others were waiting */
     int64_t started, estimate;
     size_t count, rows;
 
@@ -75,10 +77,11 @@ struct version_queue {
     size_t last_input_bytes;
 
     /* Batching */
-    size_t waiting_rows, unbatchable; /* of the waiting jobs */
+    size_t waiting_rows, waiting_bytes, unbatchable; /* of the waiting jobs */
+    struct batch_costs costs[2];                     /* with the back end's own threads, and with one */
     struct batch_window batch_window;
-    int64_t busy_until;               /* when its latest batch is well overdue */
-    struct list held_link;            /* linked while it could start a batch, but a fuller one is coming */
+    int64_t busy_until;    /* when its latest batch is well overdue */
+    struct list held_link; /* linked while it could start a batch, but for a fuller one or a shared worker */
     uint32_t single_thread_runs_left; /* the demand dips whenever a client is between two requests */
 };
 
@@ -89,7 +92,12 @@ struct level {
 };
 
 struct scheduler {
-
+    /*
+     * A model's second batch at a time starts only while fewer than this many run in all. With a further
+     * worker for each further model, one is then free for any model that has nothing running.
+     */
+    uint32_t shared_workers;
+    uint32_t running_batches;
     struct list ready, held;
     int64_t now;
     int64_t backlog; /* the ready queues' waiting time */

@@ -8,7 +8,7 @@ struct selection {
     struct batch *batch;
     const struct job *first;
     size_t most_jobs, most_rows;
-    size_t room;  /* bytes of input; the rest of the staging area is for padding and outputs */
+    size_t room;  /* bytes of input */
     size_t looks; /* bounds the search among jobs that do not fit */
 };
 
@@ -32,7 +32,8 @@ static bool fits(const struct selection *selection, const struct job *job)
     return job->fit.rows && job->fit.key == selection->first->fit.key &&
            selection->batch->rows + job->fit.rows <= selection->most_rows &&
            job->input_bytes <= selection->room &&
-           batch_rules_can_merge(&model->batching, &model->signature, &selection->first->work, &job->work);
+           batch_rules_can_merge(&model->batching, &model->signature, &selection->first->work, &job->work,
+                                 job->fit.may_pad && selection->first->fit.may_pad);
 }
 
 /* Searches on from the head after `*passed`, which it moves past the accounts with nothing that fits. */
@@ -61,23 +62,32 @@ void scheduler_start(struct scheduler *scheduler, struct job *job, struct batch 
         *level = (struct level){job->vtime, queue};
     batch->instance = CONTAINER_OF(queue->idle_instances.next, struct instance, idle_link);
     batch->is_single_threaded = queue_choose_single_thread(queue);
+    batch->is_contended = queue->queued + queue->running > 1;
     batch->count = batch->rows = 0;
     batch->estimate = 0;
     batch->was_split = false;
     batch->started = scheduler->now;
     list_remove(&batch->instance->idle_link);
+    scheduler->running_batches++;
+    /* The rest of the staging area is for padding and outputs. */
+    size_t room =
+        MIN(batch->instance->staging.capacity / 4, queue_batch_bytes(queue, batch->is_single_threaded));
     struct selection selection = {.batch = batch,
                                   .first = job,
                                   .most_jobs =
                                       job->fit.rows ? MIN(queue_fair_share(queue), MAX_BATCH_JOBS) : 1,
                                   .most_rows = queue->model->batching.max_rows,
-                                  .room = batch->instance->staging.capacity / 4,
+                                  .room = room,
                                   .looks = LOOKS_PER_BATCH};
     struct list *passed = &queue->heads;
     do
         select_job(scheduler, &selection, job);
     while (batch->count < selection.most_jobs && batch->rows < selection.most_rows &&
+           selection.room >= selection.first->input_bytes / 2 / MAX(selection.first->fit.rows, 1) &&
            (job = find_next_member(&selection, &passed)));
     queue->busy_until = scheduler->now + 2 * batch->estimate;
     queue_update(scheduler, queue, 0);
+    if (scheduler->running_batches == scheduler->shared_workers)
+        list_for_each(struct version_queue, other, &scheduler->ready, ready_link)
+            queue_update(scheduler, other, 0);
 }

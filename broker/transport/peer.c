@@ -8,10 +8,10 @@
 
 #include "broker/core/access.h"
 #include "broker/engine/client_setup.h"
-#include "broker/executor/hash.h"
 #include "shared/protocol/packet.h"
 #include "shared/util/clock.h"
 #include "shared/util/error.h"
+#include "shared/util/hash.h"
 
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77

@@ -139,6 +139,11 @@ typedef struct imux_backend {
     /** Optional. Whether a model with several threads heeds `is_narrow`, which gets more out of a full
      * machine. */
     bool (*can_narrow)(void *model);
+    /**
+     * Optional. A number above 1 declares that the rows along the first dimension do not influence each
+     * other, and that a run may be repeated. The broker then merges requests, up to that many rows.
+     */
+    uint32_t (*max_batch)(void *model);
 } imux_backend;
 
 /** The one symbol that a plugin exports. The table lasts as long as the plugin is loaded. */

@@ -1,6 +1,6 @@
 #include "tests/simulation/clients.h"
 
-#include "broker/executor/hash.h"
+#include "shared/util/hash.h"
 #include "tests/fixtures/plugins/linear.h"
 #include "tests/simulation/operator.h"
 

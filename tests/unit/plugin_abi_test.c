@@ -88,6 +88,7 @@ static const struct {
     MEMBER(imux_backend, list_weights, 96),
     MEMBER(imux_backend, update_weights, 104),
     MEMBER(imux_backend, can_narrow, 112),
+    MEMBER(imux_backend, max_batch, 120),
     SIZE(imux_error, 512),
     SIZE(imux_tensor, 176),
     SIZE(imux_tensor_spec, 280),

@@ -80,9 +80,9 @@ static void examine_models(struct examination *examination)
             find_warning(examination, "model",
                          "install the GPU runtime (docs/gpu.md), or give it device: cpu",
                          "'%s' is not on the GPU: %s", name, report_text(model, "why_cpu"));
-        if (report_text(model, "batching_refusal"))
-            find_warning(examination, "model", "see the probe in docs/scheduling.md, or give it max_batch: 1",
-                         "'%s' %s", name, report_text(model, "batching_refusal"));
+        if (report_text(model, "batching_remedy"))
+            find_warning(examination, "model", report_text(model, "batching_remedy"), "'%s' %s", name,
+                         report_text(model, "batching_refusal"));
     }
 }
 

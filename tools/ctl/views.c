@@ -105,7 +105,7 @@ static void format_instances(struct cell *cell, json_t *model)
         format_size(cell, limit);
 }
 
-static void print_notes(json_t *models, const char *key, const char *introduction)
+static void print_notes(json_t *models, const char *key, const char *introduction, const char *remedy_key)
 {
     const char *gap = "\n";
     for (size_t i = 0; i < json_array_size(models); i++) {
@@ -114,6 +114,8 @@ static void print_notes(json_t *models, const char *key, const char *introductio
         if (!note)
             continue;
         printf("%s%s %s%s\n", gap, report_text(model, "name"), introduction, note);
+        if (remedy_key && report_text(model, remedy_key))
+            printf("  Remedy: %s\n", report_text(model, remedy_key));
         gap = "";
     }
 }
@@ -143,9 +145,9 @@ void view_models(json_t *report)
         {"SHAPE", "item", format_shape},        {0},
     };
     table_print(models, report);
-    print_notes(report, "disabled", "is disabled: ");
-    print_notes(report, "why_cpu", "is not on the GPU: ");
-    print_notes(report, "batching_refusal", "");
+    print_notes(report, "disabled", "is disabled: ", NULL);
+    print_notes(report, "why_cpu", "is not on the GPU: ", NULL);
+    print_notes(report, "batching_refusal", "", "batching_remedy");
     json_t *rows = json_array();
     for (size_t i = 0; i < json_array_size(report); i++) {
         add_item_rows(rows, json_array_get(report, i), "inputs", "input");

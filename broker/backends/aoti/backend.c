@@ -22,6 +22,11 @@ static int thread_count(void *model)
     return MAX(1, MIN(((const struct aoti_model *)model)->signature.threads, cpu_count()));
 }
 
+static uint32_t max_batch(void *model)
+{
+    return ((const struct aoti_model *)model)->signature.max_batch;
+}
+
 static void release_tensors(struct aoti_instance *instance)
 {
     torch_delete(instance->inputs, instance->model->signature.inputs.count);
@@ -147,4 +152,5 @@ const imux_backend aoti_backend = {
     .thread_count = thread_count,
     .list_weights = aoti_weights_list,
     .update_weights = aoti_weights_update,
+    .max_batch = max_batch,
 };

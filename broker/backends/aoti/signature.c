@@ -60,6 +60,7 @@ imux_status aoti_signature_read(struct aoti_signature *signature, json_t *descri
                     &signature->outputs.entries, "weights", &signature->weights.entries) != 0 ||
         format != FORMAT)
         return malformed(error);
+    signature->max_batch = (uint32_t)json_integer_value(json_object_get(description, "max_batch"));
     signature->memory = strcmp(device, "cuda") == 0 ? IMUX_DEVICE : IMUX_HOST;
     TRY(read_specs(&signature->inputs, error));
     TRY(read_specs(&signature->outputs, error));

@@ -16,6 +16,7 @@ struct aoti_signature {
     const char *torch_version;
     imux_memory memory;
     int threads;
+    uint32_t max_batch; /* 0 unless it was exported with batched=True */
     struct aoti_specs inputs, outputs, weights;
     json_t *ranges;
 };

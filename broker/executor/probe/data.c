@@ -95,7 +95,8 @@ static void find_head(const struct probe_data *data, size_t *input, uint32_t *di
 static int64_t choose_length(const struct probe_data *data, size_t input, uint32_t dimension,
                              enum probe_size size)
 {
-    bool is_padded = data->model->batching.pad_rules[input].dimension == dimension;
+    const struct batch_rules *batching = &data->model->batching;
+    bool is_padded = batching->layout.inputs[input].padded_axis == (int)dimension;
     bool is_long = size == PROBE_LONG || (size == PROBE_LONG_WHERE_PADDED && is_padded);
     if (!has_shape(data, input))
         find_head(data, &input, &dimension);
@@ -104,7 +105,8 @@ static int64_t choose_length(const struct probe_data *data, size_t input, uint32
     if (is_long && given && given->max_shape.is_given)
         return given->max_shape.lengths[dimension];
     /* Dimensions of different names grow differently, which shows which of them an output follows. */
-    bool is_named = symbol_of(&data->model->signature.inputs[input], dimension)[0];
+    bool is_named =
+        !batching->is_padding_proven && symbol_of(&data->model->signature.inputs[input], dimension)[0];
     /* As much as padding adds in service. */
     int64_t growth = MAX(5, length / 4);
     return is_long && is_padded ? length + growth + (is_named ? (int64_t)input : 0) : length;
@@ -114,18 +116,30 @@ static imux_status choose_shape(const struct probe_data *data, size_t index, str
                                 imux_tensor *input, imux_error *error)
 {
     const imux_tensor_spec *spec = &data->model->signature.inputs[index];
+    const struct input_layout *layout = &data->model->batching.layout.inputs[index];
+    if (!element_is_plain(spec->dtype))
+        return error_set(error, IMUX_UNSUPPORTED, "input '%s' is of type %s", spec->name,
+                         dtype_name(spec->dtype));
     if (spec->rank == IMUX_ANY && !has_shape(data, index))
         return error_set(error, IMUX_UNSUPPORTED, "input '%s' declares no rank", spec->name);
-    *input = (imux_tensor){.name = spec->name, .dtype = spec->dtype, .shape = {draw.rows}};
+    *input = (imux_tensor){.name = spec->name, .dtype = spec->dtype};
     input->rank = spec->rank == IMUX_ANY ? data->given[index]->shape.rank : (uint32_t)spec->rank;
-    if (input->rank <= data->model->batching.pad_rules[index].dimension)
+    if ((int)input->rank <= MAX(layout->row_axis, layout->padded_axis))
         return error_set(error, IMUX_UNSUPPORTED, "the probe's shape for input '%s' has too few dimensions",
                          spec->name);
-    for (uint32_t d = 1; d < input->rank; d++)
-        input->shape[d] = spec->rank != IMUX_ANY && spec->shape[d] != IMUX_ANY
+    for (uint32_t d = 0; d < input->rank; d++)
+        input->shape[d] = (int)d == layout->row_axis ? draw.rows
+                          : spec->rank != IMUX_ANY && spec->shape[d] != IMUX_ANY
                               ? spec->shape[d]
                               : choose_length(data, index, d, draw.size);
     return tensor_size(input, &input->size, error);
+}
+
+/* Integers stay within their range, and crowd at its bottom for a small scale and at its top for a large one.
+ */
+static double scale_fraction(double fraction, double scale)
+{
+    return scale < 1 ? fraction / 8 : scale > 1 ? (7 + fraction) / 8 : fraction;
 }
 
 static void choose_values(const struct probe_data *data, size_t index, struct probe_draw draw,
@@ -140,8 +154,9 @@ static void choose_values(const struct probe_data *data, size_t index, struct pr
     size_t first = draw.seed * (count / (size_t)draw.rows);
     erand48(state);
     for (size_t i = 0; i < count; i++) {
+        double fraction = is_float ? erand48(state) : scale_fraction(erand48(state), draw.scale);
         double value = values.count ? values.items[(first + i) % values.count]
-                                    : range.least + erand48(state) * (range.most - range.least + !is_float);
+                                    : range.least + fraction * (range.most - range.least + !is_float);
         element_set(input->dtype, input->data, i, is_float ? value * draw.scale : floor(value));
     }
 }
@@ -173,8 +188,10 @@ imux_status probe_data_draw(const struct probe_data *data, struct probe_draw dra
         if (!(input->data = malloc(MAX(input->size, 1))))
             return error_from_errno(error, "cannot allocate %zu bytes for input '%s'", input->size,
                                     input->name);
-        choose_values(data, i, draw, input);
-        if (draw.cuts_masks && probe_data_is_open(data, i) && probe_data_is_mask(&signature->inputs[i]))
+        bool has_rows = data->model->batching.layout.inputs[i].row_axis != NO_AXIS;
+        choose_values(data, i, has_rows ? draw : (struct probe_draw){.rows = 1, .scale = 1}, input);
+        if (draw.cuts_masks && has_rows && probe_data_is_open(data, i) &&
+            probe_data_is_mask(&signature->inputs[i]))
             clear_row_ends(input);
     }
     return IMUX_OK;

@@ -21,7 +21,7 @@ enum probe_size { PROBE_SHORT, PROBE_LONG, PROBE_LONG_WHERE_PADDED };
 struct probe_draw {
     int64_t rows;
     enum probe_size size;
-    double scale; /* multiplies the floats */
+    double scale; /* multiplies the floats, and moves integers within their range */
     uint64_t seed;
     bool cuts_masks; /* the second half of each row of a mask is zero */
 };

@@ -2,243 +2,187 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "broker/executor/element.h"
+#include "broker/executor/batch_decision.h"
 #include "broker/executor/probe/search.h"
+#include "broker/executor/probe/trial.h"
 #include "broker/executor/probe/trimming.h"
+#include "broker/executor/weights.h"
 #include "shared/util/error.h"
 #include "shared/util/log.h"
-#include "shared/util/tensor.h"
 
-/*
- * An output is blamed if each of this many batches moves it further than any of as many runs alone. Sampling
- * does that by chance once in C(24, 12), or 2.7 million, times.
- */
-enum { ROUNDS = 12 };
+/* An influence that changes one label in twenty shows in all but one of 10,000 probes of this many rows. */
+enum { COARSE_ROUNDS = 12, COARSE_ROWS = 16 };
 
-struct probe {
-    struct loaded_model *model;
-    struct instance *instance;
-    struct probe_data data;
-    struct synthetic_request alone;    /* the tested request's outputs when it runs by itself */
-    struct synthetic_request repeated; /* the same inputs again */
-    struct synthetic_request peer_row;
-    const char *sampled; /* the first output that was seen to vary by itself */
-};
+/* Large rows have many elements that may change, and would take long. */
+#define COARSE_BYTES (64 * KIB)
 
-/* Kernels sum in another order at another batch size; quantization noise is several times larger. */
-static double tolerance(const struct probe *probe, imux_dtype dtype)
+#define DRAW(...) ((struct probe_draw){.scale = 1, __VA_ARGS__})
+
+static const char beside_others[] = "with the other rows of its batch",
+                  when_padded[] = "when its inputs are padded";
+
+/* The first output with rows that has never varied, or NULL. */
+static const char *find_constant_output(const struct trial *trial)
 {
-    if (dtype_bits(dtype) == 16)
-        return 3e-2;
-    return probe->model->signature.memory == IMUX_DEVICE ? 2e-3 : 2e-4;
+    const struct loaded_model *model = trial->data.model;
+    for (size_t i = 0; i < model->signature.output_count; i++)
+        if (!trial->outputs[i].has_varied && model->batching.layout.outputs[i].row_axis != NO_AXIS)
+            return model->signature.outputs[i].name;
+    return NULL;
 }
 
-/* The largest difference, relative to the largest value. Any between integers is infinite. */
-static double difference(const imux_tensor *expected, const imux_tensor *got)
+static bool needs_more_rows(const struct trial *trial)
 {
-    if (memcmp(expected->data, got->data, got->size) == 0)
-        return 0;
-    double largest = 0, worst = 0;
-    for (size_t i = 0; i < element_count(got); i++) {
-        double a = element_get(got->dtype, expected->data, i), b = element_get(got->dtype, got->data, i);
-        if (isfinite(a))
-            largest = fmax(largest, fabs(a));
-        if (a != b && !(isnan(a) && isnan(b)))
-            worst = isfinite(a - b) && element_is_float(got->dtype) ? fmax(worst, fabs(a - b)) : INFINITY;
-    }
-    return worst ? worst / largest : 0;
+    bool is_coarse = false;
+    for (size_t i = 0; i < trial->data.model->signature.output_count; i++)
+        is_coarse |= trial->outputs[i].is_coarse;
+    return is_coarse || find_constant_output(trial);
 }
 
-/* How far the tested request's output is from what it was alone: 0 if within the tolerance. */
-static imux_status measure(const struct probe *probe, size_t index, const char *circumstance, double *change,
-                           imux_error *error)
+/* Many rows at several scales, some of which bring a label near to changing, or a value out of saturation. */
+static imux_status probe_coarse_outputs(struct trial *trial, struct probe_draw peer, const char *circumstance,
+                                        imux_error *error)
 {
-    const imux_tensor *expected = &probe->alone.outputs[index], *got = &probe->repeated.outputs[index];
-    if (!tensor_shapes_are_equal(expected, got))
-        return error_set(error, IMUX_UNSUPPORTED, "output '%s' changes its shape %s", got->name,
-                         circumstance);
-    *change = difference(expected, got);
-    if (*change <= tolerance(probe, got->dtype))
-        *change = 0;
-    return IMUX_OK;
-}
-
-/* One way of running the tested request in a batch, and what has come of it so far. */
-struct encounter {
-    bool subject_first;
-    bool may_fail; /* a model may refuse extreme values, and in service the batch would then be taken apart */
-    const char *circumstance;
-    double most_alone[IMUX_MAX_TENSORS], least_batched[IMUX_MAX_TENSORS];
-};
-
-static imux_status repeat_alone(struct probe *probe, struct encounter *encounter, imux_error *error)
-{
-    TRY(synthetic_request_run(probe->instance, &probe->repeated, NULL, error));
-    for (size_t i = 0; i < probe->model->signature.output_count; i++) {
-        double change;
-        TRY(measure(probe, i, "from run to run", &change, error));
-        encounter->most_alone[i] = fmax(encounter->most_alone[i], change);
-        if (change > 0 && !probe->sampled)
-            probe->sampled = probe->repeated.outputs[i].name;
+    static const double scales[] = {1, 0.01, 1, 100};
+    const struct loaded_model *model = trial->data.model;
+    size_t bytes = 1;
+    for (size_t i = 0; i < model->signature.input_count; i++)
+        bytes += trial->alone.inputs[i].size;
+    int64_t room = (int64_t)model->batching.max_rows - peer.rows,
+            rows = MAX(1, MIN(MIN(COARSE_ROWS, room), (int64_t)(COARSE_BYTES / bytes)));
+    for (unsigned round = 0; round < COARSE_ROUNDS && needs_more_rows(trial); round++) {
+        struct probe_draw subject = {
+            .rows = rows, .scale = scales[round % COUNT_OF(scales)], .seed = 20 + round};
+        peer.seed = 40 + round;
+        peer.scale = circumstance == beside_others && round % 3 == 2 ? 100 : 1;
+        if (trial_run_alone(trial, subject, error) == IMUX_OK)
+            TRY(trial_compare(trial, peer, round % 3 != 1, circumstance, error));
     }
     return IMUX_OK;
 }
 
-static imux_status run_batched(struct probe *probe, struct encounter *encounter, imux_error *error)
+static imux_status probe_rows_of(struct trial *trial, int64_t rows, enum probe_size size, imux_error *error)
 {
-    struct synthetic_request *pair[] = {&probe->repeated, &probe->peer_row};
-    imux_status status = synthetic_request_run(probe->instance, pair[!encounter->subject_first],
-                                               pair[encounter->subject_first], error);
-    if (status != IMUX_OK && !encounter->may_fail)
-        return status;
-    for (size_t i = 0; i < probe->model->signature.output_count; i++) {
-        double change = 0;
-        if (status == IMUX_OK)
-            TRY(measure(probe, i, encounter->circumstance, &change, error));
-        encounter->least_batched[i] = fmin(encounter->least_batched[i], change);
+    TRY(trial_run_alone(trial, DRAW(.rows = rows, .size = size, .seed = 1), error));
+    TRY(trial_run_alone(trial, DRAW(.rows = rows, .size = size), error));
+    TRY(trial_compare(trial, DRAW(.rows = 3, .size = size, .seed = 3), true, beside_others, error));
+    TRY(trial_compare(trial, DRAW(.rows = 1, .size = size, .seed = 5, .cuts_masks = true), true,
+                      beside_others, error));
+    TRY(trial_compare(trial, (struct probe_draw){.rows = 2, .size = size, .scale = 100, .seed = 7}, false,
+                      beside_others, error));
+    return trial_compare(trial, (struct probe_draw){.rows = 1, .size = size, .scale = INFINITY, .seed = 11},
+                         rows == 1, beside_others, error);
+}
+
+static imux_status probe_rows(struct trial *trial, imux_error *error)
+{
+    TRY(probe_rows_of(trial, 1, PROBE_SHORT, error));
+    TRY(probe_coarse_outputs(trial, DRAW(.rows = 3), beside_others, error));
+    return probe_rows_of(trial, 2, PROBE_LONG, error);
+}
+
+/* `layout` is NULL if it is already known how outputs are trimmed. */
+static imux_status probe_padding(struct trial *trial, struct batch_layout *layout, imux_error *error)
+{
+    const struct batch_layout *known = &trial->data.model->batching.layout;
+    struct probe_draw longer = DRAW(.rows = 1, .size = PROBE_LONG_WHERE_PADDED, .seed = 3);
+    TRY(trial_run_alone(trial, DRAW(.rows = 1), error));
+    if (layout) {
+        TRY(probe_data_draw(&trial->data, longer, &trial->peer, error));
+        TRY(synthetic_request_run(trial->data.model->instances[0], &trial->peer, NULL, error));
+        TRY(probe_trimming(layout, &trial->alone, &trial->peer, error));
     }
-    return IMUX_OK;
+    TRY(trial_compare(trial, longer, true, when_padded, error));
+    TRY(trial_run_alone(trial, DRAW(.rows = 1, .seed = 1, .cuts_masks = !known->needs_full_mask), error));
+    TRY(trial_compare(trial, longer, false, when_padded, error));
+    TRY(probe_coarse_outputs(trial, longer, when_padded, error));
+    const char *constant = find_constant_output(trial);
+    return constant ? error_set(error, IMUX_UNSUPPORTED, "output '%s' never varies on the probe's inputs",
+                                constant)
+                    : IMUX_OK;
 }
 
-/* The first output that the batch seems to move, or the number of outputs. */
-static size_t find_suspect(const struct probe *probe, const struct encounter *encounter)
+static void experiment(struct trial *trial, struct batch_rules *batching, bool is_first)
 {
-    size_t i = 0;
-    while (i < probe->model->signature.output_count &&
-           encounter->least_batched[i] <= encounter->most_alone[i])
-        i++;
-    return i;
-}
-
-static imux_status blame(const char *output, double change, const char *circumstance, imux_error *error)
-{
-    if (isinf(change))
-        return error_set(error, IMUX_UNSUPPORTED, "output '%s' changes %s", output, circumstance);
-    return error_set(error, IMUX_UNSUPPORTED, "output '%s' changes by %.2f%% %s", output, 100 * change,
-                     circumstance);
-}
-
-static imux_status try_with_peer_row(struct probe *probe, struct probe_draw peer_row, bool subject_first,
-                                     const char *circumstance, imux_error *error)
-{
-    const imux_signature *signature = &probe->model->signature;
-    struct encounter encounter = {.subject_first = subject_first,
-                                  .may_fail = peer_row.scale != 1 || peer_row.cuts_masks,
-                                  .circumstance = circumstance};
-    for (size_t i = 0; i < signature->output_count; i++)
-        encounter.least_batched[i] = INFINITY;
-    TRY(probe_data_draw(&probe->data, peer_row, &probe->peer_row, error));
-    size_t suspect = 0;
-    for (int round = 0; round < ROUNDS; round++) {
-        TRY(repeat_alone(probe, &encounter, error));
-        TRY(run_batched(probe, &encounter, error));
-        if ((suspect = find_suspect(probe, &encounter)) == signature->output_count)
-            return IMUX_OK;
+    struct refusal refusal;
+    imux_status status = probe_search(&trial->data, &trial->alone, &refusal.reason);
+    /* New weights that fail on made-up inputs, as diverged ones do, say nothing about the rows. */
+    if (status != IMUX_OK && !is_first)
+        return;
+    if (!batching->are_rows_proven && (status != IMUX_OK || probe_rows(trial, &refusal.reason) != IMUX_OK)) {
+        refusal.remedy = trial->has_failed ? REMEDY_SEPARATE_ROWS : REMEDY_GIVE_PROBE_INPUTS;
+        batch_decision_refuse_rows(batching, &refusal);
+        return;
     }
-    return blame(signature->outputs[suspect].name, encounter.least_batched[suspect], circumstance, error);
-}
-
-static imux_status run_alone(struct probe *probe, struct probe_draw draw, imux_error *error)
-{
-    TRY(probe_data_draw(&probe->data, draw, &probe->alone, error));
-    probe->repeated.work.inputs = probe->alone.inputs;
-    return synthetic_request_run(probe->instance, &probe->alone, NULL, error);
-}
-
-static imux_status probe_rows(struct probe *probe, int64_t rows, enum probe_size size, imux_error *error)
-{
-    static const char beside[] = "with the other rows of its batch";
-    TRY(run_alone(probe, (struct probe_draw){.rows = rows, .size = size, .scale = 1}, error));
-    TRY(try_with_peer_row(probe, (struct probe_draw){.rows = 3, .size = size, .scale = 1, .seed = 3}, true,
-                          beside, error));
-    TRY(try_with_peer_row(
-        probe, (struct probe_draw){.rows = 1, .size = size, .scale = 1, .seed = 5, .cuts_masks = true}, true,
-        beside, error));
-    TRY(try_with_peer_row(probe, (struct probe_draw){.rows = 2, .size = size, .scale = 100, .seed = 7}, false,
-                          beside, error));
-    return try_with_peer_row(probe,
-                             (struct probe_draw){.rows = 1, .size = size, .scale = INFINITY, .seed = 11},
-                             rows == 1, beside, error);
-}
-
-static imux_status probe_batching(struct probe *probe, imux_error *error)
-{
-    TRY(batch_rules_check_signature(&probe->model->signature, error));
-    TRY(probe_search(&probe->data, &probe->alone, error));
-    TRY(probe_rows(probe, 1, PROBE_SHORT, error));
-    return probe_rows(probe, 2, PROBE_LONG, error);
-}
-
-static imux_status probe_padding(struct probe *probe, imux_error *error)
-{
-    static const char padded[] = "when its inputs are padded";
-    struct probe_draw longer = {.rows = 2, .size = PROBE_LONG_WHERE_PADDED, .scale = 1, .seed = 3};
-    TRY(run_alone(probe, (struct probe_draw){.rows = 1, .size = PROBE_SHORT, .scale = 1}, error));
-    TRY(probe_data_draw(&probe->data, longer, &probe->peer_row, error));
-    TRY(synthetic_request_run(probe->instance, &probe->peer_row, NULL, error));
-    TRY(probe_trimming(&probe->model->batching, &probe->alone, &probe->peer_row, error));
-    probe->model->batching.pads = true;
-    TRY(try_with_peer_row(probe, longer, true, padded, error));
-    return try_with_peer_row(probe, longer, false, padded, error);
-}
-
-static imux_status conclude(const struct probe *probe, imux_error *error)
-{
-    const struct loaded_model *model = probe->model;
-    if (fatal_latch_check(model->latch, error) != IMUX_OK) {
-        log_line("model '%s' failed on made-up inputs; give valid ones under 'probe' in the config",
-                 model->config->name);
-        return error->status;
+    struct batch_layout *unknown = is_first && !batching->is_padding_proven ? &batching->layout : NULL;
+    if (batching->pads && (status != IMUX_OK || probe_padding(trial, unknown, &refusal.reason) != IMUX_OK)) {
+        refusal.remedy = trial->has_failed ? REMEDY_EQUAL_LENGTHS : REMEDY_GIVE_PROBE_INPUTS;
+        batch_decision_refuse_padding(batching, &refusal);
     }
-    if (model->batching.refusal.status != IMUX_OK)
-        log_line("model '%s' %s", model->config->name, model->batching.refusal.message);
-    if (probe->sampled && model->batching.max_rows > 1)
+    batching->has_evidence = !find_constant_output(trial);
+}
+
+static void log_doubts(const struct trial *trial)
+{
+    const struct loaded_model *model = trial->data.model;
+    if (model->batching.max_rows == 1 || model->batching.are_rows_proven)
+        return;
+    if (trial->sampled)
         log_line(
             "model '%s' has random outputs, such as '%s', whose noise could hide the influence of a batch",
-            model->config->name, probe->sampled);
-    return IMUX_OK;
+            model->config->name, trial->sampled);
+    if (find_constant_output(trial))
+        log_line(
+            "model '%s' is batched unchecked, since output '%s' never varies on the probe's inputs; give it "
+            "real ones under 'probe' in the config",
+            model->config->name, find_constant_output(trial));
 }
 
-static void experiment(struct probe *probe)
+static bool needs_probe(const struct batch_rules *batching)
 {
-    struct batch_rules *batching = &probe->model->batching;
-    bool wants_padding = batching->pads;
-    imux_error refusal;
-    batching->pads = false;
-    if (probe_batching(probe, &refusal) != IMUX_OK) {
-        batching->max_rows = 1;
-        error_add_context(&refusal, "is not batched");
-        batching->refusal = refusal;
-    } else if (wants_padding && probe_padding(probe, &refusal) != IMUX_OK) {
-        batching->pads = false;
-        error_add_context(&refusal, "is batched only at equal lengths");
-        batching->refusal = refusal;
+    return batching->max_rows > 1 && (!batching->are_rows_proven || batching->pads);
+}
+
+static imux_status run_probe(struct loaded_model *model, bool is_first, imux_error *error)
+{
+    struct trial *trial = calloc(1, sizeof *trial);
+    if (!trial)
+        return is_first ? error_from_errno(error, "cannot allocate the probe") : IMUX_OK;
+    imux_status status = trial_init(trial, model, error);
+    if (status == IMUX_OK && needs_probe(&model->batching)) {
+        experiment(trial, &model->batching, is_first);
+        if ((status = fatal_latch_check(model->latch, error)) != IMUX_OK)
+            log_line("model '%s' failed on made-up inputs; give valid ones under 'probe' in the config",
+                     model->config->name);
+        else if (is_first)
+            log_doubts(trial);
     }
+    trial_destroy(trial);
+    free(trial);
+    return status;
 }
 
 imux_status probe_model(struct loaded_model *model, imux_error *error)
 {
-    struct probe *probe = calloc(1, sizeof *probe);
-    if (!probe)
-        return error_from_errno(error, "cannot allocate the probe");
-    probe->model = model;
-    probe->instance = model->instances[0];
-    struct synthetic_request *requests[] = {&probe->alone, &probe->repeated, &probe->peer_row};
-    for (size_t i = 0; i < COUNT_OF(requests); i++)
-        synthetic_request_init(requests[i], model);
-    imux_status status = probe_data_init(&probe->data, model, error);
-    if (status == IMUX_OK && model->batching.max_rows > 1) {
-        experiment(probe);
-        status = conclude(probe, error);
-    } else if (status == IMUX_OK && model->batching.pads) {
-        log_line("model '%s' has 'pad', which does nothing without a max_batch above 1", model->config->name);
-    }
-    for (size_t i = 0; i < COUNT_OF(requests); i++) {
-        probe_data_free(requests[i]);
-        synthetic_request_free_outputs(requests[i]);
-    }
-    free(probe);
-    return status;
+    if (model->config->pad_count && model->batching.max_rows == 1 &&
+        !batch_decision_refusal(&model->batching))
+        log_line("model '%s' has 'pad', which does nothing unless it is batched", model->config->name);
+    return needs_probe(&model->batching) || model->config->probe_count ? run_probe(model, true, error)
+                                                                       : IMUX_OK;
+}
+
+/* Training may bring out an influence that the first weights hid. Versions 1, 2, 4 and so on keep it cheap.
+ */
+imux_status probe_after_update(struct loaded_model *model, imux_error *error)
+{
+    const struct refusal *before = batch_decision_refusal(&model->batching);
+    uint64_t version = weights_version(model);
+    if (!needs_probe(&model->batching) || (model->batching.has_evidence && (version & (version - 1)) != 0))
+        return IMUX_OK;
+    TRY(run_probe(model, false, error));
+    const struct refusal *after = batch_decision_refusal(&model->batching);
+    if (after != before)
+        log_line("model '%s', with its new weights, %s", model->config->name, after->reason.message);
+    return IMUX_OK;
 }

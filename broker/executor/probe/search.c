@@ -16,7 +16,7 @@ static imux_status run_cleanly(const struct probe_data *data, struct synthetic_r
     TRY(synthetic_request_run(data->model->instances[0], request, NULL, error));
     for (size_t i = 0; i < data->model->signature.output_count; i++) {
         const imux_tensor *output = &request->outputs[i];
-        for (size_t e = 0; e < element_count(output); e++)
+        for (size_t e = 0; element_is_float(output->dtype) && e < element_count(output); e++)
             if (isnan(element_get(output->dtype, output->data, e)))
                 return error_set(error, IMUX_EXECUTION_FAILED, "output '%s' has NaNs", output->name);
     }
@@ -47,6 +47,9 @@ static void make_floats_positive(struct probe_data *data)
 static bool try_up_to(struct probe_data *data, struct synthetic_request *request, size_t input, double end)
 {
     imux_error ignored;
+    uint64_t element;
+    if (!element_set(data->model->signature.inputs[input].dtype, &element, 0, end))
+        return false;
     data->ranges[input] = (struct value_range){end, end};
     if (run_cleanly(data, request, &ignored) != IMUX_OK)
         end = 1;
@@ -57,7 +60,8 @@ static bool try_up_to(struct probe_data *data, struct synthetic_request *request
 static bool is_open_integer(const struct probe_data *data, size_t input)
 {
     const imux_tensor_spec *spec = &data->model->signature.inputs[input];
-    return !spec->optional && !element_is_float(spec->dtype) && probe_data_is_open(data, input);
+    return !spec->optional && data->model->batching.layout.inputs[input].row_axis != NO_AXIS &&
+           element_is_plain(spec->dtype) && !element_is_float(spec->dtype) && probe_data_is_open(data, input);
 }
 
 /* Equal rows hide any influence. Floats always differ, since the probe scales them. */
@@ -76,14 +80,24 @@ static bool rows_differ(const struct probe_data *data, struct synthetic_request 
     return false;
 }
 
+/* Only ONNX Runtime on the CPU is sure to survive an index past a table. Bytes are pixels or text. */
+static void widen_range(struct probe_data *data, struct synthetic_request *request, size_t input)
+{
+    static const double ends[] = {999, 255, 99, 3};
+    const struct loaded_model *model = data->model;
+    bool is_bold = model->signature.inputs[input].dtype == IMUX_UINT8 ||
+                   (model->config->backend == BACKEND_ONNX && model->signature.memory == IMUX_HOST);
+    for (size_t i = is_bold ? 0 : 2; i < COUNT_OF(ends) && !try_up_to(data, request, input, ends[i]);)
+        i++;
+}
+
 /* Zeros come last, since a runtime may crash dividing by one. */
 static bool vary_integers(struct probe_data *data, struct synthetic_request *request)
 {
     const imux_signature *signature = &data->model->signature;
     for (size_t i = 0; i < signature->input_count; i++)
-        if (is_open_integer(data, i) && !probe_data_is_mask(&signature->inputs[i]) &&
-            !try_up_to(data, request, i, 99))
-            try_up_to(data, request, i, 3);
+        if (is_open_integer(data, i) && !probe_data_is_mask(&signature->inputs[i]))
+            widen_range(data, request, i);
     for (size_t i = 0; i < signature->input_count && !rows_differ(data, request); i++)
         if (is_open_integer(data, i))
             try_up_to(data, request, i, 0);

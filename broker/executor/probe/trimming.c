@@ -23,11 +23,11 @@ static size_t find_input(const struct growths *growths, struct growth growth)
 }
 
 static imux_status find_trim_rule(const struct growths *growths, const imux_tensor *brief,
-                                  const imux_tensor *lengthy, struct trim_rule *rule, imux_error *error)
+                                  const imux_tensor *lengthy, struct output_layout *rule, imux_error *error)
 {
-    for (uint32_t d = 1; d < brief->rank; d++) {
+    for (uint32_t d = 0; d < brief->rank; d++) {
         rule->lengths[d] = brief->shape[d];
-        if (brief->shape[d] == lengthy->shape[d])
+        if ((int)d == rule->row_axis || brief->shape[d] == lengthy->shape[d])
             continue;
         size_t input = find_input(growths, (struct growth){brief->shape[d], lengthy->shape[d]});
         if (input == growths->count)
@@ -40,18 +40,18 @@ static imux_status find_trim_rule(const struct growths *growths, const imux_tens
     return IMUX_OK;
 }
 
-imux_status probe_trimming(struct batch_rules *batching, const struct synthetic_request *brief,
+imux_status probe_trimming(struct batch_layout *layout, const struct synthetic_request *brief,
                            const struct synthetic_request *lengthy, imux_error *error)
 {
     const imux_signature *signature = &brief->model->signature;
     struct growths growths = {.count = signature->input_count};
     for (size_t i = 0; i < signature->input_count; i++) {
-        struct pad_rule *rule = &batching->pad_rules[i];
+        struct input_layout *rule = &layout->inputs[i];
         struct growth *growth = &growths.inputs[i];
-        if (!rule->dimension || !brief->inputs[i].name)
+        if (rule->padded_axis == NO_AXIS || !brief->inputs[i].name)
             continue;
-        *growth = (struct growth){brief->inputs[i].shape[rule->dimension],
-                                  lengthy->inputs[i].shape[rule->dimension]};
+        *growth = (struct growth){brief->inputs[i].shape[rule->padded_axis],
+                                  lengthy->inputs[i].shape[rule->padded_axis]};
         if (growth->to <= growth->from)
             return error_set(error, IMUX_UNSUPPORTED,
                              "the probe needs a max_shape for input '%s' that is longer than its shape",
@@ -60,7 +60,6 @@ imux_status probe_trimming(struct batch_rules *batching, const struct synthetic_
         rule->same_length_as = (uint32_t)find_input(&growths, *growth);
     }
     for (size_t i = 0; i < signature->output_count; i++)
-        TRY(find_trim_rule(&growths, &brief->outputs[i], &lengthy->outputs[i], &batching->trim_rules[i],
-                           error));
+        TRY(find_trim_rule(&growths, &brief->outputs[i], &lengthy->outputs[i], &layout->outputs[i], error));
     return IMUX_OK;
 }

@@ -3,7 +3,7 @@
 
 #include "broker/executor/synthetic_request.h"
 
-/* Fills in `same_length_as` and the trim rules. The requests differ in the lengths of their padded
+/* Fills in `same_length_as` and what the outputs follow. The requests differ in the lengths of their padded
  * dimensions. */
-imux_status probe_trimming(struct batch_rules *batching, const struct synthetic_request *brief,
+imux_status probe_trimming(struct batch_layout *layout, const struct synthetic_request *brief,
                            const struct synthetic_request *lengthy, imux_error *error);

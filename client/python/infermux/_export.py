@@ -129,6 +129,15 @@ def _check_dimensions(inputs: Mapping[str, Any], dynamic: Dynamic, ranges: Range
         raise InvalidArgumentError(f"ranges: no dynamic dimension is named {unknown[0]}")
 
 
+def _most_rows(inputs: Mapping[str, Any], dynamic: Dynamic, ranges: Ranges) -> int:
+    symbols = {dynamic.get(name, {}).get(0, "") for name in inputs}
+    if len(symbols) != 1 or "" in symbols:
+        raise InvalidArgumentError(
+            "batched: expected every input's first dimension to be dynamic, under one name"
+        )
+    return min(ranges[symbols.pop()][1], DEFAULT_RANGE[1])
+
+
 def _traceable(example: Any, symbols: Mapping[int, str]) -> Any:
     """torch takes a length of 1 to be fixed."""
     repeats = [2 if index in symbols and length == 1 else 1 for index, length in enumerate(example.shape)]
@@ -241,6 +250,7 @@ def export(
     dynamic: Dynamic | None,
     ranges: Ranges,
     threads: int | None,
+    batched: bool,
 ) -> None:
     if torch.__version__ < OLDEST_TORCH:
         raise UnsupportedError(f"this is PyTorch {torch.__version__}, expected {OLDEST_TORCH} or later")
@@ -255,6 +265,7 @@ def export(
         **ranges
     }
     _check_dimensions(inputs, dynamic, ranges)
+    batching = {"max_batch": _most_rows(inputs, dynamic, ranges)} if batched else {}
     flat = _Flat(module, list(inputs), outputs)
     with _evaluating(flat):
         program = _trace(flat, inputs, dynamic, ranges)
@@ -264,6 +275,7 @@ def export(
             "device": device,
             "threads": threads or torch.get_num_threads(),
             "ranges": ranges,
+            **batching,
             "weights": _describe_weights(module),
             **_describe_tensors(program, flat, inputs, dynamic),
         }
