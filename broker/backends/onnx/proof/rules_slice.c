@@ -1,6 +1,7 @@
 /* Operators that cut, join or extend tensors along an axis. */
 #include "broker/backends/onnx/proof/assumptions.h"
 #include "broker/backends/onnx/proof/rules.h"
+#include "broker/config/config.h"
 #include "shared/util/util.h"
 
 /* Slice */
@@ -49,7 +50,9 @@ static struct dimension slice_axis(struct analysis *analysis, struct dimension d
 {
     const struct term *length = analysis->factors[LENGTH];
     bool is_from_front = term_is(range->start, 0) && range->step == 1;
-    if (is_from_front && (is_endless(range->end) || range->end == dimension.size))
+    /* JAX ends a whole axis at a billion. */
+    bool has_all_rows = dimension_is(analysis, &dimension, ROWS) && range->end->least >= MAX_BATCH_ROWS;
+    if (is_from_front && (is_endless(range->end) || range->end == dimension.size || has_all_rows))
         return dimension;
     /* The start of a table, such as that of positions, is also the start of a longer part of it. */
     if (is_from_front && range->end == length && dimension_is_shared(&dimension) &&
