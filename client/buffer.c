@@ -122,6 +122,7 @@ void buffer_release(imux_buffer *buffer)
         packet_send(connection->channel.control,
                     &(struct wire_control_request){.action = WIRE_RECLAIM, .id = buffer->id},
                     sizeof(struct wire_control_request), NO_FILES);
+    room_give_back(&connection->client->room, &buffer->hold);
     arena->buffer_count--;
     buffer->connection = NULL;
     list_prepend(&connection->client->spare_buffers, &buffer->link);

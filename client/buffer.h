@@ -14,8 +14,9 @@ struct imux_buffer {
     char *data;    /* NULL for an output on a device that the client has not opened */
     size_t offset; /* of `data`, in its arena or its loan */
     size_t size;
-    uint32_t id;      /* an input's range, or the broker's id of an output or a loan */
-    struct list link; /* among the client's spares */
+    uint32_t id;           /* an input's range, or the broker's id of an output or a loan */
+    struct room_hold hold; /* of an input that was allocated for a request */
+    struct list link;      /* among the client's spares */
 };
 
 /* Makes a buffer like `wanted`, with one reference. */

@@ -11,6 +11,7 @@
 #include "client/dynamic_array.h"
 #include "client/infermux.h"
 #include "client/polling.h"
+#include "client/room.h"
 #include "shared/protocol/socket_path.h"
 #include "shared/protocol/wire.h"
 #include "shared/util/list.h"
@@ -22,8 +23,7 @@ struct imux_client {
     int64_t last_seen_alive;       /* when the connection was last known to be alive */
     bool needs_teardown;           /* one of the older ones may be waiting for teardown_run */
     bool is_connecting;
-    bool got_retry;           /* the last attempt found a broker, which said to try again */
-    uint32_t staging_threads; /* they hold room in an arena for requests that are not sent yet */
+    bool got_retry; /* the last attempt found a broker, which said to try again */
 
     size_t references; /* the user, each connection, and each result that the user holds */
 
@@ -32,6 +32,8 @@ struct imux_client {
     struct dynamic_array requests; /* a pointer to each that was ever made, by its index */
     uint32_t request_count;
     uint32_t uncollected; /* results of imux_submit, whether ready or still to come */
+
+    struct room room;
 
     /* The room event. Waiting for room is waiting for `progress` to change. */
     _Atomic uint64_t progress; /* imux_progress reads it without the lock */
@@ -62,6 +64,12 @@ static inline void client_note_progress(imux_client *client)
     atomic_store_explicit(&client->progress, progress + 1, memory_order_relaxed);
     client->has_room_event |= client->room_is_wanted;
     client->room_is_wanted = false;
+}
+
+/* A waiter whose turn has not come lets progress go by without another attempt. */
+static inline bool client_wants_room(const imux_client *client)
+{
+    return client->room_is_wanted || client->room.waiter_count > 0;
 }
 
 static inline void client_note_refusal(imux_client *client)

@@ -8,9 +8,10 @@ static void end_request(struct connection *connection, struct pending_request *p
     list_remove(&pending->link);
     connection->slots[pending->slot] = (struct slot){.next_free = connection->free_slot};
     connection->free_slot = pending->slot;
+    room_give_back(&connection->client->room, &pending->slot_hold);
     pending->has_ended = true;
     /* A thread that waits only for a result of imux_submit must not wake for each call of imux_infer. */
-    if (pending->kind != PENDING_AWAITED || connection->client->room_is_wanted)
+    if (pending->kind != PENDING_AWAITED || client_wants_room(connection->client))
         client_note_progress(connection->client);
     pending_request_release_inputs(pending);
     if (pending->kind == PENDING_SUBMITTED)

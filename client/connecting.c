@@ -36,6 +36,8 @@ static void adopt(imux_client *client, struct connection *connection)
         waiting_update_descriptor(client);
     connection->is_current = true;
     client->connection = connection;
+    room_reset(&client->room, connection->window, &connection->arenas[IMUX_HOST].inputs,
+               &connection->arenas[IMUX_DEVICE].inputs);
     waiting_resume(client);
     if (ended)
         retire(ended);

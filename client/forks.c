@@ -30,7 +30,7 @@ static void reset_thread_state(imux_client *client)
 {
     waiting_init(client);
     client->is_calling = client->is_connecting = false;
-    client->staging_threads = 0;
+    room_drop_waiters(&client->room);
     pthread_cond_init(&client->call_ended, NULL);
 }
 

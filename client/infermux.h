@@ -24,6 +24,9 @@ extern "C" {
 
 enum { IMUX_FOREVER = -1 };
 
+/** The longest that the holder of an imux_ticket should wait before it tries again. */
+enum { IMUX_RETRY_MS = 100 };
+
 typedef struct imux_client imux_client;
 
 /** Zero means the default in every field. */
@@ -43,6 +46,9 @@ typedef struct imux_options {
 
 /** Names one of a client's requests, from its submission until its result is released. It is never 0. */
 typedef uint64_t imux_id;
+
+/** A refused request's place among those that wait for room, or 0. See `ticket` in imux_request. */
+typedef uint64_t imux_ticket;
 
 /**
  * An input that is an output of the client's earlier request, finished or not. The tensor stays where it is.
@@ -97,7 +103,16 @@ typedef struct imux_request {
     uint64_t model_version;
     /** imux_submit: while the broker is away, return IMUX_UNAVAILABLE after one attempt to reconnect. */
     bool no_wait;
-    void *reserved[4];
+    /**
+     * imux_submit and imux_alloc_inputs: wait for room in order, as imux_infer does. Start `*ticket` at 0.
+     * After IMUX_WOULD_BLOCK it holds the request's place: pass it again on any progress, and at least every
+     * IMUX_RETRY_MS, or give it to imux_withdraw. While it has not been passed for a second, others go ahead.
+     * It is 0 after any other status, and if the broker has stopped reading its socket.
+     */
+    imux_ticket *ticket;
+    /** The same calls: keep to this model's share of the window and the arenas, as imux_infer does. */
+    bool leaves_room;
+    void *reserved[2];
 } imux_request;
 
 /** The end of one request. It belongs to the caller until imux_result_release, even past imux_close. */
@@ -172,6 +187,15 @@ imux_status imux_update_weights(imux_client *client, const char *model, const im
  */
 imux_status imux_alloc(imux_client *client, imux_tensor *tensor, imux_error *error);
 
+/**
+ * Like imux_alloc for all inputs of one request, or none. They count against the share of the request's model
+ * until they are freed, and earlier waiters go first. So it gives IMUX_WOULD_BLOCK where imux_submit would
+ * for inputs that it had to copy, and IMUX_OUT_OF_MEMORY if waiting cannot help. It ignores
+ * `request->inputs`.
+ */
+imux_status imux_alloc_inputs(imux_client *client, const imux_request *request, imux_tensor *inputs,
+                              size_t count, imux_error *error);
+
 /** IMUX_STATE_LOST for device memory that has gone with its broker, and must not be touched. Accepts NULL. */
 imux_status imux_check_buffer(imux_buffer *buffer, imux_error *error);
 
@@ -219,6 +243,7 @@ imux_status imux_reclaim(imux_buffer *buffer, imux_error *error);
 /**
  * Runs one request and returns its status, without waiting for the client's other requests. `*result` is set
  * on success, and NULL otherwise. After IMUX_TIMEOUT or IMUX_INTERRUPTED the request is cancelled.
+ * Calls that find no room wait for it in order, and those to one model leave some for other models.
  */
 imux_status imux_infer(imux_client *client, const imux_request *request, int timeout_ms, imux_result **result,
                        imux_error *error);
@@ -229,6 +254,9 @@ imux_status imux_infer(imux_client *client, const imux_request *request, int tim
  * input arena is taken up by earlier requests, so collect a result and try again. `id` may be NULL.
  */
 imux_status imux_submit(imux_client *client, const imux_request *request, imux_id *id, imux_error *error);
+
+/** Gives up a ticket's place, and sets it to 0. Accepts 0, and a ticket that has been used. */
+void imux_withdraw(imux_client *client, imux_ticket *ticket);
 
 /**
  * Asks the broker to end a request with IMUX_CANCELLED: it never starts, or is stopped if its back end can.

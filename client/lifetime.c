@@ -43,6 +43,7 @@ void client_leave(imux_client *client)
     forks_remove(client);
     pending_request_free_spares(client);
     buffer_free_spares(client);
+    room_destroy(&client->room);
     pthread_cond_destroy(&client->call_ended);
     pthread_mutex_destroy(&client->lock);
     free(client);
@@ -81,6 +82,7 @@ static imux_status create(const imux_options *options, int timeout_ms, imux_clie
     list_init(&client->ready);
     list_init(&client->spare_requests);
     list_init(&client->spare_buffers);
+    room_init(&client->room);
     forks_add(client);
     return IMUX_OK;
 }

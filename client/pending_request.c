@@ -91,6 +91,7 @@ void pending_request_release_outputs(struct pending_request *pending)
 void pending_request_recycle(struct pending_request *pending)
 {
     pending->is_owned = false;
+    room_give_back(&pending->client->room, &pending->slot_hold);
     pending_request_release_inputs(pending);
     drop_reference(pending);
 }

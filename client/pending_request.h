@@ -25,6 +25,7 @@ struct pending_request {
     bool is_owned;       /* until then its id finds it */
     bool has_ended;
     uint16_t slot;
+    struct room_hold slot_hold; /* from before its inputs are copied until it ends */
 
     struct dynamic_array inputs; /* imux_tensor, as the broker reads it, with a reference to its buffer */
     size_t input_count;

@@ -16,7 +16,7 @@ imux_status request_check_name(const char *name, const char *noun, imux_error *e
     return IMUX_OK;
 }
 
-static imux_status check_list(const void *list, size_t count, const char *noun, imux_error *error)
+imux_status request_check_list(const void *list, size_t count, const char *noun, imux_error *error)
 {
     if (count > IMUX_MAX_TENSORS)
         return error_set(error, IMUX_INVALID_ARGUMENT, "%zu %s are above the limit of %d", count, noun,
@@ -29,12 +29,12 @@ static imux_status check_list(const void *list, size_t count, const char *noun, 
 
 static imux_status check_lists(const imux_request *request, imux_error *error)
 {
-    TRY(check_list(request->inputs, request->input_count, "inputs", error));
-    TRY(check_list(request->links, request->link_count, "links", error));
+    TRY(request_check_list(request->inputs, request->input_count, "inputs", error));
+    TRY(request_check_list(request->links, request->link_count, "links", error));
     if (request->input_count + request->link_count > IMUX_MAX_TENSORS)
         return error_set(error, IMUX_INVALID_ARGUMENT, "inputs and links are above the limit of %d",
                          IMUX_MAX_TENSORS);
-    return check_list(request->outputs, request->output_count, "outputs", error);
+    return request_check_list(request->outputs, request->output_count, "outputs", error);
 }
 
 static imux_status check_names(const imux_request *request, imux_error *error)

@@ -1,6 +1,7 @@
 /* The public calls that run requests and collect their results. */
 #include "client/connecting.h"
 #include "client/lifetime.h"
+#include "client/reservation.h"
 #include "client/result.h"
 #include "client/submission.h"
 #include "client/waiting.h"
@@ -12,6 +13,19 @@ enum { CONGESTION_TIMEOUT_MS = 1000 };
 static bool has_progressed(const imux_client *client, const void *seen)
 {
     return client->progress != *(const uint64_t *)seen;
+}
+
+struct refusal {
+    uint64_t progress;
+    struct room_need need;
+};
+
+static bool has_turn(const imux_client *client, const void *context)
+{
+    const struct refusal *refusal = context;
+    enum room_resource lacking;
+    return has_progressed(client, &refusal->progress) &&
+           (!client_is_connected(client) || room_admits(&client->room, &refusal->need, &lacking));
 }
 
 static bool request_has_ended(const imux_client *client, const void *pending)
@@ -46,29 +60,38 @@ static imux_status start_when_there_is_room(imux_client *client, const imux_requ
                                             imux_error *error)
 {
     for (;;) {
-        imux_error refusal;
+        imux_error reason;
+        struct refusal refusal;
         if (connection_is_congested(client->connection))
             TRY(connection_await_room(client, deadline, error));
-        imux_status started = submission_start(client, request, PENDING_AWAITED, pending, &refusal);
+        imux_status started =
+            submission_start(client, request, PENDING_AWAITED, pending, &refusal.need, &reason);
         if (started == IMUX_BROKER_LOST) {
             TRY(client_connect_again(client, clock_ms_until(deadline), error));
             continue;
         }
         if (started != IMUX_WOULD_BLOCK)
-            return started == IMUX_OK ? IMUX_OK : error_copy(error, &refusal);
-        uint64_t seen = client->progress;
-        imux_status status = waiting_until(client, has_progressed, &seen, deadline, error);
+            return started == IMUX_OK ? IMUX_OK : error_copy(error, &reason);
+        refusal.progress = client->progress;
+        int64_t retry = MIN(clock_deadline(IMUX_RETRY_MS), deadline);
+        imux_status status = waiting_until(client, has_turn, &refusal, retry, error);
         if (status == IMUX_INTERRUPTED)
             return status;
-        if (status == IMUX_TIMEOUT)
-            return error_set(error, IMUX_TIMEOUT, "not sent within %d ms: %s", timeout_ms, refusal.message);
+        if (status == IMUX_TIMEOUT && retry == deadline)
+            return error_set(error, IMUX_TIMEOUT, "not sent within %d ms: %s", timeout_ms, reason.message);
     }
 }
 
 static imux_status run(imux_client *client, const imux_request *request, int timeout_ms, int64_t deadline,
                        struct pending_request **pending, imux_error *error)
 {
-    TRY(start_when_there_is_room(client, request, timeout_ms, deadline, pending, error));
+    imux_ticket ticket = 0;
+    imux_request awaited = *request;
+    awaited.unordered = awaited.leaves_room = true;
+    awaited.ticket = &ticket;
+    imux_status started = start_when_there_is_room(client, &awaited, timeout_ms, deadline, pending, error);
+    reservation_withdraw(client, &ticket);
+    TRY(started);
     imux_status status = waiting_until(client, request_has_ended, *pending, deadline, error);
     if (status != IMUX_OK)
         abandon(*pending);
@@ -108,20 +131,20 @@ static imux_status try_to_submit(imux_client *client, const imux_request *reques
     /* A broker that is running makes room in the socket within moments. */
     if (connection_is_congested(client->connection) &&
         connection_await_room(client, clock_deadline(CONGESTION_TIMEOUT_MS), NULL) != IMUX_OK) {
+        reservation_withdraw(client, request->ticket);
         client_note_refusal(client);
         return error_set(error, IMUX_WOULD_BLOCK, "the broker is not taking requests from its socket");
     }
-    imux_status status = submission_start(client, request, PENDING_SUBMITTED, pending, error);
+    struct room_need need;
+    imux_status status = submission_start(client, request, PENDING_SUBMITTED, pending, &need, error);
     if (status != IMUX_WOULD_BLOCK)
         return status;
     waiting_poll(client);
-    return submission_start(client, request, PENDING_SUBMITTED, pending, error);
+    return submission_start(client, request, PENDING_SUBMITTED, pending, &need, error);
 }
 
-imux_status imux_submit(imux_client *client, const imux_request *request, imux_id *id, imux_error *error)
+static imux_status submit(imux_client *client, const imux_request *request, imux_id *id, imux_error *error)
 {
-    REQUIRE(client);
-    REQUIRE(request);
     struct pending_request *pending;
     imux_error refusal;
     int timeout_ms = request->no_wait ? 0 : client->connect_timeout_ms;
@@ -134,6 +157,25 @@ imux_status imux_submit(imux_client *client, const imux_request *request, imux_i
         *id = status == IMUX_OK ? pending->result.id : 0;
     client_leave(client);
     return status == IMUX_OK ? IMUX_OK : error_copy(error, &refusal);
+}
+
+imux_status imux_submit(imux_client *client, const imux_request *request, imux_id *id, imux_error *error)
+{
+    REQUIRE(client);
+    REQUIRE(request);
+    imux_status status = submit(client, request, id, error);
+    if (status != IMUX_WOULD_BLOCK)
+        imux_withdraw(client, request->ticket);
+    return status;
+}
+
+void imux_withdraw(imux_client *client, imux_ticket *ticket)
+{
+    if (!client || !ticket || !*ticket)
+        return;
+    pthread_mutex_lock(&client->lock);
+    reservation_withdraw(client, ticket);
+    client_leave(client);
 }
 
 imux_status imux_cancel(imux_client *client, imux_id id, imux_error *error)

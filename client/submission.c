@@ -4,8 +4,7 @@
 #include "client/device_arena.h"
 #include "client/links.h"
 #include "client/request_check.h"
-#include "client/stream_holds.h"
-#include "client/waiting.h"
+#include "client/reservation.h"
 #include "shared/util/error.h"
 #include "shared/util/tensor.h"
 
@@ -27,23 +26,9 @@ static imux_status copy_in(imux_client *client, const imux_tensor *placed, const
     return status;
 }
 
-static imux_status allocate_copy(struct connection *connection, imux_tensor *placed, const imux_tensor *given,
-                                 imux_error *error)
-{
-    imux_status status = stream_holds_allocate(connection, placed, error);
-    if (status == IMUX_OK)
-        return IMUX_OK;
-    bool others_hold_room = !list_is_empty(&connection->in_flight) || connection->client->staging_threads > 1;
-    if (others_hold_room && given->size <= connection->arenas[given->memory].inputs.capacity)
-        return error_set(error, IMUX_WOULD_BLOCK, "requests in flight fill the %s arena",
-                         memory_name(given->memory));
-    if (buffer_is_lost_loan(given->buffer))
-        return error_set(error, IMUX_STATE_LOST,
-                         "it was lent before the broker restarted, and is too large to copy; lend it again");
-    return status;
-}
-
-static imux_status place_input(struct pending_request *pending, const imux_tensor *given, imux_error *error)
+/* Adds an input to the pending request, and to the reservation unless the broker can read it in place. */
+static imux_status add_input(struct pending_request *pending, const imux_tensor *given,
+                             struct reservation *reservation, imux_error *error)
 {
     imux_client *client = pending->client;
     imux_tensor *placed = (imux_tensor *)pending->inputs.bytes + pending->input_count;
@@ -60,12 +45,14 @@ static imux_status place_input(struct pending_request *pending, const imux_tenso
         return error_set(error, IMUX_INVALID_ARGUMENT, "data is NULL, expected %zu bytes", given->size);
     if (given->size && given->memory == IMUX_DEVICE)
         TRY(device_arena_open(client, client_handshake_deadline(0), error));
-    struct connection *connection = connection_pin(client);
-    imux_status status = allocate_copy(connection, placed, given, error);
-    connection_unpin(connection);
-    TRY(status);
+    if (buffer_is_lost_loan(given->buffer) &&
+        given->size > client->connection->arenas[given->memory].inputs.capacity)
+        return error_set(error, IMUX_STATE_LOST,
+                         "it was lent before the broker restarted, and is too large to copy; lend it again");
+    placed->buffer = NULL;
+    reservation->tensors[reservation->tensor_count++] = placed;
     pending->input_count++;
-    return copy_in(client, placed, given, error);
+    return IMUX_OK;
 }
 
 /* The broker must never wait on a client's event, since such a wait cannot be cancelled. */
@@ -80,8 +67,8 @@ static imux_status wait_for_producer(imux_client *client, CUstream stream, imux_
     return status;
 }
 
-static imux_status place_inputs(struct pending_request *pending, const imux_request *request,
-                                imux_error *error)
+static imux_status add_inputs(struct pending_request *pending, const imux_request *request,
+                              struct reservation *reservation, imux_error *error)
 {
     TRY(request_check(request, error));
     if (request->stream)
@@ -89,8 +76,20 @@ static imux_status place_inputs(struct pending_request *pending, const imux_requ
     TRY(dynamic_array_reserve(&pending->inputs,
                               (request->input_count + request->link_count) * sizeof(imux_tensor), error));
     for (size_t i = 0; i < request->input_count; i++) {
-        TRY(error_within(place_input(pending, &request->inputs[i], error), error, "model '%s': input '%s'",
-                         request->model, request->inputs[i].name));
+        TRY(error_within(add_input(pending, &request->inputs[i], reservation, error), error,
+                         "model '%s': input '%s'", request->model, request->inputs[i].name));
+    }
+    return IMUX_OK;
+}
+
+static imux_status copy_inputs(struct pending_request *pending, const imux_request *request,
+                               const struct reservation *reservation, imux_error *error)
+{
+    for (size_t i = 0; i < reservation->tensor_count; i++) {
+        const imux_tensor *placed = reservation->tensors[i];
+        const imux_tensor *given = &request->inputs[placed - (const imux_tensor *)pending->inputs.bytes];
+        TRY(error_within(copy_in(pending->client, placed, given, error), error, "model '%s': input '%s'",
+                         request->model, given->name));
     }
     return IMUX_OK;
 }
@@ -127,7 +126,7 @@ static void send_request(struct connection *connection, struct pending_request *
                                  .output_count = (uint16_t)request->output_count,
                                  .link_count = (uint16_t)pending->link_count,
                                  .output_memory = output_memory,
-                                 .unordered = request->unordered || pending->kind == PENDING_AWAITED,
+                                 .unordered = request->unordered,
                                  .latest_only = request->latest_only,
                                  .deadline_us = request->deadline_us,
                                  .model_version = request->model_version};
@@ -146,68 +145,75 @@ static void send_request(struct connection *connection, struct pending_request *
     connection_send(connection, &record);
 }
 
-static imux_status check_room(const struct connection *connection, enum pending_kind kind, imux_error *error)
+static imux_status check_connection(const struct connection *connection, imux_error *error)
 {
-    if (connection->end.status != IMUX_OK)
-        return error_copy(error, &connection->end);
-    if (connection->free_slot == connection->window ||
-        (kind == PENDING_SUBMITTED && connection->client->uncollected >= connection->window)) {
-        connection_note_time(&connection->shm->window_was_full);
-        return error_set(error, IMUX_WOULD_BLOCK, "the window of %u requests is full", connection->window);
-    }
-    return IMUX_OK;
+    return connection->end.status == IMUX_OK ? IMUX_OK : error_copy(error, &connection->end);
 }
 
-static imux_status start(struct connection *connection, const imux_request *request, enum pending_kind kind,
-                         struct pending_request **started, imux_error *error)
+/* Only the broker puts results in order. No model has an empty name, so it fails this in its place. */
+static imux_request stand_in_for(const imux_request *request)
+{
+    return (imux_request){.model = "", .unordered = request->unordered, .ticket = request->ticket};
+}
+
+/* Succeeds if the request has a slot. What is wrong with the request itself goes into its result. */
+static imux_status reserve(struct connection *connection, struct pending_request *pending,
+                           const imux_request *request, struct reservation *reservation, imux_error *error)
+{
+    imux_error *fault = &pending->result.error;
+    reservation->slot = &pending->slot_hold;
+    reservation->tensor_count = 0;
+    imux_status status = add_inputs(pending, request, reservation, fault);
+    TRY(check_connection(connection, error));
+    reservation->lacks_slot =
+        pending->kind == PENDING_SUBMITTED && connection->client->uncollected >= connection->window;
+    if (status != IMUX_OK) {
+        imux_request stand_in = stand_in_for(request);
+        reservation->tensor_count = 0;
+        return reservation_make(connection, &stand_in, reservation, error);
+    }
+    if (reservation_make(connection, request, reservation, fault) == IMUX_OK || pending->slot_hold.group)
+        return IMUX_OK;
+    return error_copy(error, fault);
+}
+
+static imux_status start(struct connection *connection, struct pending_request *pending,
+                         const imux_request *request, struct reservation *reservation, imux_error *error)
 {
     imux_client *client = connection->client;
-    struct pending_request *pending;
-    TRY(check_room(connection, kind, error));
-    TRY(pending_request_take(client, kind, &pending, error));
-    stream_holds_collect(connection);
-    client->staging_threads++;
-    imux_status fault = place_inputs(pending, request, &pending->result.error);
-    uint16_t output_memory = fault == IMUX_OK ? choose_output_memory(client, request) : IMUX_HOST;
-    client->staging_threads--;
-    /* While the lock was free, other threads may have taken the room, or the connection may have ended. */
-    imux_status status = check_room(connection, kind, error);
-    if (status == IMUX_OK && fault == IMUX_WOULD_BLOCK)
-        status = error_copy(error, &pending->result.error);
-    if (status != IMUX_OK) {
-        pending_request_recycle(pending);
-        return status;
-    }
-    if (fault == IMUX_OK)
-        fault = links_attach(pending, request, &pending->result.error);
+    imux_error *fault = &pending->result.error;
+    TRY(reserve(connection, pending, request, reservation, error));
+    bool is_sound = fault->status == IMUX_OK && copy_inputs(pending, request, reservation, fault) == IMUX_OK;
+    uint16_t output_memory = is_sound ? choose_output_memory(client, request) : IMUX_HOST;
+    /* The connection may have ended while the lock was free. */
+    TRY(check_connection(connection, error));
+    is_sound = is_sound && links_attach(pending, request, fault) == IMUX_OK;
     pending->result.user = request->user;
     if (request->allocator)
         pending->allocator = *request->allocator;
-    if (fault == IMUX_OK) {
+    if (is_sound) {
         send_request(connection, pending, request, output_memory);
     } else {
-        /* Only the broker puts results in order. No model has an empty name, so it fails this in its place.
-         */
+        imux_request stand_in = stand_in_for(request);
         pending_request_release_inputs(pending);
-        send_request(connection, pending, &(imux_request){.model = "", .unordered = request->unordered},
-                     IMUX_HOST);
+        send_request(connection, pending, &stand_in, IMUX_HOST);
     }
-    client->uncollected += kind == PENDING_SUBMITTED;
-    *started = pending;
+    client->uncollected += pending->kind == PENDING_SUBMITTED;
     return IMUX_OK;
 }
 
 imux_status submission_start(imux_client *client, const imux_request *request, enum pending_kind kind,
-                             struct pending_request **started, imux_error *error)
+                             struct pending_request **started, struct room_need *need, imux_error *error)
 {
+    TRY(check_connection(client->connection, error));
+    TRY(pending_request_take(client, kind, started, error));
     struct connection *connection = connection_pin(client);
-    uint64_t refusals = client->refusals;
-    imux_status status = start(connection, request, kind, started, error);
-    /* Another thread was refused while this one had room, which it has now given up unused. */
-    if (status != IMUX_OK && client->refusals != refusals)
-        waiting_announce_room(client);
+    struct reservation reservation;
+    imux_status status = start(connection, *started, request, &reservation, error);
     if (status == IMUX_WOULD_BLOCK)
-        client_note_refusal(client);
+        *need = reservation.need;
+    if (status != IMUX_OK)
+        pending_request_recycle(*started);
     connection_unpin(connection);
     return status;
 }

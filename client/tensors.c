@@ -1,7 +1,10 @@
 /* The public calls that allocate, copy and release tensors. */
 #include "client/buffer.h"
+#include "client/connecting.h"
 #include "client/device_arena.h"
 #include "client/lifetime.h"
+#include "client/request_check.h"
+#include "client/reservation.h"
 #include "client/stream_holds.h"
 #include "client/waiting.h"
 #include "shared/util/error.h"
@@ -25,11 +28,16 @@ static imux_status allocate_in(struct connection *connection, imux_tensor *tenso
     return stream_holds_allocate(connection, tensor, error);
 }
 
-static imux_status allocate_input(imux_client *client, imux_tensor *tensor, imux_error *error)
+static imux_status prepare_input(imux_client *client, imux_tensor *tensor, imux_error *error)
 {
     TRY(tensor->dtype == IMUX_STRING ? tensor_validate(tensor, error)
                                      : tensor_size(tensor, &tensor->size, error));
-    TRY(open_arena(client, tensor->memory, error));
+    return open_arena(client, tensor->memory, error);
+}
+
+static imux_status allocate_input(imux_client *client, imux_tensor *tensor, imux_error *error)
+{
+    TRY(prepare_input(client, tensor, error));
     struct connection *connection = connection_pin(client);
     imux_status status = allocate_in(connection, tensor, error);
     connection_unpin(connection);
@@ -47,6 +55,65 @@ imux_status imux_alloc(imux_client *client, imux_tensor *tensor, imux_error *err
     if (tensor->buffer)
         tensor->buffer->users_references = 1;
     client_leave(client);
+    return status;
+}
+
+static imux_status reserve_inputs(imux_client *client, const imux_request *request,
+                                  struct reservation *reservation, imux_error *error)
+{
+    if (!client_is_connected(client))
+        return error_copy(error, &client->connection->end);
+    struct connection *connection = connection_pin(client);
+    imux_status status = reservation_make(connection, request, reservation, error);
+    connection_unpin(connection);
+    return status;
+}
+
+static imux_status allocate_inputs(imux_client *client, const imux_request *request, imux_tensor *inputs,
+                                   size_t count, imux_error *error)
+{
+    struct reservation reservation = {.tensor_count = count};
+    for (size_t i = 0; i < count; i++)
+        TRY(prepare_input(client, reservation.tensors[i] = &inputs[i], error));
+    imux_status status = reserve_inputs(client, request, &reservation, NULL);
+    if (status != IMUX_OK) {
+        /* Requests that have ended unnoticed may be all that holds the room. */
+        waiting_poll(client);
+        TRY(reserve_inputs(client, request, &reservation, error));
+    }
+    for (size_t i = 0; i < count; i++)
+        if (inputs[i].buffer)
+            inputs[i].buffer->users_references = 1;
+    return IMUX_OK;
+}
+
+static imux_status enter_and_allocate(imux_client *client, const imux_request *request, imux_tensor *inputs,
+                                      size_t count, imux_error *error)
+{
+    TRY(request_check_name(request->model, "the model", error));
+    TRY(request_check_list(inputs, count, "inputs", error));
+    for (size_t i = 0; i < count; i++) {
+        inputs[i].data = NULL;
+        inputs[i].buffer = NULL;
+    }
+    int timeout_ms = request->no_wait ? 0 : client->connect_timeout_ms;
+    TRY(client_enter(client, timeout_ms, error));
+    imux_status status;
+    while ((status = allocate_inputs(client, request, inputs, count, error)) == IMUX_BROKER_LOST &&
+           (status = client_connect_again(client, timeout_ms, error)) == IMUX_OK)
+        continue;
+    client_leave(client);
+    return status;
+}
+
+imux_status imux_alloc_inputs(imux_client *client, const imux_request *request, imux_tensor *inputs,
+                              size_t count, imux_error *error)
+{
+    REQUIRE(client);
+    REQUIRE(request);
+    imux_status status = enter_and_allocate(client, request, inputs, count, error);
+    if (status != IMUX_WOULD_BLOCK)
+        imux_withdraw(client, request->ticket);
     return status;
 }
 

@@ -100,7 +100,7 @@ void waiting_resume(imux_client *client)
 
 void waiting_announce_room(imux_client *client)
 {
-    bool is_wanted = client->room_is_wanted;
+    bool is_wanted = client_wants_room(client);
     client_note_progress(client);
     if (!is_wanted)
         return;
@@ -135,7 +135,7 @@ static bool lead(imux_client *client, struct waiter *waiter, int64_t deadline)
                                           .socket = connection->channel.control,
                                           .entry = connection_next_entry(connection),
                                           .least = wire_completion_entry(connection->completions, 0),
-                                          .is_wakeable = client->room_is_wanted};
+                                          .is_wakeable = client_wants_room(client)};
     polling_prepare(&client->poller, &waiter->target);
     show_ready(client);
     client->leader = waiter;
