@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import infermux
+import numpy as np
 import pytest
 from support import WAIT_LIMIT, WINDOW, Gate, Harness, X, Y, directives
 
@@ -104,6 +105,66 @@ def test_tasks_that_wait_for_room_may_time_out_or_be_cancelled(harness, gate):
 
     with harness.broker.connect(class_name="small") as client:
         assert run(main(client)) == 2
+
+
+async def backlog(client, gate, count, model="single", x=None):
+    tasks = [asyncio.ensure_future(client.infer_async(model, directives(i, gate, x=x))) for i in range(count)]
+    await asyncio.sleep(0)
+    gate.wait()
+    return tasks
+
+
+async def values_of(tasks):
+    return [outputs["value"] for outputs in await asyncio.gather(*tasks)]
+
+
+@pytest.mark.parametrize(("class_name", "floats"), [("default", 0), ("small", 50_000)])
+def test_a_backlog_holds_up_no_other_model(harness, gate, class_name, floats):
+    async def main(client):
+        tasks = await backlog(client, gate, 200, x=x)
+        assert (await client.infer_async("float32", {"x": x}))["y"].shape == x.shape
+        assert client.infer("float32", {"x": x}, timeout=WAIT_LIMIT)["y"].shape == x.shape
+        gate.open()
+        return await values_of(tasks)
+
+    x = np.ones(floats, "float32")
+    with harness.broker.connect(class_name=class_name) as client:
+        assert run(main(client)) == list(range(200))
+
+
+def test_a_large_task_goes_before_later_small_ones(harness, gate):
+    async def send(client, name, floats):
+        await client.infer_async("single", directives(x=np.ones(floats, "float32")))
+        ended.append(name)
+
+    async def main(client):
+        tasks = await backlog(client, gate, 1, x=np.ones(100_000, "float32"))
+        tasks.append(asyncio.ensure_future(send(client, "large", 200_000)))
+        await asyncio.sleep(0)
+        thread = asyncio.ensure_future(
+            asyncio.to_thread(client.infer, "single", directives(x=np.ones(10, "float32")), timeout=0.05)
+        )
+        tasks.append(asyncio.ensure_future(send(client, "small", 10)))
+        with pytest.raises(infermux.TimeoutError, match="not sent"):
+            await thread
+        gate.open()
+        await asyncio.gather(*tasks)
+
+    ended = []
+    with harness.broker.connect(class_name="small") as client:
+        run(main(client))
+    assert ended == ["large", "small"]
+
+
+def test_a_blocking_call_gets_past_the_tasks_of_the_loop_that_it_blocks(harness, gate):
+    async def main(client):
+        tasks = await backlog(client, gate, 3 * WINDOW)
+        gate.open()
+        assert client.infer("single", directives(7), timeout=WAIT_LIMIT)["value"] == 7
+        return await values_of(tasks)
+
+    with harness.broker.connect(class_name="small") as client:
+        assert run(main(client)) == list(range(3 * WINDOW))
 
 
 @pytest.mark.parametrize("closes", [False, True])

@@ -85,6 +85,37 @@ def test_map_is_lazy_and_ordered(client):
     assert len(list(client.map("scripted", [directives()] * 3))) == 3
 
 
+def test_map_waits_behind_no_other_result(client, gate):
+    client.submit("single", directives(gate=gate))
+    with ThreadPoolExecutor(1) as pool, gate:
+        assert len(pool.submit(list, client.map("affine", [{"x": X}] * 3)).result(WAIT_LIMIT)) == 3
+
+
+def is_held_back(broker, name):
+    clients = infermux.report("clients", broker.socket)
+    return any(client["name"] == name and "window" in client["limits"] for client in clients)
+
+
+@pytest.mark.parametrize("method", ["infer", "map", "submit"])
+def test_a_backlog_leaves_room_for_another_model(harness, gate, method):
+    inputs = [directives(value, gate) for value in range(2 * WINDOW)]
+    client = harness.broker.connect(class_name="small", name=f"backlog-{method}")
+    backlogs = {
+        "infer": lambda: list(pool.map(lambda each: client.infer("single", each), inputs)),
+        "map": lambda: list(client.map("single", inputs)),
+        "submit": lambda: [
+            request.result() for request in [client.submit("single", each) for each in inputs]
+        ],
+    }
+    with client, ThreadPoolExecutor(len(inputs) + 1) as pool, gate:
+        client.describe("affine")
+        backlog = pool.submit(backlogs[method])
+        eventually(lambda: is_held_back(harness.broker, f"backlog-{method}"))
+        assert client.infer("affine", {"x": X}, timeout=WAIT_LIMIT)["y"].tolist() == Y
+        gate.open()
+        assert [outputs["value"] for outputs in backlog.result(WAIT_LIMIT)] == list(range(len(inputs)))
+
+
 def test_leaving_map_cancels_what_is_in_flight(client, gate):
     results = client.map("scripted", [directives(), directives(gate=gate)])
     next(results)

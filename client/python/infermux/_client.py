@@ -129,14 +129,15 @@ class Client:
         limit = _event_loop.Deadline(timeout, self._settings[1])
         converter = await limit.retry_while_unavailable(lambda: self._converter(model, 0, stream))
 
-        def attempt() -> _native.PendingRequest:
-            return self._connection.submit(
-                model, converter, inputs, outputs, 0, returns, True, deadline, latest_only, converter.stream
+        def attempt(ticket: int) -> _native.PendingRequest | int:
+            stream = converter.stream
+            return self._connection.try_submit(
+                model, converter, inputs, outputs, 0, returns, True, deadline, latest_only, stream, ticket
             )
 
         while True:
             try:
-                return (await _event_loop.run(self._connection, attempt, limit)).outputs()
+                return (await _event_loop.run(self._connection, model, attempt, limit)).outputs()
             except _REFUSALS as refusal:
                 converter = self._refreshed_converter(converter, refusal)
 
@@ -190,9 +191,14 @@ class Client:
         if ahead < 1:
             raise InvalidArgumentError(f"ahead is {ahead}, expected at least 1")
         pending: collections.deque[Request] = collections.deque()
+        submit = self._connection.submit_leaving_room
         try:
             for inputs in stream:
-                pending.append(self.submit(model, inputs, outputs, returns=returns))
+                # Unordered, so that no other model's results hold these up, or wait behind them.
+                sent = self._send(
+                    submit, ConversionError, model, inputs, outputs, None, returns, True, None, False, None
+                )
+                pending.append(Request(self._connection, sent))
                 if len(pending) == ahead:
                     yield pending.popleft().result()
             while pending:

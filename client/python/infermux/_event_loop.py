@@ -1,6 +1,7 @@
 """Waiting under asyncio. The loop watches the client's descriptor, so no thread is needed."""
 
 import asyncio
+import collections
 import contextlib
 import os
 import threading
@@ -9,12 +10,14 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from . import _native
-from ._errors import TimeoutError, UnavailableError, WouldBlockError
+from ._errors import TimeoutError, UnavailableError
 
 # No event tells of a broker's return, so a task tries to connect this often.
 _BROKER_RETRY_SECONDS = 0.01
 
 T = TypeVar("T")
+# Takes a ticket, and returns one if there is no room.
+Attempt = Callable[[int], _native.PendingRequest | int]
 
 _watchers: dict[tuple[asyncio.AbstractEventLoop, _native.Connection], "weakref.ref[Watcher]"] = {}
 
@@ -56,7 +59,8 @@ class Watcher:
         self._connection = connection
         self._users = 0
         self._polling_thread: int | None = None
-        self.queue = asyncio.Lock()
+        # By model, the tasks that wait for room. Only the first of each has a ticket.
+        self.queues: dict[str, collections.OrderedDict[asyncio.Future[None], None]] = {}
         self._descriptor = connection.descriptor()
         # The loop owns the watcher, and may be closed before it retires.
         self._close = weakref.finalize(self, _forget, (loop, connection), self._descriptor)
@@ -89,42 +93,63 @@ class Watcher:
         elif not self._loop.is_closed():
             self._loop.call_soon_threadsafe(_resolve, future)
 
-    async def until_ended(self, pending: _native.PendingRequest, deadline: float | None) -> bool:
-        """False if the deadline, in the loop's time, comes first."""
-        future: asyncio.Future[None] = self._loop.create_future()
+    async def _until_done(self, future: "asyncio.Future[None]", deadline: float | None) -> None:
         timer = None if deadline is None else self._loop.call_at(deadline, _resolve, future)
-        pending.listen(lambda: self._wake(future))
         try:
             await future
-        except asyncio.CancelledError:
-            self._connection.cancel(pending)
-            raise
         finally:
             if timer:
                 timer.cancel()
+
+    async def until_ended(self, pending: _native.PendingRequest, deadline: float | None) -> bool:
+        """False if the deadline, in the loop's time, comes first."""
+        future: asyncio.Future[None] = self._loop.create_future()
+        pending.listen(lambda: self._wake(future))
+        try:
+            await self._until_done(future, deadline)
+        except asyncio.CancelledError:
+            self._connection.cancel(pending)
+            raise
         return bool(pending.ended)
 
-    async def submit_when_there_is_room(
-        self, attempt: Callable[[], _native.PendingRequest], timeout: float | None
-    ) -> _native.PendingRequest:
-        """Tasks that find no room wait for it in the order of their arrival."""
+    async def submit_in_order(
+        self, model: str, attempt: Attempt, deadline: float | None
+    ) -> _native.PendingRequest | None:
+        """Waits for room behind the model's earlier tasks. None if the deadline comes first."""
+        queue = self.queues.setdefault(model, collections.OrderedDict())
+        turn: asyncio.Future[None] = self._loop.create_future()
+        queue[turn] = None
         try:
-            return await asyncio.wait_for(self._submit_in_order(attempt), timeout)
-        except asyncio.TimeoutError:
-            raise TimeoutError("not sent in time: earlier requests take up the window or the arena") from None
+            if len(queue) > 1:
+                await self._until_done(turn, deadline)
+            return await self._submit_with_ticket(attempt, deadline) if next(iter(queue)) is turn else None
+        finally:
+            del queue[turn]
+            if not queue:
+                del self.queues[model]
+            elif not self._loop.is_closed():
+                _resolve(next(iter(queue)))
 
-    async def _submit_in_order(self, attempt: Callable[[], _native.PendingRequest]) -> _native.PendingRequest:
-        async with self.queue:
-            while True:
+    async def _submit_with_ticket(
+        self, attempt: Attempt, deadline: float | None
+    ) -> _native.PendingRequest | None:
+        ticket = 0
+        try:
+            while deadline is None or self._loop.time() < deadline:
                 seen = self._connection.progress()
-                with contextlib.suppress(WouldBlockError):
-                    return attempt()
-                await self._until_room(seen)
+                if not isinstance(outcome := attempt(ticket), int):
+                    return outcome
+                ticket = outcome
+                await self._until_room(seen, deadline)
+            return None
+        finally:
+            self._connection.withdraw(ticket)
 
-    async def _until_room(self, seen: int) -> None:
+    async def _until_room(self, seen: int, deadline: float | None) -> None:
         future: asyncio.Future[None] = self._loop.create_future()
+        retry = self._loop.time() + _native.RETRY_MS / 1000
         self._connection.listen_for_room(seen, lambda: self._wake(future))
-        await future
+        await self._until_done(future, retry if deadline is None else min(retry, deadline))
 
 
 def _forget(key: tuple[asyncio.AbstractEventLoop, _native.Connection], descriptor: int) -> None:
@@ -152,22 +177,27 @@ async def until_ended(connection: _native.Connection, pending: _native.PendingRe
 
 
 async def _submit(
-    connection: _native.Connection, attempt: Callable[[], _native.PendingRequest], limit: Deadline
+    connection: _native.Connection, model: str, attempt: Attempt, limit: Deadline
 ) -> _native.PendingRequest:
     """It tries before it watches, since in a forked child watching would wait for a broker."""
+    tries_first = not ((watcher := _find_watcher(connection)) and model in watcher.queues)
     while True:
-        if not ((watcher := _find_watcher(connection)) and watcher.queue.locked()):
-            with contextlib.suppress(WouldBlockError):
-                return await limit.retry_while_unavailable(attempt)
+        if tries_first:
+            if not isinstance(outcome := await limit.retry_while_unavailable(lambda: attempt(0)), int):
+                return outcome
+            connection.withdraw(outcome)
         with watch(connection) as watcher, contextlib.suppress(UnavailableError):
-            return await watcher.submit_when_there_is_room(attempt, limit.left())
+            if pending := await watcher.submit_in_order(model, attempt, limit.when):
+                return pending
+            raise TimeoutError("not sent in time: earlier requests take up the window or the arena")
+        tries_first = True
 
 
 async def run(
-    connection: _native.Connection, attempt: Callable[[], _native.PendingRequest], limit: Deadline
+    connection: _native.Connection, model: str, attempt: Attempt, limit: Deadline
 ) -> _native.PendingRequest:
     """Submits a request, and returns its pending request once it has ended."""
-    pending = await _submit(connection, attempt, limit)
+    pending = await _submit(connection, model, attempt, limit)
     with watch(connection) as watcher:
         if not await watcher.until_ended(pending, limit.when):
             connection.cancel(pending)

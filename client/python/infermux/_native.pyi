@@ -11,6 +11,7 @@ from ._outputs import Outputs
 
 VERSION: str
 MAX_RANK: int
+RETRY_MS: int
 
 _Shape = tuple[int, ...]
 _Spec = tuple[str, str, list[int | str | None] | None, int]
@@ -77,6 +78,24 @@ class Connection:
         stream: int,
         /,
     ) -> PendingRequest: ...
+    submit_leaving_room = submit
+    def try_submit(
+        self,
+        model: str,
+        converter: dict[str, int],
+        inputs: Mapping[str, Any],
+        outputs: Iterable[str] | None,
+        timeout: float | None,
+        returns: str,
+        unordered: bool,
+        deadline: float | None,
+        latest_only: int,
+        stream: int,
+        ticket: int,
+        /,
+    ) -> PendingRequest | int:
+        """If there is no room, returns the ticket to try again with. The first is 0."""
+    def withdraw(self, ticket: int, /) -> None: ...
     def cancel(self, pending: PendingRequest, /) -> None: ...
     def lend(self, span: Tensor, file: int, /) -> Tensor: ...
     def reclaim(self, loan: Tensor, /) -> None: ...

@@ -56,23 +56,27 @@ static void connection_free(struct connection *self)
     object_free(self);
 }
 
-static PyMethodDef methods[] = {{"open", METHOD(open_method), METH_NOARGS, NULL},
-                                {"close", METHOD(close_method), METH_NOARGS, NULL},
-                                {"models", METHOD(metadata_models), METH_NOARGS, NULL},
-                                {"describe", METHOD(metadata_signature), METH_VARARGS, NULL},
-                                {"allocate", METHOD(request_allocate), METH_VARARGS, NULL},
-                                {"infer", METHOD(request_infer), METH_FASTCALL, NULL},
-                                {"submit", METHOD(request_submit), METH_FASTCALL, NULL},
-                                {"cancel", METHOD(request_cancel), METH_VARARGS, NULL},
-                                {"lend", METHOD(loans_lend), METH_VARARGS, NULL},
-                                {"reclaim", METHOD(loans_reclaim), METH_VARARGS, NULL},
-                                {"update_weights", METHOD(weights_update), METH_VARARGS, NULL},
-                                {"wait", METHOD(collection_wait), METH_VARARGS, NULL},
-                                {"poll", METHOD(collection_poll), METH_NOARGS, NULL},
-                                {"progress", METHOD(collection_progress), METH_NOARGS, NULL},
-                                {"listen_for_room", METHOD(collection_listen_for_room), METH_VARARGS, NULL},
-                                {"descriptor", METHOD(collection_descriptor), METH_NOARGS, NULL},
-                                {NULL}};
+static PyMethodDef methods[] = {
+    {"open", METHOD(open_method), METH_NOARGS, NULL},
+    {"close", METHOD(close_method), METH_NOARGS, NULL},
+    {"models", METHOD(metadata_models), METH_NOARGS, NULL},
+    {"describe", METHOD(metadata_signature), METH_VARARGS, NULL},
+    {"allocate", METHOD(request_allocate), METH_VARARGS, NULL},
+    {"infer", METHOD(request_infer), METH_FASTCALL, NULL},
+    {"submit", METHOD(request_submit), METH_FASTCALL, NULL},
+    {"submit_leaving_room", METHOD(request_submit_leaving_room), METH_FASTCALL, NULL},
+    {"try_submit", METHOD(request_try_submit), METH_FASTCALL, NULL},
+    {"withdraw", METHOD(request_withdraw), METH_O, NULL},
+    {"cancel", METHOD(request_cancel), METH_VARARGS, NULL},
+    {"lend", METHOD(loans_lend), METH_VARARGS, NULL},
+    {"reclaim", METHOD(loans_reclaim), METH_VARARGS, NULL},
+    {"update_weights", METHOD(weights_update), METH_VARARGS, NULL},
+    {"wait", METHOD(collection_wait), METH_VARARGS, NULL},
+    {"poll", METHOD(collection_poll), METH_NOARGS, NULL},
+    {"progress", METHOD(collection_progress), METH_NOARGS, NULL},
+    {"listen_for_room", METHOD(collection_listen_for_room), METH_VARARGS, NULL},
+    {"descriptor", METHOD(collection_descriptor), METH_NOARGS, NULL},
+    {NULL}};
 
 static PyMemberDef members[] = {
     {"ended", T_ULONGLONG, offsetof(struct connection, requests.ended), READONLY, NULL},

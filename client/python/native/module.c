@@ -58,7 +58,8 @@ PyMODINIT_FUNC PyInit__native(void)
                     add_type(module, &pending_request_spec, &pending_request_type) &&
                     add_type(module, &connection_spec, &connection_type) &&
                     PyModule_AddStringConstant(module, "VERSION", IMUX_VERSION) == 0 &&
-                    PyModule_AddIntConstant(module, "MAX_RANK", IMUX_MAX_RANK) == 0))
+                    PyModule_AddIntConstant(module, "MAX_RANK", IMUX_MAX_RANK) == 0 &&
+                    PyModule_AddIntConstant(module, "RETRY_MS", IMUX_RETRY_MS) == 0))
         Py_CLEAR(module);
     return module;
 }

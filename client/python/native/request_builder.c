@@ -43,6 +43,7 @@ static void describe_array(imux_tensor *input, PyArrayObject *array, imux_dtype 
 /*
  * A dense copy, straight in the arena. If that is full, the library can wait for room for an ordinary one.
  * A call with a time limit makes an ordinary one too, since imux_alloc might wait longer for a broker.
+ * So does one that is not alone, since imux_alloc would take room out of turn.
  */
 static PyObject *gather(struct connection *connection, PyArrayObject *array, imux_dtype dtype, bool no_wait)
 {
@@ -50,7 +51,7 @@ static PyObject *gather(struct connection *connection, PyArrayObject *array, imu
     imux_error error;
     imux_status status = IMUX_WOULD_BLOCK;
     describe_array(&place, array, dtype);
-    if (!no_wait)
+    if (!no_wait && connection->callers == 1 && list_is_empty(&connection->requests.unfinished))
         WITHOUT_GIL(status = imux_alloc(connection->client, &place, &error));
     if ((status == IMUX_INTERRUPTED || status == IMUX_UNAVAILABLE) && !succeeded(status, &error))
         return NULL;

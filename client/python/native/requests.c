@@ -22,12 +22,14 @@ enum argument {
     DEADLINE,
     LATEST_ONLY,
     STREAM,
-    ARGUMENT_COUNT
+    ARGUMENT_COUNT,
+    TICKET = ARGUMENT_COUNT /* try_submit alone has it */
 };
 
 struct call {
     int timeout_ms;
     enum returns returns;
+    imux_ticket ticket;
     struct request_builder builder;
 };
 
@@ -76,14 +78,17 @@ static bool compose(struct connection *self, PyObject *const *arguments, struct 
                                    arguments[INPUTS], arguments[OUTPUTS]);
 }
 
-static PyObject *run(struct connection *self, PyObject *const *arguments, Py_ssize_t count,
+static PyObject *run(struct connection *self, PyObject *const *arguments, Py_ssize_t count, bool has_ticket,
                      call_runner *runner)
 {
-    if (count != ARGUMENT_COUNT)
-        return PyErr_Format(PyExc_TypeError, "expected %d arguments", ARGUMENT_COUNT);
+    if (count != ARGUMENT_COUNT + has_ticket)
+        return PyErr_Format(PyExc_TypeError, "expected %d arguments", ARGUMENT_COUNT + has_ticket);
+    struct call call;
+    call.ticket = has_ticket ? PyLong_AsUnsignedLongLong(arguments[TICKET]) : 0;
+    if (has_ticket && PyErr_Occurred())
+        return NULL;
     if (!connection_enter(self))
         return NULL;
-    struct call call;
     PyObject *answer = compose(self, arguments, &call) ? runner(self, &call) : NULL;
     request_builder_release(&call.builder);
     connection_leave(self);
@@ -120,28 +125,84 @@ static bool submit_when_there_is_room(struct connection *self, const struct call
     }
 }
 
-static PyObject *submit(struct connection *self, struct call *call)
+static struct pending_request *create_pending(struct connection *self, struct call *call)
 {
     /* Outputs that nobody collects would fill the arena, and fail later requests. */
     struct pending_request *pending =
         collection_drain(self) ? pending_request_create(&self->requests, call->returns) : NULL;
+    call->builder.request.user = pending;
+    call->builder.request.ticket = &call->ticket;
+    return pending;
+}
+
+static PyObject *submit_and_wait(struct connection *self, struct call *call)
+{
+    struct pending_request *pending = create_pending(self, call);
     if (!pending)
         return NULL;
-    call->builder.request.user = pending;
     if (submit_when_there_is_room(self, call, &pending->id))
         return &pending->base;
+    imux_withdraw(self->client, &call->ticket);
     pending_request_discard(pending);
     return NULL;
 }
 
+/* The whole window is promised to a client of one model, and to a call that could time out. */
+static PyObject *submit(struct connection *self, struct call *call)
+{
+    call->builder.request.leaves_room = call->timeout_ms == IMUX_FOREVER && PyDict_Size(self->converters) > 1;
+    return submit_and_wait(self, call);
+}
+
+static PyObject *submit_leaving_room(struct connection *self, struct call *call)
+{
+    call->builder.request.leaves_room = true;
+    return submit_and_wait(self, call);
+}
+
+static PyObject *try_submit(struct connection *self, struct call *call)
+{
+    struct pending_request *pending = create_pending(self, call);
+    if (!pending)
+        return NULL;
+    imux_error error;
+    imux_status status;
+    call->builder.request.leaves_room = true;
+    WITHOUT_GIL(status = imux_submit(self->client, &call->builder.request, &pending->id, &error));
+    if (status == IMUX_OK)
+        return &pending->base;
+    pending_request_discard(pending);
+    return status == IMUX_WOULD_BLOCK || succeeded(status, &error) ? PyLong_FromUnsignedLongLong(call->ticket)
+                                                                   : NULL;
+}
+
 PyObject *request_infer(struct connection *self, PyObject *const *arguments, Py_ssize_t count)
 {
-    return run(self, arguments, count, infer);
+    return run(self, arguments, count, false, infer);
 }
 
 PyObject *request_submit(struct connection *self, PyObject *const *arguments, Py_ssize_t count)
 {
-    return run(self, arguments, count, submit);
+    return run(self, arguments, count, false, submit);
+}
+
+PyObject *request_submit_leaving_room(struct connection *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    return run(self, arguments, count, false, submit_leaving_room);
+}
+
+PyObject *request_try_submit(struct connection *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    return run(self, arguments, count, true, try_submit);
+}
+
+PyObject *request_withdraw(struct connection *self, PyObject *number)
+{
+    imux_ticket ticket = PyLong_AsUnsignedLongLong(number);
+    if (PyErr_Occurred())
+        return NULL;
+    imux_withdraw(self->client, &ticket);
+    return none();
 }
 
 PyObject *request_cancel(struct connection *self, PyObject *arguments)
