@@ -13,10 +13,10 @@ def has_answer(connection):
     return bool(select.select([connection], [], [], 0)[0])
 
 
-def held_in_the_arena(gate, data=DATA):
-    directives = tensor("INT64", [6], [1, 0, gate.number, 0, 0, 0], name="directives")
+def held_in_the_arena(gate, data=DATA, model="scripted", value=1):
+    directives = tensor("INT64", [6], [value, 0, gate.number, 0, 0, 0], name="directives")
     inputs = [directives, tensor("FP32", [len(data) // 4], size=len(data))]
-    return inference("scripted", {"inputs": inputs, "outputs": [{"name": "value"}]}, data)
+    return inference(model, {"inputs": inputs, "outputs": [{"name": "value"}]}, data)
 
 
 def test_a_slow_request_holds_up_no_other(gateway, gate):
@@ -96,6 +96,40 @@ def test_large_requests_leave_room_for_small_ones(start, gate):
         gateway.send(held_in_the_arena(gate, bytes(MIB // 2 - 4096)))
     gateway.await_requests(in_flight=1, waiting=1)
     assert gateway.ask(echo_bytes(DATA[:10000])).binary == DATA[:10000]
+
+
+def test_a_backlog_leaves_room_in_the_arena_for_as_large_a_request(start, gate):
+    gateway = start("--class", "small")
+    data = DATA[:200_000]
+    backlog = [gateway.send(held_in_the_arena(gate, data, "single", i)) for i in range(8)]
+    eventually(lambda: gateway.metric("requests_in_flight") + gateway.metric("requests_waiting") == 8)
+    assert gateway.ask(echo_bytes(data)).binary == data
+    gate.open()
+    assert [Answer(connection).data for connection in backlog] == [[i] for i in range(8)]
+
+
+def test_a_large_request_goes_before_later_small_ones_of_its_model(start, broker, gate):
+    gateway = start("--class", "small")
+    with broker.gate() as large, broker.gate() as small:
+        gateway.send(held_in_the_arena(gate, DATA[:400_000]))
+        gate.wait()
+        for waiting, (its_gate, data) in enumerate([(large, DATA), (small, DATA[:100_000])], 1):
+            gateway.send(held_in_the_arena(its_gate, data))
+            gateway.await_requests(in_flight=1, waiting=waiting)
+        gate.open()
+        large.wait()
+
+
+def test_a_waiter_that_leaves_holds_up_nobody(start, gate):
+    gateway = start("--class", "small")
+    gateway.send(held_in_the_arena(gate, DATA[:400_000], "single"))
+    gate.wait()
+    large = gateway.send(echo_bytes(DATA))
+    gateway.await_requests(in_flight=1, waiting=1)
+    small = gateway.send(echo_bytes(DATA[:200_000]))
+    gateway.await_requests(in_flight=1, waiting=2)
+    large.close()
+    assert Answer(small).binary == DATA[:200_000]
 
 
 def test_a_slow_upload_gives_up_the_arena_and_still_succeeds(start):

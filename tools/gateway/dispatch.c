@@ -1,13 +1,9 @@
 #include "tools/gateway/dispatch.h"
 
-#include <stdlib.h>
-
 #include "shared/util/clock.h"
+#include "tools/gateway/model_queues.h"
 #include "tools/gateway/settings.h"
 #include "tools/gateway/upstream.h"
-
-/* A model may have this many requests in flight for each free place, so a slow one leaves room for others. */
-enum { SHARE_OF_WINDOW = 4 };
 
 /* An output that finds no room is made again, after a pause that triples. */
 enum { MOST_ATTEMPTS = 6 };
@@ -21,89 +17,57 @@ enum { MOST_ATTEMPTS = 6 };
 /* libmicrohttpd's name for it differs between releases. */
 enum { UNPROCESSABLE = 422 };
 
-/* The requests to one model. */
-struct model_queue {
-    struct list link, waiters;
-    size_t in_flight;
-    char model[IMUX_MAX_NAME + 1];
-};
-
-static struct list queues = {&queues, &queues}, running = {&running, &running},
-                   retrying = {&retrying, &retrying};
+static room_attempt try_to_submit;
+static struct model_queues waiters = MODEL_QUEUES(waiters, try_to_submit, "window");
+static struct list running = {&running, &running}, retrying = {&retrying, &retrying};
 static size_t in_flight, results_held;
 static uint64_t releases, reruns;
 
-static struct model_queue *find_queue(const struct route *route)
+static imux_status submit(struct inference *inference, imux_ticket *ticket, imux_error *error)
 {
-    list_for_each(struct model_queue, queue, &queues, link)
-        if (strcmp(queue->model, route->model) == 0)
-            return queue;
-    struct model_queue *queue = calloc(1, sizeof *queue);
-    if (queue) {
-        memcpy(queue->model, route->model, sizeof queue->model);
-        list_init(&queue->waiters);
-        list_append(&queues, &queue->link);
-    }
-    return queue;
-}
-
-static bool has_room(const struct model_queue *queue)
-{
-    size_t window = upstream_window();
-    return in_flight < window && queue->in_flight < SHARE_OF_WINDOW * (window - in_flight);
-}
-
-static imux_status submit(struct inference *inference, imux_error *error)
-{
-    const struct route *route = &inference->exchange.route;
     const struct request *asked = &inference->request;
     int64_t deadline = inference_deadline(inference);
-    imux_request request = {.model = route->model,
-                            .model_version = route->version,
-                            .inputs = asked->inputs,
-                            .input_count = asked->input_count,
-                            .outputs = asked->outputs,
-                            .output_count = asked->output_count,
-                            .unordered = true,
-                            .no_wait = true,
-                            .user = inference};
+    imux_request request = inference_room_request(inference, ticket);
+    request.model_version = inference->exchange.route.version;
+    request.inputs = asked->inputs;
+    request.input_count = asked->input_count;
+    request.outputs = asked->outputs;
+    request.output_count = asked->output_count;
+    request.user = inference;
     if (deadline != NEVER)
         request.deadline_us = (uint64_t)MAX((deadline - clock_now()) / MICROSECOND, 1);
     TRY(upstream_check(error));
     imux_status status = imux_submit(upstream_client(), &request, &inference->id, error);
-    /* The window has room, as far as we know, so the broker is stuck or has come back with a smaller one. */
-    upstream_note(status == IMUX_WOULD_BLOCK ? IMUX_UNAVAILABLE : status, error);
+    /* A refusal without a ticket means that the broker is stuck. */
+    if (status == IMUX_WOULD_BLOCK && !*ticket)
+        status = IMUX_UNAVAILABLE;
+    upstream_note(status, error);
     return status;
 }
 
-static void launch(struct inference *inference)
+static bool try_to_submit(struct inference *inference, imux_ticket *ticket)
 {
     imux_error error;
+    imux_status status = submit(inference, ticket, &error);
+    if (status == IMUX_WOULD_BLOCK)
+        return false;
     inference_dequeue(inference);
-    if (submit(inference, &error) != IMUX_OK) {
-        inference->id = 0;
+    if (status != IMUX_OK) {
         exchange_fail(&inference->exchange, &error);
-        return;
+        return true;
     }
     list_append(&running, &inference->link);
     inference->exchange.references++;
     reruns += inference->attempts++ > 0;
     inference->releases = releases;
-    inference->queue->in_flight++;
     in_flight++;
+    return true;
 }
 
 void dispatch_start(struct inference *inference, inference_stage *next_stage)
 {
     inference->next_stage = next_stage;
-    struct model_queue *queue = inference->queue = find_queue(&inference->exchange.route);
-    if (!queue)
-        exchange_fail_with(&inference->exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
-                           "the gateway is out of memory");
-    else if (list_is_empty(&queue->waiters) && has_room(queue))
-        launch(inference);
-    else
-        inference_enqueue(inference, &queue->waiters);
+    model_queues_enter(&waiters, inference);
 }
 
 void dispatch_withdraw(struct inference *inference)
@@ -158,7 +122,6 @@ static void receive(imux_result *result)
     struct inference *inference = result->user;
     struct exchange *exchange = &inference->exchange;
     inference->id = 0;
-    inference->queue->in_flight--;
     in_flight--;
     inference_dequeue(inference);
     if (result->error.status == IMUX_BROKER_LOST || result->error.status == IMUX_EVICTED)
@@ -175,18 +138,6 @@ static void receive(imux_result *result)
     exchange_release(exchange);
 }
 
-static void advance_queues(void)
-{
-    list_for_each(struct model_queue, queue, &queues, link) {
-        while (!list_is_empty(&queue->waiters) && has_room(queue))
-            launch(list_first(&queue->waiters, struct inference, link));
-        if (queue->in_flight == 0 && list_is_empty(&queue->waiters)) {
-            list_remove(&queue->link);
-            free(queue);
-        }
-    }
-}
-
 void dispatch_collect(void)
 {
     imux_result *result;
@@ -197,7 +148,11 @@ void dispatch_collect(void)
             receive(result);
     } while (status == IMUX_OK && in_flight);
     upstream_note(status, &error);
-    advance_queues();
+}
+
+void dispatch_advance(void)
+{
+    model_queues_advance(&waiters);
 }
 
 static void check_broker(int64_t now)
@@ -217,10 +172,7 @@ static void check_broker(int64_t now)
 void dispatch_tick(int64_t now)
 {
     check_broker(now);
-    list_for_each(struct model_queue, queue, &queues, link)
-        list_for_each(struct inference, inference, &queue->waiters, link)
-            inference_expire(inference, now, "window");
-    advance_queues();
+    model_queues_tick(&waiters, now);
     list_for_each(struct inference, inference, &retrying, link)
         if (!inference_expire(inference, now, "output arena") &&
             now >= inference->waiting_since + inference->pause) {

@@ -12,8 +12,11 @@ void dispatch_withdraw(struct inference *inference);
 /* Accepts one that has no result. */
 void dispatch_release_result(struct inference *inference);
 
-/* Takes the results that are ready, and submits what then fits. */
+/* Takes the results that are ready. */
 void dispatch_collect(void);
+
+/* Submits waiters, if room has been given back. */
+void dispatch_advance(void);
 
 /* Timeouts, retries, and the watch for a broker that has fallen silent. */
 void dispatch_tick(int64_t now);

@@ -14,6 +14,15 @@ int64_t inference_deadline(const struct inference *inference)
                                                         : NEVER;
 }
 
+imux_request inference_room_request(const struct inference *inference, imux_ticket *ticket)
+{
+    return (imux_request){.model = inference->exchange.route.model,
+                          .unordered = true,
+                          .no_wait = true,
+                          .ticket = ticket,
+                          .leaves_room = true};
+}
+
 /* 1 is the highest priority, and 0, which means none, wraps round to the lowest. */
 static bool goes_before(const struct inference *one, const struct inference *other)
 {

@@ -26,9 +26,8 @@ struct inference {
     int64_t waiting_since; /* 0 unless it waits for room */
     int64_t pause;         /* before its next attempt */
     int attempts;
-    struct model_queue *queue; /* while it waits for the window, or is in flight */
-    imux_id id;                /* while it is in flight */
-    uint64_t releases;         /* of outputs, when it was submitted */
+    imux_id id;        /* while it is in flight */
+    uint64_t releases; /* of outputs, when it was submitted */
     imux_result *result;
 };
 
@@ -39,6 +38,9 @@ static inline struct inference *inference_of(struct exchange *exchange)
 
 /* NEVER if the request names no timeout. */
 int64_t inference_deadline(const struct inference *inference);
+
+/* What the library needs to know of it to give it room. */
+imux_request inference_room_request(const struct inference *inference, imux_ticket *ticket);
 
 /* Puts it in a queue, behind those of its priority and higher ones. */
 void inference_enqueue(struct inference *inference, struct list *queue);

@@ -3,7 +3,8 @@
 
 #include "tools/gateway/inference.h"
 
-imux_status input_alloc_try(struct inference *inference, imux_error *error);
+/* Succeeds only if it need not wait. */
+bool input_alloc_try(struct inference *inference);
 
 /* Waits for room if need be, and then calls `next_stage`. */
 void input_alloc_start(struct inference *inference, inference_stage *next_stage);

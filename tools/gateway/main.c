@@ -141,6 +141,7 @@ static void run_once(struct loop *loop)
     if (sources[SOURCE_HTTP].revents || http_is_due())
         http_run();
     input_alloc_advance();
+    dispatch_advance();
     if (sources[SOURCE_SIGNALS].revents)
         take_signal(loop);
     if (upstream_is_evicted() && !peers_are_draining())

@@ -28,13 +28,12 @@ static imux_status try_to_go_direct(struct inference *inference, imux_error *err
 {
     const struct exchange *exchange = &inference->exchange;
     struct request *request = &inference->request;
-    if (exchange->coding != CODING_IDENTITY || exchange->body.size > LIGHT_SIZE || !upstream_is_up() ||
-        input_alloc_has_waiters())
+    if (exchange->coding != CODING_IDENTITY || exchange->body.size > LIGHT_SIZE || !upstream_is_up())
         return IMUX_OK;
     TRY(header_cache_parse(bytes_span(&exchange->body), request, error));
     if (exchange->declared_size)
         TRY(request_check_binary_size(request, exchange->declared_size - exchange->body.size, error));
-    inference->is_direct = !request->has_arrays && input_alloc_try(inference, NULL) == IMUX_OK;
+    inference->is_direct = !request->has_arrays && input_alloc_try(inference);
     if (inference->is_direct)
         list_append(&direct, &inference->link);
     else

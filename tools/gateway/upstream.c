@@ -16,7 +16,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static imux_client *_Atomic client;
 static atomic_int descriptor = -1;
 static _Atomic enum state state;
-static _Atomic uint32_t window = 1;
 static _Atomic int64_t last_reply;
 
 /* Always past in the loop's thread. */
@@ -83,8 +82,7 @@ static imux_status find_ready_model(imux_client *asked, void *unused, imux_error
     imux_status status = IMUX_OK;
     TRY(imux_models(asked, 0, &names, error));
     for (const char **name = names; *name && !info.is_ready && !means_absence(status); name++)
-        if ((status = imux_inspect(asked, *name, 0, &info, error)) == IMUX_OK)
-            window = info.window;
+        status = imux_inspect(asked, *name, 0, &info, error);
     imux_free(names);
     if (means_absence(status))
         return status;
@@ -93,7 +91,6 @@ static imux_status find_ready_model(imux_client *asked, void *unused, imux_error
                                      "the broker is shutting down, or has no model that is ready");
 }
 
-/* A broker that was away may be back with another window. */
 static imux_status reach(imux_error *error)
 {
     if (state == STATE_UP)
@@ -160,11 +157,6 @@ imux_client *upstream_client(void)
 int upstream_descriptor(void)
 {
     return descriptor;
-}
-
-uint32_t upstream_window(void)
-{
-    return window;
 }
 
 int64_t upstream_last_reply(void)

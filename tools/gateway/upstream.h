@@ -22,9 +22,6 @@ bool upstream_is_evicted(void);
 imux_client *upstream_client(void);
 int upstream_descriptor(void);
 
-/* How many requests the client may have in flight, as of the last probe. */
-uint32_t upstream_window(void);
-
 /* Takes note of what a call of the loop's returned. */
 void upstream_note(imux_status status, const imux_error *error);
 
