@@ -6,20 +6,33 @@
 #include "shared/util/error.h"
 #include "shared/util/tensor.h"
 
-imux_status buffer_create(struct connection *connection, imux_buffer wanted, imux_buffer **created,
-                          imux_error *error)
+/* Field by field, since clearing the whole record takes a twentieth of a small request's time. */
+static imux_status take_record(struct connection *connection, enum buffer_kind kind, imux_memory memory,
+                               imux_buffer **taken, imux_error *error)
 {
     imux_buffer *buffer = list_first(&connection->client->spare_buffers, imux_buffer, link);
     if (buffer)
         list_remove(&buffer->link);
-    else if (!(buffer = malloc(sizeof *buffer)))
+    else if (!(buffer = calloc(1, sizeof *buffer)))
         return error_from_errno(error, "cannot allocate a buffer's record");
-    *buffer = wanted;
     buffer->connection = connection;
     buffer->references = 1;
-    buffer->users_references = buffer->kind == BUFFER_LOAN;
-    connection->arenas[buffer->memory].buffer_count++;
-    *created = buffer;
+    buffer->users_references = kind == BUFFER_LOAN;
+    buffer->kind = kind;
+    buffer->memory = memory;
+    connection->arenas[memory].buffer_count++;
+    *taken = buffer;
+    return IMUX_OK;
+}
+
+imux_status buffer_create(struct connection *connection, imux_buffer wanted, imux_buffer **created,
+                          imux_error *error)
+{
+    TRY(take_record(connection, wanted.kind, wanted.memory, created, error));
+    (*created)->data = wanted.data;
+    (*created)->offset = wanted.offset;
+    (*created)->size = wanted.size;
+    (*created)->id = wanted.id;
     return IMUX_OK;
 }
 
@@ -27,14 +40,11 @@ static imux_status create(struct connection *connection, imux_tensor *tensor, en
                           size_t offset, uint32_t id, imux_error *error)
 {
     char *base = connection->arenas[tensor->memory].base;
-    imux_buffer wanted = {.kind = kind,
-                          .memory = tensor->memory,
-                          .data = base ? base + offset : NULL,
-                          .offset = offset,
-                          .size = tensor->size,
-                          .id = id};
-    TRY(buffer_create(connection, wanted, &tensor->buffer, error));
-    tensor->data = wanted.data;
+    TRY(take_record(connection, kind, tensor->memory, &tensor->buffer, error));
+    tensor->data = tensor->buffer->data = base ? base + offset : NULL;
+    tensor->buffer->offset = offset;
+    tensor->buffer->size = tensor->size;
+    tensor->buffer->id = id;
     return IMUX_OK;
 }
 

@@ -215,20 +215,20 @@ static bool admits_to(const struct room *room, const struct room_need *need, enu
     if (waiter_ahead(room, need->group, need, resource) || !is_within_share(room, need, resource))
         return false;
     size_t slots = 1;
-    if (room->waiter_count) {
-        list_for_each(struct room_group, group, &room->groups, link) {
-            const struct room_waiter *waiter =
-                group->held[resource] ? NULL : waiter_ahead(room, group, need, resource);
-            if (waiter && resource != ROOM_SLOTS && !may_pass(room, need, waiter, resource))
-                return false;
-            slots += waiter != NULL;
-        }
+    list_for_each(struct room_group, group, &room->groups, link) {
+        const struct room_waiter *waiter =
+            group->held[resource] ? NULL : waiter_ahead(room, group, need, resource);
+        if (waiter && resource != ROOM_SLOTS && !may_pass(room, need, waiter, resource))
+            return false;
+        slots += waiter != NULL;
     }
     return resource != ROOM_SLOTS || slots <= free_amount(room, ROOM_SLOTS);
 }
 
 bool room_admits(const struct room *room, const struct room_need *need, enum room_resource *lacking)
 {
+    if (room->waiter_count == 0 && need->group->hold_count == 0 && free_amount(room, ROOM_SLOTS) > 0)
+        return true;
     for (*lacking = 0; *lacking < ROOM_RESOURCE_COUNT; (*lacking)++)
         if (need->amounts[*lacking] && !admits_to(room, need, *lacking))
             return false;
