@@ -22,6 +22,11 @@ enum { HOT_WITHIN_SPINS = 4 };
  */
 enum { MIN_CONTENDED = 3 };
 
+/* With more clients than cores, the next record mostly comes from the one that is running. So between two
+ * scans, which take longer with each client, only the ring that gave the last record is read. */
+#define SCAN_PAUSE_PER_CLIENT (MICROSECOND / 25)
+#define LONGEST_SCAN_PAUSE (5 * MICROSECOND)
+
 void polling_init(struct polling *polling, struct core *core, int64_t spin, int64_t now)
 {
     *polling = (struct polling){.core = core, .spin = spin, .last_active = now};
@@ -86,6 +91,7 @@ void polling_scan(struct polling *polling, int64_t now)
     struct poll_set *set = &polling->core->polled;
     if (set->latest)
         ring_prefetch(&set->latest->intake.ring);
+    polling->last_scan = now;
     for (size_t i = set->count; i-- > 0;)
         if (poll_entry_is_ready(&set->entries[i]))
             read_ring(polling, set->entries[i].client, now);
@@ -95,9 +101,17 @@ void polling_scan(struct polling *polling, int64_t now)
 
 void polling_poll(struct polling *polling, int64_t now)
 {
+    struct poll_set *set = &polling->core->polled;
     polling->last_poll = now;
     scheduler_advance(&polling->core->scheduler, now);
-    polling_scan(polling, now);
+    if (!set->latest ||
+        now - polling->last_scan >= MIN((int64_t)set->count * SCAN_PAUSE_PER_CLIENT, LONGEST_SCAN_PAUSE)) {
+        polling_scan(polling, now);
+        return;
+    }
+    ring_prefetch(&set->latest->intake.ring);
+    if (poll_entry_is_ready(set->latest->intake.polled))
+        read_ring(polling, set->latest, now);
 }
 
 bool polling_continue(struct polling *polling, const struct spinner *spinner, int64_t start)

@@ -15,7 +15,7 @@ struct polling {
     struct core *core;
     int64_t spin;   /* how long rings are polled without work; with 0 they never are */
     uint32_t awake; /* threads that will look at the rings and queues again within microseconds */
-    int64_t last_active, last_poll;
+    int64_t last_active, last_poll, last_scan;
     int64_t rate_since; /* the start of the period over which requests are being counted */
     uint64_t admitted_before;
 };

@@ -8,94 +8,79 @@ from collections import Counter
 
 import infermux
 import numpy as np
+from crowds import Crowds, agree
 from random_graphs import RandomGraph
-from support import WAIT_LIMIT, Gate, Harness, directives
 
 FIRST, COUNT = int(os.environ.get("INFERMUX_TEST_SEED", 0)), int(os.environ.get("INFERMUX_TEST_SEEDS", 1000))
-GRAPHS_AT_ONCE, CROWDS = 20, 2
-SETTINGS = {"max_batch": 16, "host_staging": "64MiB", "options": {"threads": 1}}
+CROWDS_FOR_EACH, GRAPHS_AT_ONCE = 2, 20
 
 
-def outcome(request):
-    try:
-        return request.result(WAIT_LIMIT)
-    except infermux.ExecutionFailedError:
-        return None
+class RuntimeCrash(Exception):
+    """ONNX Runtime crashes on a few senseless graphs, with no batch involved."""
 
 
-def agree(batched, alone):
-    if batched is None or alone is None:
-        return batched is alone
-    return all(
-        batched[name].shape == y.shape
-        and np.allclose(
-            batched[name], y, 1e-3, 1e-3 * np.abs(y[np.isfinite(y)]).max(initial=0.01), equal_nan=True
-        )
-        for name, y in alone.items()
-    )
+class Trial:
+    """One graph that the broker has loaded, and what its requests get alone."""
 
-
-def load(harness, seeds):
-    """Returns the graphs that the runtime accepts, by name."""
-    graphs = {}
-    for seed in seeds:
-        graph, path = RandomGraph(seed), harness.folder / f"{seed}.onnx"
+    def __init__(self, broker, seed):
+        graph, path, self.name = RandomGraph(seed), broker.folder / "random.onnx", str(seed)
         path.write_bytes(graph.model.SerializeToString())
+        self.crowds = [[(self.name, inputs) for inputs in graph.crowd()] for _ in range(CROWDS_FOR_EACH)]
         try:
-            infermux.load(path, socket=harness.broker.socket, **SETTINGS)
-            graphs[path.stem] = graph
+            broker.load(path, self.name)
+            self.expected = [broker.alone(crowd) for crowd in self.crowds]
+        except ConnectionError:
+            raise RuntimeCrash(seed) from None
+
+    def agrees(self, index, results):
+        # What becomes of a NaN differs between a kernel's vector and scalar paths, so it is only a neighbour.
+        return all(
+            agree(next(results), alone) or np.isnan(inputs["x"]).any()
+            for (_, inputs), alone in zip(self.crowds[index], self.expected[index], strict=True)
+        )
+
+
+def try_graphs(broker, seeds, tally):
+    """Returns the graphs whose batches differ."""
+    trials, wrong = [], set()
+    for seed in seeds:
+        try:
+            trials.append(Trial(broker, seed))
         except (infermux.InvalidArgumentError, infermux.UnsupportedError):
-            pass
-        path.unlink()
-    return graphs
-
-
-def find_disagreements(harness, client, crowds):
-    """The only worker waits at a gate, so that each model's crowd is there to be batched."""
-    with Gate(harness.folder) as gate:
-        holder = client.submit("scripted", directives(gate=gate))
-        gate.wait()
-        requests = [
-            (name, inputs, client.submit(name, inputs)) for name, crowd in crowds.items() for inputs in crowd
-        ]
-    holder.result(WAIT_LIMIT)
-    gate.close()
-    results = [(name, inputs, outcome(request)) for name, inputs, request in requests]
-    # What becomes of a NaN differs between a kernel's vector and scalar paths, so it is only a neighbour.
-    return {
-        name
-        for name, inputs, batched in results
-        if not np.isnan(inputs["x"]).any() and not agree(batched, outcome(client.submit(name, inputs)))
-    }
+            continue
+    before = broker.models()
+    proven = [trial for trial in trials if before[trial.name]["max_batch"] > 1]
+    for index in range(CROWDS_FOR_EACH):
+        results = broker.together([request for trial in proven for request in trial.crowds[index]])
+        for trial in proven:
+            count = len(trial.crowds[index])
+            if not trial.agrees(index, iter(results[:count])):
+                wrong.add(trial.name)
+            del results[:count]
+    after = broker.models()
+    for trial in proven:
+        model = after[trial.name]
+        merged = model["batches"] < 2 * before[trial.name]["batches"]
+        tally.update(proven=1, merged=merged, padded=merged and model["pads"])
+    tally.update(loaded=len(trials))
+    for trial in trials:
+        broker.unload(trial.name)
+    return wrong
 
 
 def test_batching_and_padding_change_nothing(serve, build, tmp_path):
-    config = {
-        "workers": 1,
-        "models": [{"path": f"{build}/tests/plugins/scripted.so"}],
-        "classes": [{"name": "default", "window": 512}],
-    }
-    tally, wrong = Counter(), set()
-    with Harness(serve, build, tmp_path, config) as harness, harness.broker.connect() as client:
-
-        def report():
-            return [
-                model for model in infermux.report("models", harness.broker.socket) if model["name"] in graphs
-            ]
-
-        for start in range(FIRST, FIRST + COUNT, GRAPHS_AT_ONCE):
-            graphs = load(harness, range(start, min(start + GRAPHS_AT_ONCE, FIRST + COUNT)))
-            batched = [model["name"] for model in report() if model["max_batch"] > 1]
-            for _ in range(CROWDS):
-                wrong |= find_disagreements(harness, client, {name: graphs[name].crowd() for name in batched})
-            for model in report():
-                merged = model["batches"] < model["succeeded"]
-                tally.update(
-                    loaded=1, proven=model["max_batch"] > 1, merged=merged, padded=merged and model["pads"]
-                )
-                infermux.unload(model["name"], socket=harness.broker.socket)
+    tally, wrong, left = Counter(), set(), list(range(FIRST, FIRST + COUNT))
+    while left:
+        with Crowds(serve, build, tmp_path) as broker:
+            try:
+                while left:
+                    wrong |= try_graphs(broker, left[:GRAPHS_AT_ONCE], tally)
+                    del left[:GRAPHS_AT_ONCE]
+            except RuntimeCrash as crash:
+                left.remove(crash.args[0])
+                tally.update(crashed_alone=1)
     print(f"measured of {COUNT} graphs: {dict(tally)}")
-    assert sorted(map(int, wrong)) == []
+    assert sorted(wrong) == []
     if COUNT >= 1000:
         assert tally["merged"] > COUNT / 4 and tally["padded"] > COUNT / 25
-        assert tally["loaded"] - tally["proven"] > COUNT / 10
+        assert tally["loaded"] - tally["proven"] > COUNT / 10 and tally["crashed_alone"] < COUNT / 100

@@ -182,6 +182,14 @@ def test_resnet18_matches_eager_pytorch_before_and_after_an_update(serve, build)
         )
 
 
+def test_a_package_is_batched_only_if_it_was_exported_so(serve, build, policy):
+    if not (batched := build / "tests/models/resnet18.pt2").exists():
+        pytest.skip("the model has not been downloaded")
+    with serve(policy, batched) as broker:
+        models = infermux.report("models", broker.socket)
+    assert [(model["batching"], model["max_batch"]) for model in models] == [("off", 1), ("trusted", 6)]
+
+
 def repack(source, target, changes, added):
     """A copy with `changes` to its description, or with None no description, and with `added` files."""
     with zipfile.ZipFile(source) as original, zipfile.ZipFile(target, "w") as copy:
@@ -263,6 +271,7 @@ class AssigningCounter(Counter):
         (LINEAR, ROWS, {"ranges": {"batch": (4, 8)}}, "the example's 2"),
         (LINEAR, ROWS, {"ranges": {"length": (1, 8)}}, "no dynamic dimension is named length"),
         (LINEAR, ROWS, {"outputs": ["a", "b"]}, "expected 1 different names"),
+        (LINEAR, ROWS, {"batched": True, "dynamic": {"x": {1: "width"}}}, "first dimension to be dynamic"),
         (Counter(), ROWS, {}, "changes its buffer 'calls'"),
         (AssigningCounter(), ROWS, {}, "changes its buffer 'calls'"),
     ],

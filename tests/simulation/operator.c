@@ -103,7 +103,7 @@ void operator_update_weights(struct client *client)
     if (update->is_pending || model->weights_version + 1 == MAX_WEIGHTS_VERSIONS)
         return;
     verify(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
-    *update = (struct update){true, index, model->factor ? ++model->weights_version : 0, ends[1]};
+    *update = (struct update){index, model->factor ? ++model->weights_version : 0, ends[1], true};
     if (update->version)
         model->biases[update->version] = bias;
     engine_unlock(&world.broker.engine);

@@ -4,13 +4,14 @@
 #include "shared/util/text.h"
 #include "tests/fixtures/support/test.h"
 
-enum { A, B, MODELS, INSTANCES = 2, CLIENTS = 4, JOBS = 4096 };
+enum { A, B, C, MODELS, INSTANCES = 2, CLIENTS = 4, JOBS = 4096 };
 
-static struct model_config configs[MODELS] = {{.name = "a"}, {.name = "b"}};
+static struct model_config configs[MODELS] = {{.name = "a"}, {.name = "b"}, {.name = "c"}};
 static struct instance instances[MODELS][INSTANCES], *instance_table[MODELS][INSTANCES];
 static struct loaded_model models[MODELS];
 static struct scheduler scheduler;
 static int64_t now;
+static int64_t (*batch_cost)(size_t rows); /* if set, in place of the clients' costs */
 
 static struct client {
     struct account account;
@@ -29,17 +30,20 @@ static struct version_queue queues[MODELS];
 static void serve(uint32_t max_rows, uint32_t instance_count, bool is_parallel)
 {
     static const imux_tensor_spec x = {.name = "x", .dtype = IMUX_UINT8, .rank = 2};
+    static struct input_layout layout = {.padded_axis = NO_AXIS};
     for (int m = 0; m < MODELS; m++) {
+        configs[m].max_batch = max_rows;
         for (int i = 0; i < INSTANCES; i++) {
             instances[m][i] = (struct instance){.staging.capacity = 4000};
             instance_table[m][i] = &instances[m][i];
         }
-        models[m] = (struct loaded_model){.config = &configs[m],
-                                          .signature = {.inputs = &x, .input_count = 1},
-                                          .batching.max_rows = max_rows,
-                                          .is_parallel = is_parallel,
-                                          .instances = instance_table[m],
-                                          .instance_count = instance_count};
+        models[m] = (struct loaded_model){
+            .config = &configs[m],
+            .signature = {.inputs = &x, .input_count = 1},
+            .batching = {.max_rows = max_rows, .max_input_bytes = SIZE_MAX, .layout.inputs = &layout},
+            .is_parallel = is_parallel,
+            .instances = instance_table[m],
+            .instance_count = instance_count};
     }
     scheduler_init(&scheduler);
     for (int m = 0; m < MODELS; m++)
@@ -49,6 +53,7 @@ static void serve(uint32_t max_rows, uint32_t instance_count, bool is_parallel)
         account_init(&clients[c].account, 1, 0);
     }
     next_task = tasks;
+    batch_cost = NULL;
     now = 0;
 }
 
@@ -113,6 +118,8 @@ static void finish(struct batch *batch)
         client->time_used += cost;
         run_time += cost;
     }
+    if (batch_cost)
+        run_time = batch_cost(batch->rows);
     pass(run_time);
     scheduler_finish(&scheduler, batch, batch->count, run_time);
     for (size_t i = 0; i < batch->count; i++)
@@ -485,6 +492,109 @@ START_TEST(a_narrow_model_widens_again_after_four_lone_runs)
 }
 END_TEST
 
+/* Learning what pays */
+
+static int64_t cost_in_proportion(size_t rows)
+{
+    return (int64_t)rows * 10 * MILLISECOND;
+}
+
+static int64_t cost_mostly_fixed(size_t rows)
+{
+    return MILLISECOND + (int64_t)rows * MICROSECOND;
+}
+
+static int64_t cost_past_a_cache(size_t rows)
+{
+    return MILLISECOND + (int64_t)rows * (rows > 16 ? 500 : 100) * MICROSECOND;
+}
+
+static int64_t cost_with_a_kernel_for_one_row(size_t rows)
+{
+    return rows == 1 ? 400 * MICROSECOND : cost_mostly_fixed(rows);
+}
+
+static const struct {
+    int64_t (*cost)(size_t rows);
+    size_t best;
+} curves[] = {{cost_in_proportion, 1},
+              {cost_mostly_fixed, 64},
+              {cost_past_a_cache, 16},
+              {cost_with_a_kernel_for_one_row, 64}};
+
+/* Nine in ten batches have this size, once it has had time to learn. */
+static void assert_settles_on(size_t rows, int learning_runs)
+{
+    int matches = 0;
+    run(learning_runs);
+    for (int i = 0; i < 100; i++)
+        matches += strlen(run(1)) == rows;
+    ck_assert_int_ge(matches, 90);
+}
+
+static void flood_with_cost(int64_t (*cost)(size_t rows), bool is_size_given)
+{
+    serve(64, 1, false);
+    configs[A].max_batch = is_size_given ? 64 : 0;
+    batch_cost = cost;
+    clients[0].floods = true;
+    add_many(0, A, 200);
+}
+
+START_TEST(batches_grow_only_as_far_as_they_pay)
+{
+    flood_with_cost(curves[_i / 2].cost, _i % 2);
+    ck_assert_uint_eq(strlen(run(1)), _i % 2 ? 64 : 1);
+    assert_settles_on(curves[_i / 2].best, _i % 2 ? 700 : 40);
+}
+END_TEST
+
+START_TEST(the_size_follows_a_change_of_cost)
+{
+    flood_with_cost(cost_past_a_cache, false);
+    assert_settles_on(16, 40);
+    batch_cost = cost_mostly_fixed;
+    assert_settles_on(64, 400);
+}
+END_TEST
+
+START_TEST(a_model_that_batches_do_not_help_is_never_held_for_one)
+{
+    serve(8, 1, true);
+    models[A].batching.max_input_bytes = 1;
+    for (int round = 0; round < 3; round++) {
+        for (int c = 0; c < 3; c++) {
+            add(c, A);
+            ck_assert_ptr_nonnull(scheduler_next(&scheduler));
+        }
+        ck_assert_uint_eq(strlen(run(3)), strlen("0 1 2"));
+    }
+}
+END_TEST
+
+/* Two shared workers, and so four in all. */
+START_TEST(a_worker_is_kept_for_each_model_that_has_nothing_running)
+{
+    struct batch first, second, third, quick;
+    serve(1, 2, false);
+    scheduler.shared_workers = 2;
+    add_many(0, A, 5);
+    start(&first);
+    start(&second);
+    add_many(1, B, 5);
+    ck_assert_str_eq(start(&third), "1");
+    ck_assert_ptr_null(scheduler_next(&scheduler));
+    add(2, C);
+    ck_assert_str_eq(start(&quick), "2");
+    finish(&quick);
+    finish(&first);
+    ck_assert_ptr_null(scheduler_next(&scheduler));
+    finish(&third);
+    ck_assert_uint_eq(queues[A].running, 1);
+    ck_assert(list_is_linked(&queues[A].ready_link) && list_is_linked(&queues[B].ready_link));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler");
@@ -515,5 +625,9 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_parallel_model_narrows_once_each_instance_has_a_job, 0, 2);
     tcase_add_test(tests, a_narrow_model_widens_again_after_four_lone_runs);
     tcase_add_test(tests, a_single_threaded_model_spreads_its_jobs_over_its_instances);
+    tcase_add_loop_test(tests, batches_grow_only_as_far_as_they_pay, 0, 2 * COUNT_OF(curves));
+    tcase_add_test(tests, the_size_follows_a_change_of_cost);
+    tcase_add_test(tests, a_model_that_batches_do_not_help_is_never_held_for_one);
+    tcase_add_test(tests, a_worker_is_kept_for_each_model_that_has_nothing_running);
     return suite;
 }

@@ -23,6 +23,7 @@ struct probe_draw {
     enum probe_size size;
     double scale; /* multiplies the floats, and moves integers within their range */
     uint64_t seed;
+    bool may_fail;   /* a batch with it, though its values are ordinary */
     bool cuts_masks; /* the second half of each row of a mask is zero */
 };
 

@@ -55,6 +55,7 @@ static imux_status probe_coarse_outputs(struct trial *trial, struct probe_draw p
         struct probe_draw subject = {
             .rows = rows, .scale = scales[round % COUNT_OF(scales)], .seed = 20 + round};
         peer.seed = 40 + round;
+        peer.may_fail = true;
         peer.scale = circumstance == beside_others && round % 3 == 2 ? 100 : 1;
         if (trial_run_alone(trial, subject, error) == IMUX_OK)
             TRY(trial_compare(trial, peer, round % 3 != 1, circumstance, error));

@@ -165,7 +165,7 @@ imux_status trial_compare(struct trial *trial, struct probe_draw peer, bool is_f
 {
     const imux_signature *signature = &trial->data.model->signature;
     struct encounter encounter = {.subject_first = is_first,
-                                  .may_fail = peer.scale != 1 || peer.cuts_masks,
+                                  .may_fail = peer.may_fail || peer.scale != 1 || peer.cuts_masks,
                                   .circumstance = circumstance};
     for (size_t i = 0; i < signature->output_count; i++)
         encounter.least_batched[i] = INFINITY;

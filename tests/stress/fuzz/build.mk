@@ -42,3 +42,7 @@ $(addprefix $(BUILD)/fuzzers/,control records ring): $(BUILD)/obj/tests/stress/f
 client_FUZZ_LIBS := -Wl,--wrap=poll
 # Objects, not an archive, so that a function of the broker's with the same name is never linked instead.
 $(BUILD)/fuzzers/client: $(BUILD)/obj/tests/stress/fuzz/fake_broker.o $(call objects,client/*.c)
+
+run-fuzzer/proof: $(BUILD)/runs/proof/corpus/0.onnx
+$(BUILD)/runs/proof/corpus/0.onnx: $(DEPS)/test.installed
+	@mkdir -p $(@D) && $(VENV)/python -B tests/fixtures/python/random_graphs.py $(@D)

@@ -18,7 +18,7 @@ static void expect_sound_model(const struct model_config *model)
 {
     expect_name(model->name);
     expect(model->path[0] == '/' && (!model->plugin || model->plugin[0] == '/'));
-    expect(model->instances >= 1 && model->max_batch >= 1 && model->max_batch <= MAX_BATCH_ROWS);
+    expect(model->instances >= 1 && model->max_batch <= MAX_BATCH_ROWS);
     for (size_t i = 0; i < model->option_count; i++)
         expect(strlen(model->options[i].key) + strlen(model->options[i].value) < MIB);
     for (size_t i = 0; i < model->warm_up_count; i++)

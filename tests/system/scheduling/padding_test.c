@@ -76,12 +76,20 @@ static int64_t compare_with_running_alone(imux_client *client, const struct samp
     return runs;
 }
 
-static imux_client *serve_padded(const char *settings)
+static imux_client *serve_model(const char *settings)
 {
     char models[1024] = JOURNALED("");
     text_append(models, sizeof models, ", {name: padded, max_batch: 16, %s, %s}", settings,
                 strstr(settings, ".onnx") ? ONE_THREAD : "");
     return serve_models(1, models, TWO_ARENAS);
+}
+
+/* These models have no attention mask, so they are padded only on their author's word. */
+static imux_client *serve_padded(const char *settings)
+{
+    char trusted[512] = "batching: trust, ";
+    text_append(trusted, sizeof trusted, "%s", settings);
+    return serve_model(trusted);
 }
 
 static void assert_not_padded(const char *words)
@@ -162,6 +170,15 @@ START_TEST(a_model_that_padding_changes_is_batched_only_at_equal_lengths)
 }
 END_TEST
 
+START_TEST(a_config_alone_does_not_pad_what_cannot_be_proven)
+{
+    imux_close(serve_model(MASKED));
+    assert_not_padded("sums over the padded length");
+    json_auto_t *remedy = report("models.padded.batching_remedy");
+    assert_mentions(json_string_value(remedy), LIST("batching: trust"));
+}
+END_TEST
+
 #define LONG_STRIDE "path: models/long_stride.onnx, pad: {x: {dimension: 2}}"
 
 START_TEST(an_output_that_grows_in_long_steps_keeps_its_own_length)
@@ -181,6 +198,8 @@ static const struct {
     {"path: models/strided.onnx, pad: {x: {dimension: 2}}", "dimension 2 of output 'y'"},
     {"path: models/unmasked.onnx, pad: {x: {dimension: 1}}, probe: {x: {shape: [1, 48000]}}",
      "output 'mean' changes"},
+    {"path: models/unmasked_labels.onnx, pad: {ids: {dimension: 1}}", "output 'label' changes"},
+    {"path: models/never_fires.onnx, pad: {x: {dimension: 1}}", "output 'found' never varies"},
     {MASKED ", probe: {x: {shape: [1, 9], max_shape: [1, 9]}}", "max_shape for input 'x'"},
 };
 
@@ -219,7 +238,7 @@ static struct sample sentence(int64_t tokens)
 
 START_TEST(minilm_gives_its_unbatched_results_for_mixed_lengths)
 {
-    imux_client *client = serve_padded("path: models/minilm.onnx, " MINILM_SETTINGS);
+    imux_client *client = serve_model("path: models/minilm.onnx, " MINILM_SETTINGS);
     struct sample samples[] = {sentence(5), sentence(18), sentence(8),
                                sentence(7), sentence(20), sentence(17)};
     ck_assert_int_eq(compare_with_running_alone(client, samples, COUNT_OF(samples)), 2);
@@ -230,7 +249,7 @@ START_TEST(the_quantized_minilm_is_not_batched)
 {
     imux_close(serve_padded("path: models/minilm_quantized.onnx, " MINILM_SETTINGS));
     ck_assert(model_number("padded", "max_batch") == 1 && !model_number("padded", "pads"));
-    assert_mentions(broker_log(), LIST("is not batched: output 'last_hidden_state' changes by"));
+    assert_mentions(broker_log(), LIST("(DynamicQuantizeLinear) takes its scale from all rows"));
 }
 END_TEST
 
@@ -253,6 +272,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, padding_works_on_the_device);
     add_test_unless(tests, minilm_gives_its_unbatched_results_for_mixed_lengths,
                     needs_file("tests/models/minilm.onnx"));
+    tcase_add_test(tests, a_config_alone_does_not_pad_what_cannot_be_proven);
     add_test_unless(tests, the_quantized_minilm_is_not_batched,
                     needs_file("tests/models/minilm_quantized.onnx"));
     return suite;

@@ -1,4 +1,4 @@
-/* Which models the broker agrees to batch. */
+/* What the probe makes of models that are batched on their author's word. */
 #include "shared/util/text.h"
 #include "tests/fixtures/support/scheduling.h"
 
@@ -15,37 +15,38 @@ static const struct verdict {
     {"cumulative", "", INFLUENCE},
     {"cumulative_backwards", "", INFLUENCE},
     {"cumulative_integers", "", INFLUENCE},
-    {"quantized_mlp", "", INFLUENCE},
-    {"quantized_policy", "", INFLUENCE},
+    {"quantized_mlp", "", "takes its scale from all rows"},
+    {"scaled_policy", "", INFLUENCE},
+    {"centered_labels", "", INFLUENCE},
+    {"saturated", "", INFLUENCE},
+    {"brightest_row", "", INFLUENCE},
     {"wrong_shape", "", "output 'twice' has shape [8] for a batch of 4 rows"},
     {"nonzero", "", "output 'positions' is [1, count], without a dynamic first dimension"},
     {"scalar", "", "input 'x' is [], without a dynamic first dimension"},
-    {"type_8", "", "input 'x' is of type string"},
+
     {"no_inputs", "", "without a dynamic first dimension"},
 
-    {"mlp", "", NULL},
-    {"half_mlp", "", NULL},
-    {"policy", "", NULL},
+    {"unproven_mlp", "", NULL},
+    {"unproven_half_mlp", "", NULL},
+    {"unproven_policy", "", NULL},
     {"confident_policy", "", NULL},
-    {"convolution", "", NULL},
-    {"embedding", "", NULL},
-    {"small_embedding", "", NULL},
-    {"logarithm", "", NULL},
-    {"type_9", "", NULL},  /* bool */
-    {"type_16", "", NULL}, /* bfloat16 */
+    {"unproven_convolution", "", NULL},
+    {"unproven_embedding", "", NULL},
+    {"unproven_small_embedding", "", NULL},
+    {"unproven_logarithm", "", NULL},
 
-    {"needs_shape", "", NEEDS_CONFIG},
-    {"needs_shape", "probe: {x: {shape: [1, 10], max_shape: [1, 500]}}", NULL},
-    {"needs_shape", "probe: {x: {shape: [1, 10], max_shape: [1, 501]}}", "cannot be reshaped"},
-    {"needs_values", "", NEEDS_CONFIG},
-    {"needs_values", "probe: {id: {range: [1000, 1009]}}", NULL},
-    {"needs_values", "probe: {id: {values: [1003, 1000, 1009]}}", NULL},
-    {"needs_values", "probe: {id: {values: [1003]}}", "values that differ between rows"},
+    {"unproven_needs_shape", "", NEEDS_CONFIG},
+    {"unproven_needs_shape", "probe: {x: {shape: [1, 10], max_shape: [1, 500]}}", NULL},
+    {"unproven_needs_shape", "probe: {x: {shape: [1, 10], max_shape: [1, 501]}}", "cannot be reshaped"},
+    {"unproven_needs_values", "", NEEDS_CONFIG},
+    {"unproven_needs_values", "probe: {id: {range: [1000, 1009]}}", NULL},
+    {"unproven_needs_values", "probe: {id: {values: [1003, 1000, 1009]}}", NULL},
+    {"unproven_needs_values", "probe: {id: {values: [1003]}}", "values that differ between rows"},
     {"any_rank", "", "input 'x' declares no rank"},
     {"any_rank", "probe: {x: {shape: [1, 3]}}", NULL},
     /* The probe proves nothing about values that it has not tried. */
-    {"brightest_row", "", NULL},
-    {"brightest_row", "probe: {x: {range: [0, 255]}}", INFLUENCE},
+    {"never_fires", "", NULL},
+    {"brightest_row", "probe: {x: {range: [0, 99]}}", NULL},
 };
 
 static void assert_verdict(const char *name, const struct verdict *verdict)
@@ -67,15 +68,16 @@ START_TEST(models_are_batched_only_if_their_rows_seem_independent)
     char config[8192] = "max_batch: 8\nmodels:\n";
     for (size_t i = 0; i < COUNT_OF(verdicts); i++)
         text_append(config, sizeof config,
-                    "- {name: m%zu, path: models/%s.onnx, options: {threads: 1}, %s}\n", i, verdicts[i].file,
-                    verdicts[i].settings);
+                    "- {name: m%zu, path: models/%s.onnx, batching: trust, options: {threads: 1}, %s}\n", i,
+                    verdicts[i].file, verdicts[i].settings);
     broker_serve(config);
     for (size_t i = 0; i < COUNT_OF(verdicts); i++) {
         char name[16] = "";
         text_append(name, sizeof name, "m%zu", i);
         assert_verdict(name, &verdicts[i]);
     }
-    assert_mentions(broker_log(), LIST("has random outputs, such as 'torque'"));
+    assert_mentions(broker_log(), LIST("has random outputs, such as 'torque'",
+                                       "is batched unchecked, since output 'found' never varies"));
 }
 END_TEST
 
@@ -125,18 +127,41 @@ START_TEST(a_probe_that_breaks_the_gpu_is_named_as_the_cause)
 }
 END_TEST
 
-START_TEST(a_model_that_could_be_batched_says_so_once)
+START_TEST(a_plugin_is_batched_only_on_its_authors_word)
 {
-    broker_start(LIST("models/affine.onnx", "models/scalar.onnx"));
+    broker_serve("models:\n"
+                 "- {name: silent, path: plugins/linear.so}\n"
+                 "- {name: declared, path: plugins/linear.so, options: {max_batch: 12}}\n"
+                 "- {name: limited, path: plugins/linear.so, options: {max_batch: 12}, max_batch: 4}\n"
+                 "- {name: refused, path: plugins/linear.so, options: {max_batch: 12}, batching: off}\n"
+                 "- {name: trusted, path: plugins/linear.so, batching: trust}\n"
+                 "- {name: sized, path: plugins/linear.so, max_batch: 5}\n");
+    const char *names[] = {"silent", "declared", "limited", "refused", "trusted", "sized"};
+    const int64_t rows[] = {1, 12, 4, 1, 256, 5};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        ck_assert_int_eq(model_number(names[i], "max_batch"), rows[i]);
+    const char *log = broker_log(), *hint = strstr(log, "batching: trust");
+    ck_assert(hint && !strstr(hint + 1, "batching: trust"));
+    ck_assert(strstr(log, "'silent'") < hint && hint < strstr(log, "'declared'"));
+}
+END_TEST
+
+/* Its rows mix only once its bias is not zero. */
+START_TEST(the_probe_judges_the_weights_that_are_served)
+{
+    imux_error error;
+    broker_serve("models: [{path: plugins/linear.so, max_batch: 8, options: {mixes: 1}}]");
+    ck_assert_int_eq(model_number("linear", "max_batch"), 8);
     imux_client *client = client_connect();
-    for (int i = 0; i < 3; i++)
-        imux_result_release(
-            infer(client, &REQUEST("affine", INPUTS(TENSOR("x", IMUX_FLOAT32, (float[4]){0}, 1, 4)))));
+    assert_ok(imux_update_weights(client, "linear",
+                                  (imux_tensor[]){TENSOR("bias", IMUX_INT32, (int32_t[]){3}, 1)}, 1,
+                                  IMUX_FOREVER, NULL, &error));
+    ck_assert_int_eq(model_number("linear", "max_batch"), 1);
+    assert_mentions(broker_log(), LIST("with its new weights, is not batched", INFLUENCE));
+    const char *output;
+    ck_assert_int_eq(process_run(LIST("bin/infermuxctl", "reload", "linear"), &output), 0);
+    ck_assert(model_number("linear", "version") == 2 && model_number("linear", "max_batch") == 1);
     imux_close(client);
-    broker_stop();
-    const char *log = broker_log(), *hint = strstr(log, "--max-batch");
-    ck_assert(hint && !strstr(hint + 1, "--max-batch"));
-    ck_assert(strstr(log, "'affine'") < hint && hint < strstr(log, "'scalar'"));
 }
 END_TEST
 
@@ -148,6 +173,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_refused_model_runs_each_request_alone);
     tcase_add_loop_test(tests, settings_that_do_not_fit_the_model_stop_the_broker, 0, COUNT_OF(mistakes));
     add_test_unless(tests, a_probe_that_breaks_the_gpu_is_named_as_the_cause, needs_double());
-    tcase_add_test(tests, a_model_that_could_be_batched_says_so_once);
+    tcase_add_test(tests, a_plugin_is_batched_only_on_its_authors_word);
+    tcase_add_test(tests, the_probe_judges_the_weights_that_are_served);
     return suite;
 }

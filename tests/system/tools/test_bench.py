@@ -57,16 +57,16 @@ def test_python_is_measured_beside_c_and_beside_a_copy_in_each_process(bench, af
 def test_each_set_of_options_gets_a_broker_and_a_flood(bench, affine, tmp_path):
     config = tmp_path / "broker.yaml"
     config.write_text(json.dumps({"models": [{"name": "first", "path": str(affine)}]}))
-    options = ["--lanes", "auto", "--options", "", "--options", "--max-batch 8", "--flood", "--broker-only"]
+    options = ["--lanes", "auto", "--options", "--max-batch 1", "--options", "", "--flood", "--broker-only"]
     rows = rows_of(bench(*options, "--seconds", "0.2", config))
     assert [
         (row["options"], bool(row["flood_requests_per_second"]), row["batch_size"]["median"] > 1)
         for row in rows
     ] == [
+        ("--max-batch 1", False, False),
+        ("--max-batch 1", True, False),
         (None, False, False),
-        (None, True, False),
-        ("--max-batch 8", False, False),
-        ("--max-batch 8", True, True),
+        (None, True, True),
     ]
 
 

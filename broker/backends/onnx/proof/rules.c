@@ -9,8 +9,8 @@ static const struct domain {
     const char *name, *prefix;
     int64_t oldest, newest; /* the opsets that the rules were written from */
 } domains[] = {
-    {"", "", 7, 26},
-    {"ai.onnx", "", 7, 26},
+    {"", "", 7, 29},
+    {"ai.onnx", "", 7, 29},
     {"ai.onnx.ml", "ml.", 1, 5},
     {"com.microsoft", "ms.", 1, 1},
 };

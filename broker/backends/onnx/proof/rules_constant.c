@@ -175,7 +175,7 @@ const struct rule constant_rules[] = {
     {"Constant", constant, "value value_int value_ints value_float value_floats value_string value_strings",
      0, 0, 0},
     {"ConstantOfShape", constant_of_shape, "value", 1, 1, INPUT(0)},
-    {"Range", range, "", 3, 3, ALL_INPUTS},
+    {"Range", range, "stash_type", 3, 3, ALL_INPUTS},
     {"Shape", shape, "start end", 1, 1, INPUT(0)},
     {"Size", size, "", 1, 1, INPUT(0)},
     {0},

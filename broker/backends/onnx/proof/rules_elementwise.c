@@ -285,7 +285,8 @@ const struct rule elementwise_rules[] = {
     {"Cast", cast, "to saturate round_mode", 1, 1, ALL_INPUTS},
     {"CastLike", cast, "saturate round_mode", 2, 2, ALL_INPUTS},
     {"Identity", identity, "", 1, 1, ALL_INPUTS},
-    {"Sqrt Exp Log Reciprocal Sigmoid Tanh Softplus Softsign HardSwish Mish Floor Ceil Round Sin Cos Tan "
+    {"Sqrt Exp Expm1 Log Log1p Reciprocal Sigmoid Tanh Softplus Softsign HardSwish Mish Floor Ceil Round Sin "
+     "Cos Tan "
      "Asin Acos Atan "
      "Sinh Cosh Asinh Acosh Atanh ms.Gelu",
      floats_only, "", 1, 1, 0},

@@ -21,6 +21,9 @@ static void recurrent(struct analysis *analysis, struct node *node)
 {
     const struct value *x = node->inputs[X], *recurrence = node->inputs[RECURRENCE];
     bool is_time_major = !node_integer(node, "layout", 0);
+    /* For a sequence of length 0, the runtime's RNN returns memory that may be another row's. */
+    NEED(analysis, !node_is(node, "RNN") || !node_input(node, LENGTHS), "has no rule for its input %d",
+         LENGTHS);
     need_rank(analysis, x, 3, 3);
     need_rank(analysis, recurrence, 3, 3);
     struct dimension sequences = dimension_plain(x->dims[is_time_major]);

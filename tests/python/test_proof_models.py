@@ -1,0 +1,131 @@
+"""Real models are proven, and give in a batch what they give alone."""
+
+import numpy as np
+import pytest
+from crowds import Crowds, agree, outcome
+
+random = np.random.default_rng(0)
+
+
+@pytest.fixture
+def load(serve, build, tmp_path):
+    def load(file):
+        if not (path := build / "tests/models" / file).exists():
+            pytest.skip("the model has not been downloaded")
+        broker.load(path, "m")
+        assert broker.models()["m"]["batching_refusal"] is None
+        return broker
+
+    with Crowds(serve, build, tmp_path) as broker:
+        yield load
+
+
+def assert_batches(broker, crowd, batches=1):
+    requests = [("m", inputs) for inputs in crowd]
+    together = broker.together(requests)
+    model = broker.models()["m"]
+    assert (model["batching"], model["batches"], model["failed"]) == ("proven", batches, 0)
+    assert all(map(agree, together, broker.alone(requests)))
+
+
+def floats(*shape):
+    return random.standard_normal(shape, np.float32)
+
+
+def images(name, *shape):
+    return lambda rows: {name: floats(rows, *shape)}
+
+
+OCR = "packaged/rapidocr/models/"
+CLASSIFIERS = ["forest", "named_classes", "svm", "perceptron", "lightgbm", "xgboost"]
+MODELS = {
+    OCR + "PP-OCRv6_det_small.onnx": images("x", 3, 64, 96),
+    OCR + "PP-OCRv6_rec_small.onnx": images("x", 3, 48, 80),
+    OCR + "ch_ppocr_mobile_v2.0_cls_mobile.onnx": images("x", 3, 48, 192),
+    "packaged/magika/models/standard_v3_3/model.onnx": lambda rows: {
+        "bytes": random.integers(0, 257, (rows, 2048), np.int32)
+    },
+    **{f"exports/{name}.onnx": images("X", 4) for name in CLASSIFIERS},
+    **{
+        f"exports/vit_{way}.onnx": images("image", 3, 32, 32)
+        for way in ("traced", "dynamo", "qdq", "qoperator")
+    },
+    **{
+        f"exports/attention_{way}.onnx": lambda rows: {"x": floats(5, rows, 16)}
+        for way in ("traced", "dynamo")
+    },
+    **{
+        f"exports/gru_{way}.onnx": lambda rows: {"x": floats(5, rows, 16), "h": floats(1, rows, 8)}
+        for way in ("traced", "dynamo")
+    },
+}
+
+
+@pytest.mark.parametrize("file", MODELS)
+def test_a_model_is_batched(load, file):
+    assert_batches(load(file), [MODELS[file](rows) for rows in (1, 3, 2)])
+
+
+def test_images_too_large_to_gain_on_the_cpu_run_singly(load):
+    broker = load("resnet18.onnx")
+    name = broker.models()["m"]["inputs"][0]["name"]
+    assert_batches(broker, [{name: floats(1, 3, 224, 224)} for _ in range(2)], batches=2)
+
+
+def sentences(broker, *masks):
+    names = [tensor["name"] for tensor in broker.models()["m"]["inputs"]]
+    for mask in map(np.atleast_2d, masks):
+        inputs = {
+            "input_ids": random.integers(1, 200, mask.shape),
+            "attention_mask": mask,
+            "token_type_ids": 0 * mask,
+        }
+        yield {name: inputs[name] for name in names}
+
+
+TRANSFORMERS = [
+    f"exports/{name}_{way}.onnx" for name in ("distilbert", "bert") for way in ("traced", "dynamo")
+]
+
+
+@pytest.mark.parametrize("file", ["minilm.onnx", "exports/bert_fused.onnx", *TRANSFORMERS])
+def test_a_transformer_is_padded(load, file):
+    broker = load(file)
+    assert_batches(broker, sentences(broker, [1] * 5, [1] * 8, [[1] * 6, [1, 1, 0, 0, 0, 0]]))
+
+
+@pytest.mark.parametrize(
+    "mask", [[0] * 5, [0, 1, 1, 1, 1], [1, 0, 1, 0, 0], [1, 1, 2, 0, 0], [[1] * 5, [0] * 5]]
+)
+def test_a_request_with_another_kind_of_mask_is_not_padded(load, mask):
+    broker = load("exports/bert_traced.onnx")
+    assert_batches(broker, sentences(broker, mask, [1] * 8, mask, [1] * 7), batches=2)
+
+
+SILERO = "packaged/silero_vad/data/silero_vad.onnx"
+
+
+def audio(rate, state):
+    return {"input": floats(1, rate * 36 // 1000) / 4, "sr": np.array(rate), "state": state}
+
+
+def test_silero_is_batched_for_each_sample_rate(load):
+    assert_batches(load(SILERO), [audio(rate, floats(2, 1, 128)) for rate in (16000, 8000) * 3], batches=2)
+
+
+def test_silero_is_batched_with_its_state_chained(load):
+    broker, zeros = load(SILERO), np.zeros((2, 1, 128), np.float32)
+    streams = [[audio(16000, zeros) for _ in range(3)] for _ in range(4)]
+
+    def submit(chunks):
+        request = broker.client.submit("m", chunks[0], returns="resident")
+        for chunk in chunks[1:]:
+            request = broker.client.submit("m", chunk | {"state": request.output("stateN")})
+        return request
+
+    with broker.held():
+        requests = list(map(submit, streams))
+        broker.client.describe("m")
+    together = list(map(outcome, requests))
+    assert broker.models()["m"]["batches"] == 3
+    assert all(map(agree, together, (outcome(submit(chunks)) for chunks in streams)))
