@@ -50,12 +50,12 @@ static int find_best(const struct batch_costs *costs)
 static int choose_class(const struct batch_costs *costs, int best)
 {
     uint32_t phase = costs->runs % TRIAL_PERIOD;
+    if (phase == TRIAL_PERIOD / 2)
+        return MAX(best - 1, 0);
     for (int next = best + 1; next <= MIN(best + 2, SIZE_CLASSES - 1); next++)
         if (costs->classes[next].cost == 0)
             return next;
-    if (phase == 0)
-        return best + 1 + (int)(costs->runs / TRIAL_PERIOD % 2);
-    return phase == TRIAL_PERIOD / 2 ? MAX(best - 1, 0) : best;
+    return phase == 0 ? best + 1 + (int)(costs->runs / TRIAL_PERIOD % 2) : best;
 }
 
 void batch_costs_add(struct batch_costs *costs, size_t bytes, int64_t run_time)
