@@ -72,6 +72,9 @@ static json_t *report_model(const struct model *model)
         {"failed", NUMBER(model->stats.failed)},
         {"mean_run_us", json_real((double)model->total_run_time / MICROSECOND / runs)},
         {"max_batch", NUMBER(batching->max_rows)},
+        {"max_batch_bytes", is_batched && batching->max_input_bytes < SIZE_MAX
+                                ? NUMBER(batching->max_input_bytes)
+                                : json_null()},
         {"pads", json_boolean(batching->pads && is_batched)},
         {"batching", field_text(!is_batched                 ? "off"
                                 : batching->are_rows_proven ? "proven"

@@ -24,6 +24,7 @@ struct batch_layout {
     struct output_layout *outputs;
     int mask;             /* the padded input that is the attention mask */
     bool needs_full_mask; /* a request is padded only if its mask has no zeros */
+    double expansion; /* from a proof: about how many times larger than the inputs the largest tensor is */
     struct conditions for_batching, for_padding;
 };
 

@@ -1,5 +1,6 @@
 #include "broker/executor/batch_decision.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "broker/backends/onnx/graph_file.h"
@@ -13,10 +14,12 @@
 enum { DEFAULT_MAX_ROWS = 256 };
 
 /*
- * On the CPU, this much input already repays reading the weights, and a larger batch only takes memory. Even
- * trying one would, since ONNX Runtime keeps its peak.
+ * A batch on the CPU saves reading the weights for each request. Once its largest tensor has outgrown the
+ * cache and is no longer small beside the weights, it only takes memory. Even trying one would, since ONNX
+ * Runtime keeps its peak.
  */
-#define MAX_ONNX_CPU_BATCH MIB
+#define CACHED_TENSOR (4 * MIB)
+enum { WEIGHTS_PER_TENSOR = 16 };
 
 size_t batch_decision_size(const imux_signature *signature)
 {
@@ -181,6 +184,9 @@ static void decide_by_proof(struct loaded_model *model, const struct stat *file)
     else
         batch_decision_refuse_rows(batching, &refusal);
     onnx_graph_free(graph);
+    double largest_tensor = (double)MAX(CACHED_TENSOR, (size_t)file->st_size / WEIGHTS_PER_TENSOR);
+    if (model->signature.memory == IMUX_HOST && !model->config->max_batch)
+        batching->max_input_bytes = (size_t)(largest_tensor / fmax(batching->layout.expansion, 1));
 }
 
 static uint32_t choose_max_rows(const struct loaded_model *model)
@@ -204,9 +210,9 @@ imux_status batch_decision_make(struct loaded_model *model, void *tables, const 
     const imux_signature *signature = &model->signature;
     struct batch_rules *batching = &model->batching;
     struct batch_layout *layout = &batching->layout;
-    bool is_onnx = model->config->backend == BACKEND_ONNX;
+
     batching->max_rows = choose_max_rows(model);
-    batching->max_input_bytes = is_onnx && signature->memory == IMUX_HOST ? MAX_ONNX_CPU_BATCH : SIZE_MAX;
+    batching->max_input_bytes = SIZE_MAX;
     batching->pads = model->config->pad_count > 0;
     layout->inputs = tables;
     layout->outputs = (void *)(layout->inputs + signature->input_count);
@@ -214,7 +220,7 @@ imux_status batch_decision_make(struct loaded_model *model, void *tables, const 
     for (uint32_t i = 0; i < signature->input_count; i++)
         layout->inputs[i] = (struct input_layout){.padded_axis = NO_AXIS, .same_length_as = i};
     TRY(pad_layout_configure(layout, model->config, signature, error));
-    if (batching->max_rows > 1 && is_onnx)
+    if (batching->max_rows > 1 && model->config->backend == BACKEND_ONNX)
         decide_by_proof(model, file);
     else if (batching->max_rows > 1)
         trust_rows(model);

@@ -1,5 +1,6 @@
 """Real models are proven, and give in a batch what they give alone."""
 
+import infermux
 import numpy as np
 import pytest
 from crowds import Crowds, agree, outcome
@@ -66,10 +67,14 @@ def test_a_model_is_batched(load, file):
     assert_batches(load(file), [MODELS[file](rows) for rows in (1, 3, 2)])
 
 
-def test_images_too_large_to_gain_on_the_cpu_run_singly(load):
-    broker = load("resnet18.onnx")
-    name = broker.models()["m"]["inputs"][0]["name"]
-    assert_batches(broker, [{name: floats(1, 3, 224, 224)} for _ in range(2)], batches=2)
+def test_by_default_a_batch_on_the_cpu_has_no_tensor_far_beyond_the_cache(serve, build):
+    paths = [build / "tests/models" / name for name in ("minilm.onnx", "resnet18.onnx")]
+    if not all(path.exists() for path in paths):
+        pytest.skip("the model has not been downloaded")
+    with serve(*paths) as broker:
+        minilm, resnet = (model["max_batch_bytes"] for model in infermux.report("models", broker.socket))
+    token, image = 3 * 8, 224 * 224 * 3
+    assert 500 * token < minilm < 2000 * token and image < resnet < 2 * image
 
 
 def sentences(broker, *masks):

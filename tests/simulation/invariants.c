@@ -14,7 +14,7 @@ static size_t length_of(const struct list *head)
 }
 
 struct totals {
-    size_t references, waiting, running, waiting_rows;
+    size_t references, waiting, running, waiting_rows, waiting_bytes;
     int64_t waiting_time;
 };
 
@@ -30,6 +30,7 @@ static struct totals add_up_requests(const struct version_queue *queue)
             totals.running += job->batch != NULL;
             totals.waiting += job_is_waiting(job);
             totals.waiting_rows += job_is_waiting(job) ? job->fit.rows : 0;
+            totals.waiting_bytes += job_is_waiting(job) ? job->input_bytes : 0;
             totals.waiting_time += job_is_waiting(job) ? job->estimate : 0;
         }
     return totals;
@@ -66,11 +67,17 @@ static void check_version(const struct model_version *version)
     verify(version->references == totals.references && queue->running == totals.running);
     verify(queue->queued == totals.waiting && check_heads(queue) == totals.waiting);
     verify(queue->waiting_rows == totals.waiting_rows && queue->waiting_time == totals.waiting_time);
+    verify(queue->waiting_bytes == totals.waiting_bytes);
     size_t idle = length_of(&queue->idle_instances);
     verify(idle + count_batches(queue) == version->loaded.instance_count);
     /* A job that could start is never forgotten. */
     bool can_start = queue->queued > 0 && idle > 0 && !queue->is_paused;
     verify(list_is_linked(&queue->ready_link) + list_is_linked(&queue->held_link) == can_start);
+    /* A second batch never takes a worker that is kept for another model, and a first never waits for one. */
+    bool lacks_worker =
+        queue->running > 0 && core->scheduler.running_batches >= core->scheduler.shared_workers;
+    verify(!lacks_worker || !list_is_linked(&queue->ready_link));
+    verify(!can_start || lacks_worker || queue->unbatchable == 0 || list_is_linked(&queue->ready_link));
 }
 
 static void check_request(const struct client *client, const struct request *request)
@@ -116,7 +123,7 @@ static void check_deadlines(void)
 
 void invariants_check(void)
 {
-    size_t unfinished = 0;
+    size_t unfinished = 0, batches = 0;
     int64_t backlog = 0;
     length_of(&core->clients);
     length_of(&core->aborted);
@@ -128,9 +135,11 @@ void invariants_check(void)
     }
     list_for_each(struct model_version, version, &world.broker.registry.versions, link) {
         check_version(version);
+        batches += count_batches(&version->queue);
         backlog += list_is_linked(&version->queue.ready_link) ? version->queue.waiting_time : 0;
     }
     check_deadlines();
+    verify(core->scheduler.running_batches == batches);
     const struct status_page *page = core->page;
     verify(core->unfinished == unfinished && core->scheduler.backlog == backlog);
     verify(page->by_ring + page->by_nng == page->succeeded + page->failed + unfinished);

@@ -76,6 +76,11 @@ void operator_change_model(void)
     json_t *settings = json_pack("{ss ss ss si si s{si}}", "name", model_names[index], "path",
                                  fails ? "/absent.so" : world.plugin, "host_staging", "64KiB", "instances",
                                  instances, "max_batch", max_batch, "options", "factor", factor);
+    /* A size that the plugin declares, unlike one in the config, is reached only as it is seen to pay. */
+    if (!model->factor && one_in(2)) {
+        json_object_del(settings, "max_batch");
+        json_object_set_new(json_object_get(settings, "options"), "max_batch", json_integer(4));
+    }
     submit(model->factor ? CHANGE_RELOAD : CHANGE_LOAD, json_pack("{so}", "model", settings),
            fails ? 0 : ++model->version);
     model->factor = fails ? model->factor : (uint32_t)factor;

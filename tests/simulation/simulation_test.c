@@ -147,6 +147,7 @@ static void simulate(uint64_t seed)
     world.plugin = plugin;
     threadless_open(&world.broker, "config.yaml", "socket");
     polling->last_active = 0;
+    core->scheduler.shared_workers = 1 + (uint32_t)draw(WORKERS);
     operator_start();
     take_random_steps();
     wind_down();

@@ -167,6 +167,7 @@ static void bind_outputs(struct analysis *analysis, struct scope *scope, const s
             continue;
         NEED(analysis, node->outputs[i], "has no rule for its output %zu", i);
         find_own(scope, node->proto->outputs[i])->value = node->outputs[i];
+        analysis->largest_row = fmax(analysis->largest_row, value_sample_row(node->outputs[i]));
         analysis->relates_positions |= relates_positions(node->outputs[i]);
     }
 }

@@ -7,6 +7,7 @@
 #include "broker/backends/onnx/proof/graph.h"
 #include "broker/backends/onnx/proof/row_axes.h"
 #include "broker/backends/onnx/proof/rules.h"
+#include "shared/util/tensor.h"
 #include "shared/util/util.h"
 
 struct onnx_graph {
@@ -137,17 +138,23 @@ static void walk(struct analysis *analysis, const struct claim *claim)
 {
     const imux_signature *signature = claim->signature;
     struct table names = {0};
+    double row_bits = 0;
     analysis->conditions->count = 0;
     analysis->path = term_constant(analysis, 1);
     rules_check_opsets(analysis, claim->model);
     struct scope *scope = scope_open(analysis, claim->model->graph, NULL);
     /* A request with an optional input runs alone, so an initializer is never overridden in a batch. */
-    for (size_t i = 0; i < signature->input_count; i++)
-        if (!signature->inputs[i].optional)
-            scope_define(analysis, scope, signature->inputs[i].name, read_input(analysis, claim, &names, i));
+    for (size_t i = 0; i < signature->input_count; i++) {
+        if (signature->inputs[i].optional)
+            continue;
+        const struct value *input = read_input(analysis, claim, &names, i);
+        scope_define(analysis, scope, signature->inputs[i].name, input);
+        row_bits += value_sample_row(input) * dtype_bits(input->type);
+    }
     scope_walk(analysis, scope);
     for (size_t i = 0; i < signature->output_count; i++)
         read_output(analysis, claim, scope, i);
+    claim->layout->expansion = analysis->largest_row * dtype_bits(IMUX_FLOAT32) / row_bits;
     claim->layout->needs_full_mask = analysis->relates_positions;
 }
 

@@ -7,6 +7,9 @@
 /* They keep each operation's time constant, and the recursion over a term shallow. */
 enum { MAX_PRODUCT_TERMS = 16, MAX_DEPTH = 200 };
 
+/* The size that the samples give to each dynamic dimension but the rows. */
+enum { USUAL_SIZE = 128 };
+
 #define NO_BOUND INT64_MIN
 
 /* A coefficient times terms that are no products, in the order of their serial numbers. */
@@ -22,7 +25,12 @@ static struct term *intern(struct analysis *analysis, struct term_key key, int64
     if (term)
         return term;
     term = analysis_allocate(analysis, sizeof *term);
-    *term = (struct term){.key = key, .serial = analysis->terms.count, .least = least};
+    *term = (struct term){.key = key,
+                          .serial = analysis->terms.count,
+                          .least = least,
+                          .sample = key.operation == OPERATION_CONSTANT    ? key.number
+                                    : key.operation == OPERATION_DIMENSION ? USUAL_SIZE
+                                                                           : 1};
     term->is_opaque = key.operation == OPERATION_UNKNOWN;
     analysis_add(analysis, &analysis->terms, &term->key, sizeof key, term);
     return term;
@@ -57,6 +65,7 @@ void term_declare_factor(struct analysis *analysis, enum factor factor, size_t i
     struct term *term = intern_input(analysis, OPERATION_DIMENSION, input, axis);
     term->factors = 1U << factor;
     term->is_opaque = factor == ROWS;
+    term->sample = factor == ROWS ? 1 : USUAL_SIZE;
     analysis->factors[factor] = term;
 }
 
@@ -92,6 +101,8 @@ static const struct term *combine(struct analysis *analysis, enum operation oper
         return give_up(analysis, a, b);
     struct term *term = intern(analysis, (struct term_key){.operation = operation, .left = a, .right = b},
                                bound_of(operation, a, b));
+    if (!operation_apply(operation, a->sample, b->sample, &term->sample))
+        term->sample = 1;
     term->factors = a->factors | b->factors;
     term->is_opaque = a->is_opaque || b->is_opaque;
     term->depth = MAX(a->depth, b->depth) + 1;

@@ -15,6 +15,7 @@ struct term {
     } key;
     size_t serial;
     int64_t least;    /* a lower bound, or INT64_MIN */
+    int64_t sample;   /* its value for a request of one row and of usual sizes, or a guess */
     unsigned factors; /* a bit for each enum factor that it depends on */
     unsigned depth;
     bool is_opaque; /* it cannot be computed from a request */

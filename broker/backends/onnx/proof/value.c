@@ -219,6 +219,14 @@ const struct term *value_product(struct analysis *analysis, const struct value *
     return product;
 }
 
+double value_sample_row(const struct value *value)
+{
+    double count = value_find_axis(value, ROWS) != NO_AXIS;
+    for (int axis = 0; axis < value->rank; axis++)
+        count *= (double)value->dims[axis].size->sample;
+    return count;
+}
+
 int value_find_axis(const struct value *value, enum factor factor)
 {
     for (int axis = 0; axis < value->rank; axis++)

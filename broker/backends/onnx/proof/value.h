@@ -132,6 +132,9 @@ int64_t value_item_stride(const struct value *value, int axis);
 
 const struct term *value_product(struct analysis *analysis, const struct value *value, int from, int to);
 
+/* Its elements for a request of one row and of usual sizes, or 0 if it has no rows. */
+double value_sample_row(const struct value *value);
+
 /* The first axis with that factor, or NO_AXIS. */
 int value_find_axis(const struct value *value, enum factor factor);
 
