@@ -31,7 +31,7 @@ static unsigned limits_of_queue(const struct admin *admin, const struct version_
     if (queue->is_paused)
         return LIMIT_WEIGHT_UPDATE;
     if (list_is_linked(&queue->held_link))
-        return LIMIT_BATCHING;
+        return scheduler_lacks_worker_for(&admin->core->scheduler, queue) ? LIMIT_WORKERS : LIMIT_BATCHING;
     return limit_if(now < version_of(queue)->quarantine.isolated_until, LIMIT_QUARANTINE) |
            limit_if(list_is_empty(&queue->idle_instances), LIMIT_INSTANCES) |
            limit_if(workers_are_all_busy(admin->workers), LIMIT_WORKERS);

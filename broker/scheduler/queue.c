@@ -75,8 +75,9 @@ void queue_update(struct scheduler *scheduler, struct version_queue *queue, int6
 {
     bool can_start =
         !queue->is_paused && !list_is_empty(&queue->heads) && !list_is_empty(&queue->idle_instances);
-    bool lacks_worker = queue->running > 0 && scheduler->running_batches >= scheduler->shared_workers;
-    bool is_held = can_start && (lacks_worker || is_worth_holding(queue, scheduler->now));
+
+    bool is_held = can_start &&
+                   (scheduler_lacks_worker_for(scheduler, queue) || is_worth_holding(queue, scheduler->now));
     scheduler->backlog -= list_is_linked(&queue->ready_link) ? queue->waiting_time : 0;
     queue->waiting_time += added_time;
     scheduler->backlog += can_start && !is_held ? queue->waiting_time : 0;

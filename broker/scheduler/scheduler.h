@@ -136,6 +136,12 @@ static inline bool scheduler_has_work(const struct scheduler *scheduler)
     return scheduler->backlog > 0;
 }
 
+static inline bool scheduler_lacks_worker_for(const struct scheduler *scheduler,
+                                              const struct version_queue *queue)
+{
+    return queue->running > 0 && scheduler->running_batches >= scheduler->shared_workers;
+}
+
 /* The job that should start now, or NULL. */
 struct job *scheduler_next(const struct scheduler *scheduler);
 

@@ -22,7 +22,7 @@ spec:
       containers:
         - name: broker
           image: registry.example/infermux
-          command: [infermuxd, --max-batch, "32", /opt/infermux/share/infermux/demo/digits.onnx]
+          command: [infermuxd, /opt/infermux/share/infermux/demo/digits.onnx]
           volumeMounts: [{name: socket, mountPath: /run/infermux}]
           # No liveness probe: the supervisor restarts a broker that hangs.
           readinessProbe:
