@@ -92,6 +92,7 @@ UNPROVEN = [
         "uses the rows' places in the batch as numbers",
     ),
     (X, "t = Transpose(x) y = MatMul(x, t)", "pairs every row with every other"),
+    (X, "y = Transpose<perm = [0, 1]>(x)", "transposes nothing"),
     (X, "y = Squeeze(x)", "drops whichever dimensions happen to be 1"),
     (
         X,
@@ -246,3 +247,16 @@ def test_padding_does_not_supply_a_position_that_a_request_lacks(broker):
         broker, *({"x": ones(1, n), "attention_mask": np.ones((1, n), np.int64)} for n in (2, 3, 4))
     )
     assert [result is not None for result in results] == [False, True, True] and runs == 2
+
+
+def test_a_failed_proof_of_padding_leaves_the_rows_where_they_are(broker):
+    body = "t = Transpose(x) twice = Concat<axis = 0>(two, one) y = Tile(t, twice)"
+    assert "a multiple of the padded length" in load(broker, parse(TOKENS, body))["batching_refusal"]
+    crowd = [{"x": n * ones(n, 3), "attention_mask": np.ones((n, 3), np.int64)} for n in (1, 2)]
+    assert run(broker, *crowd)[1] == 1
+
+
+def test_a_plain_rnn_is_not_given_the_lengths_of_its_sequences(broker):
+    """For a length of 0, the runtime returns another row's state."""
+    body = "w = Constant<value = float[1, 1, 1] {1}>() all, y = RNN<hidden_size = 1>(x, w, w, , lengths)"
+    assert "input 4" in load(broker, parse("float[3, n, 1] x, int32[n] lengths", body))["batching_refusal"]

@@ -105,31 +105,31 @@ static const struct value *read_input(struct analysis *analysis, const struct cl
 
 /* Outputs */
 
-static void read_output(struct analysis *analysis, const struct claim *claim, struct scope *scope,
-                        size_t index)
+static struct output_layout read_output(struct analysis *analysis, const struct claim *claim,
+                                        struct scope *scope, size_t index)
 {
     const char *name = claim->signature->outputs[index].name;
-    struct output_layout *layout = &claim->layout->outputs[index];
     const struct value *value = scope_result(analysis, scope, name);
-    *layout = (struct output_layout){.row_axis = NO_AXIS};
+    struct output_layout layout = {.row_axis = NO_AXIS};
     if (!value) {
         /* The keys of a sequence of maps, which the back end serves as an output of their own. */
         NEED(analysis, strrchr(name, '.') && strcmp(strrchr(name, '.'), ".keys") == 0,
              "its graph lacks output '%s'", name);
-        return;
+        return layout;
     }
     need_ordinary(analysis, value);
     for (int axis = 0; axis < value->rank; axis++) {
         const struct dimension *dimension = &value->dims[axis];
         if (dimension_is(analysis, dimension, ROWS))
-            layout->row_axis = axis;
+            layout.row_axis = axis;
         else if (dimension_is(analysis, dimension, LENGTH))
-            layout->follows[axis] = (uint16_t)(analysis->factors[LENGTH]->key.number + 1);
+            layout.follows[axis] = (uint16_t)(analysis->factors[LENGTH]->key.number + 1);
         else
             NEED(analysis, dimension_is_shared(dimension),
                  "gives an output whose dimension %d is a multiple of the %s", axis,
                  dimension->outer[ROWS] ? "batch size" : "padded length");
     }
+    return layout;
 }
 
 /* The walk */
@@ -152,8 +152,11 @@ static void walk(struct analysis *analysis, const struct claim *claim)
         row_bits += value_sample_row(input) * dtype_bits(input->type);
     }
     scope_walk(analysis, scope);
+    /* A walk for padding that fails must leave the rows' layout whole. */
+    struct output_layout *outputs = analysis_allocate(analysis, signature->output_count * sizeof *outputs);
     for (size_t i = 0; i < signature->output_count; i++)
-        read_output(analysis, claim, scope, i);
+        outputs[i] = read_output(analysis, claim, scope, i);
+    memcpy(claim->layout->outputs, outputs, signature->output_count * sizeof *outputs);
     claim->layout->expansion = analysis->largest_row * dtype_bits(IMUX_FLOAT32) / row_bits;
     claim->layout->needs_full_mask = analysis->relates_positions;
 }

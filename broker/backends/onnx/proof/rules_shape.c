@@ -172,6 +172,9 @@ static void transpose(struct analysis *analysis, struct node *node)
                          : x->rank - 1 - axis;
         value_append(analysis, result, x->dims[from]);
         strides[axis] = value_item_stride(x, from);
+        /* ONNX Runtime folds it into a following Gemm as if it swapped the two. */
+        NEED(analysis, x->rank != 2 || from != axis || value_find_axis(x, ROWS) == NO_AXIS,
+             "transposes nothing");
     }
     value_pick_items(analysis, result, x, 0, strides);
     node->outputs[0] = result;
