@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "broker/backends/onnx/graph_file.h"
+#include "broker/backends/onnx/signature.h"
 #include "broker/executor/element.h"
 #include "broker/executor/pad_layout.h"
 #include "shared/util/error.h"
@@ -65,7 +66,7 @@ const char *batch_decision_remedy(const struct loaded_model *model)
         [REMEDY_TRUST_PADDING] = "if you know that the padding changes nothing, give it 'batching: trust'",
         [REMEDY_EQUAL_LENGTHS] = "have its clients pad their inputs to a few fixed lengths",
         [REMEDY_CHANGE_SIGNATURE] =
-            "export it with numbers, and a dynamic first dimension, in every input and output",
+            "export it so that every input and output has a dynamic first dimension and a common type",
         [REMEDY_RELOAD] = "reload it",
     };
     const struct refusal *refusal = batch_decision_refusal(&model->batching);
@@ -78,9 +79,11 @@ const char *batch_decision_remedy(const struct loaded_model *model)
 
 /* Signatures */
 
-static imux_status check_spec(const imux_tensor_spec *spec, const char *noun, imux_error *error)
+static imux_status check_spec(const imux_tensor_spec *spec, bool is_output, imux_error *error)
 {
-    if (!element_is_plain(spec->dtype))
+    const char *noun = is_output ? "output" : "input";
+    /* The probe cannot make up text, but it can compare it. */
+    if (!element_is_plain(spec->dtype) && !(is_output && spec->dtype == IMUX_STRING))
         return error_set(error, IMUX_UNSUPPORTED, "%s '%s' is of type %s", noun, spec->name,
                          dtype_name(spec->dtype));
     if (spec->rank == 0 || (spec->rank > 0 && spec->shape[0] != IMUX_ANY))
@@ -95,11 +98,11 @@ imux_status batch_decision_check_signature(const imux_signature *signature, imux
     for (size_t i = 0; i < signature->input_count; i++) {
         if (signature->inputs[i].optional)
             continue;
-        TRY(check_spec(&signature->inputs[i], "input", error));
+        TRY(check_spec(&signature->inputs[i], false, error));
         required++;
     }
     for (size_t i = 0; i < signature->output_count; i++)
-        TRY(check_spec(&signature->outputs[i], "output", error));
+        TRY(check_spec(&signature->outputs[i], true, error));
     return required ? IMUX_OK : error_set(error, IMUX_UNSUPPORTED, "it has no required input");
 }
 
@@ -135,7 +138,10 @@ static void trust_rows(struct loaded_model *model)
     layout->for_batching.count = 0;
     for (size_t i = 0; i < model->signature.input_count; i++)
         layout->inputs[i].row_axis = 0;
-    memset(layout->outputs, 0, model->signature.output_count * sizeof *layout->outputs);
+    for (size_t i = 0; i < model->signature.output_count; i++) {
+        bool is_keys = model->config->backend == BACKEND_ONNX && onnx_signature_is_keys(&model->signature, i);
+        layout->outputs[i] = (struct output_layout){.row_axis = is_keys ? NO_AXIS : 0};
+    }
     if (batch_decision_check_signature(&model->signature, &refusal.reason) != IMUX_OK)
         batch_decision_refuse_rows(&model->batching, &refusal);
 }

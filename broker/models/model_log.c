@@ -17,6 +17,9 @@ static void log_placement(const struct loaded_model *model, const char *explaine
              batch_decision_check_signature(&model->signature, NULL) == IMUX_OK)
         text_append(batching, sizeof batching,
                     "; if its rows are independent, 'batching: trust' may make it faster");
+    if (model->batching.max_rows > 1 && model->batching.max_input_bytes < SIZE_MAX)
+        text_append(batching, sizeof batching, " or %zu KiB of input",
+                    (model->batching.max_input_bytes + KIB - 1) / KIB);
     log_line("model '%s' runs on %s through %s%s", model->config->name,
              model->signature.memory == IMUX_DEVICE ? model->device->name : "the CPU", model->backend.name,
              batching);

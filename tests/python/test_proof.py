@@ -28,7 +28,7 @@ def parse(inputs, body, outputs="float[] y", opset=18):
         "hidden": np.float32(-1e9),
     }
     model = parser.parse_model(
-        f'<ir_version: 9, opset_import: ["": {opset}]> graph ({inputs}) => ({outputs}) {{ {body} }}'
+        f'<ir_version: 9, opset_import: ["": {opset}, "ai.onnx.ml": 2]> graph ({inputs}) => ({outputs}) {{ {body} }}'
     )
     model.graph.initializer.extend(
         numpy_helper.from_array(np.array(v), name) for name, v in constants.items()
@@ -70,7 +70,7 @@ UNPROVEN = [
     ),
     (
         IMAGE,
-        "s = Constant<value_floats = [1.0, 2.0]>() a = Constant<value_ints = [0]>() y = Resize<axes = [1, 0]>(x, , s)",
+        "s = Constant<value_floats = [1.0, 2.0]>() y = Resize<axes = [1, 0]>(x, , s)",
         "Resize node that makes 'y' works across rows",
     ),
     (
@@ -93,6 +93,29 @@ UNPROVEN = [
     ),
     (X, "t = Transpose(x) y = MatMul(x, t)", "pairs every row with every other"),
     (X, "y = Transpose<perm = [0, 1]>(x)", "transposes nothing"),
+    ("float[n, 8, 2] x", "y = STFT<onesided = 0>(x, i1, , i1)", "pairs dimensions of different sizes"),
+    (
+        "float[n, 3] x, int64[n] k",
+        "y = ReverseSequence<batch_axis = 0, time_axis = 1>(x, k)",
+        "lengths from the request",
+    ),
+    (
+        X,
+        'p = Constant<value_ints = [0, 2, 0, 0]>() y = Pad<mode = "reflect">(x, p)',
+        "more than it has to copy from",
+    ),
+    (
+        X,
+        f"{COUNT} small = Cast<to = 6>(rows) large = Constant<value = int32 {{1073741824}}>() "
+        "wrapped = Mul(small, large) ratio = Div(wrapped, small) y = Cast<to = 1>(ratio)",
+        "uses the batch size as a number",
+    ),
+    (
+        X,
+        "label, y = ai.onnx.ml.LinearClassifier<coefficients = [1.0, 2.0], intercepts = [0.0], "
+        'classlabels_ints = [0, 1], post_transform = "PROBIT">(x)',
+        "PROBIT",
+    ),
     (X, "y = Squeeze(x)", "drops whichever dimensions happen to be 1"),
     (
         X,
@@ -160,6 +183,41 @@ def test_a_request_that_breaks_an_assumption_runs_alone(broker):
     load(broker, parse("float[n, width] x", body))
     results, runs = run(broker, *({"x": ones(1, width)} for width in (2, 2, 8, 8)))
     assert [result is not None for result in results] == [False, False, True, True] and runs == 3
+
+
+def test_a_count_that_the_optimizer_stops_checking_is_assumed(broker):
+    """The runtime turns this shape into [-1, 4]."""
+    body = (
+        "shape = Shape(z) rows = Gather(shape, i0) first = Unsqueeze(rows, zero) "
+        "four = Constant<value_ints = [4]>() s = Concat<axis = 0>(first, four) r = Reshape(x, s) y = Add(r, z)"
+    )
+    load(broker, parse("float[n, width] x, float[n, 4] z", body))
+    results, runs = run(broker, *({"x": ones(1, width), "z": ones(1, 4)} for width in (2, 2, 4, 4)))
+    assert [result is not None for result in results] == [False, False, True, True] and runs == 3
+
+
+def test_a_width_that_an_svm_does_not_check_is_assumed(broker):
+    body = (
+        "label, y = ai.onnx.ml.SVMClassifier<classlabels_ints = [0, 1], coefficients = [1.0, -0.5], rho = [0.0], "
+        "kernel_params = [1.0, 0.0, 3.0], support_vectors = [1.0, 0.0, 0.0, 1.0], vectors_per_class = [1, 1]>(x)"
+    )
+    load(broker, parse("float[n, width] x", body))
+    assert run(broker, *({"x": size * ones(1, width)} for width in (4, 2) for size in (1, 77)))[1] == 3
+
+
+def test_batch_dimensions_that_gather_does_not_check_are_assumed(broker):
+    load(broker, parse("float[n, a, 2] x, int64[n, b, 1] k", "y = GatherND<batch_dims = 2>(x, k)"))
+    crowd = [{"x": ones(1, a, 2), "k": np.zeros((1, 2, 1), np.int64)} for a in (3, 3, 2, 2)]
+    assert run(broker, *crowd)[1] == 3
+
+
+def test_a_classifier_with_a_zipmap_can_be_trusted(broker):
+    body = (
+        'o = Optional(x) p = OptionalGetElement(o) y = ai.onnx.ml.ZipMap<classlabels_strings = ["a", "b"]>(p)'
+    )
+    load(broker, parse(X, body, "seq(map(string, float)) y"), batching="trust")
+    results, runs = run(broker, {"x": ones(1, 2)}, {"x": 2 * ones(2, 2)})
+    assert runs == 1 and results[1]["y.keys"].tolist() == ["a", "b"]
 
 
 def test_rows_that_differ_between_inputs_are_not_mended_by_a_batch(broker):
@@ -231,6 +289,11 @@ UNPADDED = [
         "i = Cast<to = 7>(x) q = Div(i, attention_mask) y = Cast<to = 1>(q)",
         "may divide integers by the padding",
     ),
+    (
+        "ones = Cast<to = 9>(attention_mask) large = Less(x, f1) both = And(ones, large) "
+        "scores = Where(both, x, hidden) y = Softmax(scores)",
+        "where the mask does not reach",
+    ),
     (f"{MASK} y = Sub(kept, kept)", "output 'y' never varies"),
 ]
 
@@ -259,4 +322,7 @@ def test_a_failed_proof_of_padding_leaves_the_rows_where_they_are(broker):
 def test_a_plain_rnn_is_not_given_the_lengths_of_its_sequences(broker):
     """For a length of 0, the runtime returns another row's state."""
     body = "w = Constant<value = float[1, 1, 1] {1}>() all, y = RNN<hidden_size = 1>(x, w, w, , lengths)"
-    assert "input 4" in load(broker, parse("float[3, n, 1] x, int32[n] lengths", body))["batching_refusal"]
+    assert (
+        "lengths from the request"
+        in load(broker, parse("float[3, n, 1] x, int32[n] lengths", body))["batching_refusal"]
+    )

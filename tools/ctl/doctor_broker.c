@@ -80,7 +80,11 @@ static void examine_models(struct examination *examination)
             find_warning(examination, "model",
                          "install the GPU runtime (docs/gpu.md), or give it device: cpu",
                          "'%s' is not on the GPU: %s", name, report_text(model, "why_cpu"));
-        if (report_text(model, "batching_remedy"))
+        /* What clients do about their lengths cannot be seen from here. */
+        if (report_text(model, "batching_remedy") && report_integer(model, "max_batch") > 1)
+            find_ok(examination, "model", "'%s' %s; for larger batches, %s", name,
+                    report_text(model, "batching_refusal"), report_text(model, "batching_remedy"));
+        else if (report_text(model, "batching_remedy"))
             find_warning(examination, "model", report_text(model, "batching_remedy"), "'%s' %s", name,
                          report_text(model, "batching_refusal"));
     }

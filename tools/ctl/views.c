@@ -87,7 +87,11 @@ static void print_details(const struct column *columns, json_t *rows)
 
 static void format_batch_limit(struct cell *cell, json_t *model)
 {
-    fill_in(cell, json_is_true(report_get(model, "pads")) ? "{max_batch}, padded" : "{max_batch}", model);
+    json_t *bytes = report_get(model, "max_batch_bytes");
+    fill_in(cell, json_integer_value(bytes) ? "{max_batch} or " : "{max_batch}", model);
+    if (json_integer_value(bytes))
+        format_size(cell, bytes);
+    fill_in(cell, json_is_true(report_get(model, "pads")) ? ", padded" : "", model);
 }
 
 static void format_placement(struct cell *cell, json_t *model)

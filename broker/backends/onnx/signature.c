@@ -159,6 +159,13 @@ void onnx_signature_destroy(struct onnx_signature *signature)
     free(signature->rules);
 }
 
+bool onnx_signature_is_keys(const imux_signature *signature, size_t index)
+{
+    const char *name = signature->outputs[index].name,
+               *map = index > 0 ? signature->outputs[index - 1].name : NULL;
+    return map && strncmp(name, map, strlen(map)) == 0 && strcmp(name + strlen(map), KEYS_SUFFIX) == 0;
+}
+
 bool onnx_signature_predict(const struct onnx_signature *signature, size_t index, const imux_tensor *inputs,
                             imux_tensor *output)
 {

@@ -31,6 +31,9 @@ imux_status onnx_signature_read(struct onnx_signature *signature, const OrtSessi
 
 void onnx_signature_destroy(struct onnx_signature *signature);
 
+/* Whether this output is named like the keys of the one before it. They are the same for every row. */
+bool onnx_signature_is_keys(const imux_signature *signature, size_t index);
+
 /* Fills in the output's type, rank and shape, if the model declares enough. It may be lying. */
 bool onnx_signature_predict(const struct onnx_signature *signature, size_t index, const imux_tensor *inputs,
                             imux_tensor *output);

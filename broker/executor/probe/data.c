@@ -169,7 +169,7 @@ bool probe_data_is_mask(const imux_tensor_spec *spec)
 /* Each row keeps a part, since a model may divide by a mask's sum. */
 static void clear_row_ends(imux_tensor *mask)
 {
-    size_t count = element_count(mask), row = count / (size_t)mask->shape[0];
+    size_t count = element_count(mask), row = count / (size_t)MAX(mask->shape[0], 1);
     for (size_t i = 0; i < count; i++)
         if (i % row > (row - 1) / 2)
             element_set(mask->dtype, mask->data, i, 0);

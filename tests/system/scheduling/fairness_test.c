@@ -151,9 +151,9 @@ START_TEST(infermuxctl_shows_batches_shares_and_why_a_model_is_not_batched)
     expect_answers(next_result(client), 1, 2, 3);
     const char *output;
     ck_assert_int_eq(process_run(LIST("bin/infermuxctl", "models"), &output), 0);
-    assert_mentions(output, LIST("MEAN FILL", " 2.5 ", "6, padded",
-                                 "\ncentered is not batched: the ReduceMean node that makes 'mean' works "
-                                 "across rows\n  Remedy: export it"));
+    assert_mentions(output,
+                    LIST("MEAN FILL", " 2.5 ", "6, padded", "\ncentered is not batched: the ReduceMean node",
+                         "across rows\n  Remedy: export it"));
     ck_assert_int_eq(process_run(LIST("bin/infermuxctl", "clients"), &output), 0);
     assert_mentions(output, LIST("WEIGHT  PRIORITY", "321         5", "LENT"));
     ck_assert_int_eq(process_run(LIST("bin/infermuxctl", "resources"), &output), 0);

@@ -26,7 +26,7 @@ struct analysis {
     const struct term *path;       /* 1 if the branch that is being walked is taken */
     struct conditions *conditions; /* the assumptions so far */
     double largest_row;            /* the most elements that any tensor has in a sample row */
-    bool relates_positions;        /* some tensor depends on pairs of positions, as a sliding window does */
+    bool relates_positions;        /* see mask_levels_relate_positions */
 };
 
 /* The message continues "node 'NAME' (OPERATOR) ", if there is a node. */

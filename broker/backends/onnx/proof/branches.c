@@ -39,6 +39,8 @@ const struct value *branches_join(struct analysis *analysis, const struct term *
         return is_then ? then : otherwise;
     }
     struct value *joined = value_new(analysis);
+    joined->follows_data = then->follows_data || otherwise->follows_data;
+    joined->has_data_mask = then->has_data_mask || otherwise->has_data_mask;
     for (int axis = 0; axis < then->rank; axis++) {
         struct dimension a = then->dims[axis], b = otherwise->dims[axis];
         value_append(analysis, joined,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "broker/backends/onnx/proof/branches.h"
+#include "broker/backends/onnx/proof/mask_levels.h"
 #include "broker/backends/onnx/proof/rules.h"
 #include "shared/util/util.h"
 
@@ -152,12 +153,25 @@ static void visit_if(struct analysis *analysis, struct scope *scope, struct node
             branches_join(analysis, condition, then ? then[i] : NULL, otherwise ? otherwise[i] : NULL);
 }
 
-static bool relates_positions(const struct value *value)
+/* Shape and Size read no element, and nor does CastLike of its second input. */
+static void inherit(const struct node *node)
 {
-    int lengths = 0;
-    for (int axis = 0; axis < value->rank; axis++)
-        lengths += value->dims[axis].outer[LENGTH] != NULL;
-    return lengths > 1 && value_find_axis(value, ROWS) == NO_AXIS;
+    size_t read = node_is(node, "Shape") || node_is(node, "Size") ? 0
+                  : node_is(node, "CastLike")                     ? 1
+                                                                  : node->input_count;
+    bool follows_data = false, has_data_mask = false;
+    for (size_t i = 0; i < read; i++) {
+        follows_data |= node->inputs[i] && node->inputs[i]->follows_data;
+        has_data_mask |= node->inputs[i] && node->inputs[i]->has_data_mask;
+    }
+    /* An output may be one of the inputs. Marking that too errs on the safe side. */
+    for (size_t i = 0; i < node->output_count; i++) {
+        struct value *output = (struct value *)node->outputs[i];
+        if (output) {
+            output->follows_data |= follows_data;
+            output->has_data_mask |= has_data_mask;
+        }
+    }
 }
 
 static void bind_outputs(struct analysis *analysis, struct scope *scope, const struct node *node)
@@ -168,7 +182,7 @@ static void bind_outputs(struct analysis *analysis, struct scope *scope, const s
         NEED(analysis, node->outputs[i], "has no rule for its output %zu", i);
         find_own(scope, node->proto->outputs[i])->value = node->outputs[i];
         analysis->largest_row = fmax(analysis->largest_row, value_sample_row(node->outputs[i]));
-        analysis->relates_positions |= relates_positions(node->outputs[i]);
+        analysis->relates_positions |= mask_levels_relate_positions(node->outputs[i]);
     }
 }
 
@@ -192,6 +206,7 @@ static void visit(struct analysis *analysis, struct scope *scope, struct produce
         visit_if(analysis, scope, &node, detour);
     else
         rules_apply(analysis, &node);
+    inherit(&node);
     bind_outputs(analysis, scope, &node);
     analysis->node = caller;
     analysis->path = callers_path;

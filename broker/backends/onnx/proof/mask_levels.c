@@ -63,6 +63,30 @@ static double fold(const struct node *node, const double *operands, size_t count
     return node_is(node, "Neg") && x > MASKED_SCORE ? -x : NAN;
 }
 
+/* A choice that the data makes, or a product with the data, which may give a masked score. */
+static bool masks_by_data(const struct node *node, size_t operand_count)
+{
+    bool is_data = false, is_large = false;
+    for (size_t i = 0; i < operand_count; i++) {
+        const struct value *operand = node->inputs[i];
+        is_data |= operand->follows_data && (i == 0 || !node_is(node, "Where"));
+        is_large |= fabs(operand->uniform) >= -MASKED_SCORE;
+        for (int axis = 0; axis < operand->rank; axis++)
+            is_large |= !operand->follows_data && operand->dims[axis].levels.masked <= MASKED_SCORE;
+    }
+    return is_data && is_large && (node_is(node, "Where") || node_is(node, "Mul"));
+}
+
+bool mask_levels_relate_positions(const struct value *value)
+{
+    int lengths = 0, masked = 0;
+    for (int axis = 0; axis < value->rank; axis++) {
+        lengths += value->dims[axis].outer[LENGTH] != NULL;
+        masked += !isnan(value->dims[axis].levels.masked);
+    }
+    return isnan(value->uniform) && (masked > 1 || (lengths > 1 && value_find_axis(value, ROWS) == NO_AXIS));
+}
+
 void mask_levels_apply(const struct node *node, size_t operand_count, struct value *result)
 {
     double uniform[MOST_OPERANDS] = {NAN, NAN, NAN}, masked[MOST_OPERANDS] = {NAN, NAN, NAN},
@@ -71,6 +95,7 @@ void mask_levels_apply(const struct node *node, size_t operand_count, struct val
         return;
     for (size_t i = 0; i < operand_count; i++)
         uniform[i] = node->inputs[i]->uniform;
+    result->has_data_mask = masks_by_data(node, operand_count);
     result->uniform = fold(node, uniform, operand_count, result->type);
     /* Only the mask makes a masked score of an unknown. */
     for (size_t i = 0; i < operand_count; i++)

@@ -48,7 +48,7 @@ const struct value *node_list(struct analysis *analysis, const struct node *node
     if (!list)
         return NULL;
     need_shared(analysis, list);
-    NEED(analysis, !list->is_unreadable && !list->columns, "takes a list that cannot be followed");
+
     list = value_with_items(analysis, list);
     NEED(analysis, list, "takes a list whose length is not known");
     return list;

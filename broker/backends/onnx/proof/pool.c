@@ -34,7 +34,7 @@ void pool_free(struct pool *pool)
 static struct table_entry *find_entry(const struct table *table, const void *key, size_t key_size)
 {
     for (uint64_t i = hash_add(0, key, key_size);; i++) {
-        struct table_entry *entry = &table->entries[i % table->capacity];
+        struct table_entry *entry = &table->entries[i & (table->capacity - 1)];
         if (!entry->item || (entry->key_size == key_size && memcmp(entry->key, key, key_size) == 0))
             return entry;
     }
@@ -48,7 +48,7 @@ void *table_find(const struct table *table, const void *key, size_t key_size)
 void *table_add(struct table *table, struct pool *pool, const void *key, size_t key_size, void *item)
 {
     if (2 * table->count >= table->capacity) {
-        struct table larger = {.count = table->count, .capacity = 2 * table->capacity + 7};
+        struct table larger = {.count = table->count, .capacity = MAX(2 * table->capacity, 8)};
         if (!(larger.entries = pool_allocate(pool, larger.capacity * sizeof *larger.entries)))
             return NULL;
         for (size_t i = 0; i < table->capacity; i++)

@@ -16,7 +16,7 @@ void pool_free(struct pool *pool);
 /* Starts zeroed. */
 struct table {
     struct table_entry *entries;
-    size_t count, capacity;
+    size_t count, capacity; /* 0, or a power of two */
 };
 
 void *table_find(const struct table *table, const void *key, size_t key_size);

@@ -7,6 +7,7 @@
 #include "broker/backends/onnx/proof/graph.h"
 #include "broker/backends/onnx/proof/row_axes.h"
 #include "broker/backends/onnx/proof/rules.h"
+#include "broker/backends/onnx/signature.h"
 #include "shared/util/tensor.h"
 #include "shared/util/util.h"
 
@@ -88,6 +89,7 @@ static const struct value *read_input(struct analysis *analysis, const struct cl
     const imux_tensor_spec *spec = &claim->signature->inputs[index];
     struct value *value = value_new(analysis);
     value->type = spec->dtype;
+    value->follows_data = !claim->is_padded || claim->layout->mask != (int)index;
     /* Older runtimes do not tell a scalar from a tensor of any rank. */
     if (spec->rank == IMUX_ANY)
         assume(analysis, term_not(analysis, term_of_input(analysis, OPERATION_RANK, index, 0)));
@@ -112,9 +114,7 @@ static struct output_layout read_output(struct analysis *analysis, const struct 
     const struct value *value = scope_result(analysis, scope, name);
     struct output_layout layout = {.row_axis = NO_AXIS};
     if (!value) {
-        /* The keys of a sequence of maps, which the back end serves as an output of their own. */
-        NEED(analysis, strrchr(name, '.') && strcmp(strrchr(name, '.'), ".keys") == 0,
-             "its graph lacks output '%s'", name);
+        NEED(analysis, onnx_signature_is_keys(claim->signature, index), "its graph lacks output '%s'", name);
         return layout;
     }
     need_ordinary(analysis, value);

@@ -1,4 +1,5 @@
 /* A transformer's fused operators. None has a rule for a cache of earlier keys and values. */
+#include "broker/backends/onnx/proof/assumptions.h"
 #include "broker/backends/onnx/proof/mask_levels.h"
 #include "broker/backends/onnx/proof/rules.h"
 
@@ -31,6 +32,13 @@ static struct attention attend(struct analysis *analysis, const struct value *qu
         dimension_match(analysis, tokens_of(analysis, keys, rows), tokens_of(analysis, values, rows)), false};
 }
 
+/* For a mask that keeps a key with a 1. */
+static bool hides_keys(const struct value *mask)
+{
+    const struct mask_levels *levels = &mask->dims[mask->rank - 1].levels;
+    return levels->masked == 0 && levels->kept != 0 && !mask->follows_data;
+}
+
 /* It is added to the scores, or else it is a boolean that keeps them. */
 static void apply_bias(struct analysis *analysis, struct attention *attention, const struct value *bias)
 {
@@ -42,9 +50,9 @@ static void apply_bias(struct analysis *analysis, struct attention *attention, c
     for (int axis = 0; axis < bias->rank; axis++)
         if (!term_is(bias->dims[axis].size, 1) || axis == bias->rank - 1)
             dimension_match(analysis, bias->dims[axis], scores[axis + 4 - bias->rank]);
-    const struct dimension *keys = &bias->dims[bias->rank - 1];
-    attention->is_masked |= bias->type == IMUX_BOOL ? keys->levels.masked == 0 && keys->levels.kept != 0
-                                                    : mask_levels_hide_scores(keys);
+
+    attention->is_masked |=
+        bias->type == IMUX_BOOL ? hides_keys(bias) : mask_levels_hide_scores(bias, bias->rank - 1);
 }
 
 /* Each row's number of keys, or a 0 or 1 for each key. Its other forms join several lists of rows. */
@@ -60,9 +68,9 @@ static void apply_key_mask(struct analysis *analysis, const struct node *node, s
     if (mask->rank > 1)
         dimension_match(analysis, mask->dims[mask->rank - 1], attention->keys);
     const Onnx__Attribute *score = node_attribute(node, "mask_filter_value");
-    const struct mask_levels *levels = &mask->dims[mask->rank - 1].levels;
-    attention->is_masked |= (!score || score->real <= MASKED_SCORE) &&
-                            (mask->rank == 1 ? mask->counts_mask : levels->masked == 0 && levels->kept != 0);
+
+    attention->is_masked |=
+        (!score || score->real <= MASKED_SCORE) && (mask->rank == 1 ? mask->counts_mask : hides_keys(mask));
 }
 
 static void finish(struct analysis *analysis, struct node *node, const struct attention *attention,
@@ -164,6 +172,14 @@ static void rotary_embedding(struct analysis *analysis, struct node *node)
     value_append(analysis, ids, x->dims[0]);
     value_append(analysis, ids, tokens_of(analysis, x, x->dims[0]));
     need_like_ids(analysis, positions, ids, false);
+    /* The runtime leaves the last element of an odd head unset. */
+    const struct term *pair =
+        term_constant(analysis, 2 * (x->rank == 3 ? node_integer(node, "num_heads", 0) % INT32_MAX : 1));
+    NEED(analysis,
+         node_integer(node, "rotary_embedding_dim", 0) % 2 == 0 &&
+             assume_equal(analysis, term_multiply(analysis, term_divide(analysis, width_of(x), pair), pair),
+                          width_of(x)),
+         "may have heads of an odd size");
     for (size_t i = 1; i <= 2; i++) {
         if (positions)
             need_shared(analysis, node->inputs[i]);

@@ -1,6 +1,7 @@
 /* Operators that compute each element from those at the same place, after broadcasting. */
 #include "broker/backends/onnx/proof/mask_levels.h"
 #include "broker/backends/onnx/proof/rules.h"
+#include "broker/config/config.h"
 #include "shared/util/util.h"
 
 /* Up to here a float32 holds every integer. */
@@ -55,6 +56,16 @@ static const struct term *compute_comparison(struct analysis *analysis, const st
     return NULL;
 }
 
+static const struct term *compute_unary(struct analysis *analysis, const struct node *node,
+                                        const struct term *a)
+{
+    if (node_is(node, "Neg"))
+        return term_subtract(analysis, term_constant(analysis, 0), a);
+    if (node_is(node, "Not"))
+        return term_not(analysis, a);
+    return node_is(node, "Abs") && a->least >= 0 ? a : NULL;
+}
+
 /* NULL if it is not followed. */
 static const struct term *compute(struct analysis *analysis, const struct node *node,
                                   const struct term *const *operands)
@@ -62,14 +73,8 @@ static const struct term *compute(struct analysis *analysis, const struct node *
     const struct term *a = operands[0], *b = operands[1];
     if (node_is(node, "Where") && node->input_count == 3)
         return term_select(analysis, a, b, operands[2]);
-    if (node->input_count == 1 && node_is(node, "Neg"))
-        return term_subtract(analysis, term_constant(analysis, 0), a);
-    if (node->input_count == 1)
-        return node_is(node, "Not")                    ? term_not(analysis, a)
-               : node_is(node, "Abs") && a->least >= 0 ? a
-                                                       : NULL;
     if (node->input_count != 2)
-        return NULL;
+        return compute_unary(analysis, node, a);
     if (node_is(node, "Add") || node_is(node, "Sub"))
         return (node_is(node, "Add") ? term_add : term_subtract)(analysis, a, b);
     if (node_is(node, "Mul") || node_is(node, "Div"))
@@ -92,6 +97,15 @@ static imux_dtype operand_type(const struct node *node)
     return 0;
 }
 
+/* The rows cancel out of a quotient or a comparison only if no batch makes the product wrap around. */
+static void need_no_overflow(struct analysis *analysis, const struct term *const *operands, imux_dtype type)
+{
+    int64_t limit = (type == IMUX_INT64 ? INT64_MAX : INT32_MAX) / MAX_BATCH_ROWS;
+    for (size_t i = 0; i < 2; i++)
+        if (operands[i]->factors && (operands[i]->sample > limit || operands[i]->sample < -limit))
+            refuse_as_number(analysis, operands[i]->factors);
+}
+
 /* The rows and the length may become factors of a size, and nothing else. */
 static bool compute_items(struct analysis *analysis, const struct node *node, struct value *result)
 {
@@ -103,8 +117,7 @@ static bool compute_items(struct analysis *analysis, const struct node *node, st
     for (size_t i = 0; i < node->input_count; i++) {
         struct value *spread = value_like(analysis, result);
         const struct value *operand = value_with_items(analysis, node->inputs[i]);
-        NEED(analysis, operand && !operand->is_unreadable && !operand->columns,
-             "has an operand that cannot be followed");
+        NEED(analysis, operand, "has an operand that cannot be followed");
         value_broadcast_items(analysis, spread, operand);
         factors |= value_item_factors(operand);
         operands[i] = spread;
@@ -119,6 +132,8 @@ static bool compute_items(struct analysis *analysis, const struct node *node, st
             item = NULL;
         if (item ? !term_shared_part(analysis, item) : factors != 0)
             refuse_as_number(analysis, factors);
+        if (item && !item->factors)
+            need_no_overflow(analysis, items, operand_type(node));
         result->items[i] = item ? item : term_unknown(analysis, INT64_MIN);
     }
     return true;
@@ -126,7 +141,7 @@ static bool compute_items(struct analysis *analysis, const struct node *node, st
 
 static bool is_row_number(const struct value *value)
 {
-    return value->row_stride && term_is(value->bound, 1) && !value->is_unreadable;
+    return value->row_stride && value->bound && term_is(value->bound, 1);
 }
 
 /* Gives `result` what is known of `index` as an index. */
@@ -143,7 +158,7 @@ static bool compute_index(struct analysis *analysis, const struct node *node, co
                           const struct value *b, struct value *result)
 {
     const struct term *scalar = b->item_count == 1 ? b->items[0] : NULL;
-    if (node_is(node, "Add") && a->bound && !a->is_unreadable && scalar && term_is(scalar, 0)) {
+    if (node_is(node, "Add") && a->bound && scalar && term_is(scalar, 0)) {
         copy_index(result, a);
     } else if (node_is(node, "Mul") && is_row_number(a) && scalar && !(scalar->factors & 1U << ROWS)) {
         copy_index(result, a);
@@ -207,9 +222,9 @@ static void cast(struct analysis *analysis, struct node *node)
     struct value *result = value_like(analysis, x);
     result->type = node_is(node, "Cast") ? (imux_dtype)node_integer(node, "to", 0)
                                          : node->inputs[node->input_count - 1]->type;
-    if (x->bound && !x->is_unreadable && (result->type == IMUX_INT64 || result->type == IMUX_INT32))
+    if (x->bound && (result->type == IMUX_INT64 || result->type == IMUX_INT32))
         copy_index(result, x);
-    else if (!x->items || x->is_unreadable || x->columns)
+    else if (!x->items)
         need_ordinary(analysis, x);
     if (x->items && value_allocate_items(analysis, result)) {
         for (size_t i = 0; i < x->item_count; i++) {
@@ -285,11 +300,9 @@ const struct rule elementwise_rules[] = {
     {"Cast", cast, "to saturate round_mode", 1, 1, ALL_INPUTS},
     {"CastLike", cast, "saturate round_mode", 2, 2, ALL_INPUTS},
     {"Identity", identity, "", 1, 1, ALL_INPUTS},
-    {"Sqrt Exp Expm1 Log Log1p Reciprocal Sigmoid Tanh Softplus Softsign HardSwish Mish Floor Ceil Round Sin "
-     "Cos Tan "
-     "Asin Acos Atan "
-     "Sinh Cosh Asinh Acosh Atanh ms.Gelu",
-     floats_only, "", 1, 1, 0},
+    {"Sqrt Exp Expm1 Log Log1p Reciprocal Floor Ceil Round", floats_only, "", 1, 1, 0},
+    {"Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", floats_only, "", 1, 1, 0},
+    {"Sigmoid Softplus Softsign HardSwish Mish ms.Gelu", floats_only, "", 1, 1, 0},
     {"LeakyRelu Elu Celu Selu HardSigmoid ThresholdedRelu Swish Gelu ms.QuickGelu", floats_only,
      "alpha beta gamma approximate", 1, 1, 0},
     {"ms.FastGelu ms.BiasGelu", floats_only, "", 1, 2, 0},

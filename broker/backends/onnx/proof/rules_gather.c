@@ -21,8 +21,8 @@ static bool picks_own_row(struct analysis *analysis, const struct dimension *dim
                           const struct value *indices)
 {
     const struct term *row_size = term_cancel(analysis, dimension->size, analysis->factors[ROWS]);
-    return indices->row_stride && !indices->is_unreadable && row_size == indices->row_stride &&
-           term_is(dimension->outer[ROWS], 1) && (!row_size->factors || row_size == indices->bound) &&
+    return indices->row_stride && row_size == indices->row_stride && term_is(dimension->outer[ROWS], 1) &&
+           (!row_size->factors || row_size == indices->bound) &&
            assume_at_most(analysis, indices->bound, row_size);
 }
 
@@ -59,7 +59,7 @@ static void append_plain(struct analysis *analysis, struct value *result, const 
 static bool gather_items(struct analysis *analysis, const struct value *data, const struct value *indices,
                          struct value *result)
 {
-    if (!data->items || data->rank != 1 || !indices->items || data->is_unreadable)
+    if (!data->items || data->rank != 1 || !indices->items)
         return false;
     for (size_t i = 0; i < indices->item_count; i++)
         if (!term_is_constant(indices->items[i]))
@@ -98,7 +98,7 @@ static void gather_nd(struct analysis *analysis, struct node *node)
     struct value *result = value_new(analysis);
     append_plain(analysis, result, indices, 0, indices->rank - 1);
     for (int axis = 0; axis < paired; axis++)
-        dimension_match(analysis, data->dims[axis], indices->dims[axis]);
+        need_equal(analysis, data->dims[axis], indices->dims[axis]);
     for (int column = 0; column < depth->least; column++) {
         const struct value *own = indices->columns ? indices->columns[column] : indices;
         if (!indices->columns && depth->least > 1)
@@ -117,7 +117,7 @@ static void match_other_axes(struct analysis *analysis, const struct value *data
     need_rank(analysis, indices, data->rank, data->rank);
     need_shared_axis(analysis, data, along);
     for (int axis = 0; axis < data->rank; axis++)
-        if (axis != along)
+        if (axis != along && (data->dims[axis].size->factors || indices->dims[axis].size->factors))
             dimension_match(analysis, data->dims[axis], indices->dims[axis]);
 }
 

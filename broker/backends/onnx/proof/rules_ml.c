@@ -1,5 +1,7 @@
 /* The operators of ai.onnx.ml, which scikit-learn, LightGBM and XGBoost are exported to. */
+#include "broker/backends/onnx/proof/assumptions.h"
 #include "broker/backends/onnx/proof/rules.h"
+#include "shared/util/util.h"
 
 #define LABELS "classlabels_ints classlabels_int64s classlabels_strings "
 #define TREES                                                                                                \
@@ -32,9 +34,47 @@ static int64_t count_entries(const struct node *node, const char *name)
     return list ? (int64_t)(list->n_integers + list->n_reals + list->n_texts) : 0;
 }
 
+static int64_t count_classes(const struct node *node)
+{
+    return count_entries(node, "classlabels_ints") + count_entries(node, "classlabels_int64s") +
+           count_entries(node, "classlabels_strings");
+}
+
+/* The width that a linear model or an SVM was trained on, or 0 for trees. */
+static int64_t count_features(const struct node *node)
+{
+    const Onnx__Attribute *counts = node_attribute(node, "vectors_per_class");
+    uint64_t vectors = (uint64_t)node_integer(node, "n_supports", 0);
+    for (size_t i = 0; counts && i < counts->n_integers; i++)
+        vectors += (uint64_t)counts->integers[i];
+    if (vectors > 0)
+        return (int64_t)((uint64_t)count_entries(node, "support_vectors") / vectors);
+    int64_t rows = node_is(node, "SVMClassifier")      ? count_classes(node)
+                   : node_is(node, "LinearClassifier") ? count_entries(node, "intercepts")
+                                                       : node_integer(node, "targets", 1);
+    return count_entries(node, "coefficients") / MAX(rows, 1);
+}
+
+/* Not every kernel checks the width, and with another it would read other rows. */
+static struct value *features_like(struct analysis *analysis, const struct node *node)
+{
+    struct value *table = table_like(analysis, node);
+    const Onnx__Attribute *used = node_attribute(node, "nodes_featureids");
+    int64_t last = 0;
+    for (size_t i = 0; used && i < used->n_integers; i++)
+        last = MAX(last, used->integers[i]);
+    if (used)
+        NEED(analysis,
+             assume(analysis, term_less(analysis, term_constant(analysis, last), table->dims[1].size)),
+             "may read past the end of a row");
+    else
+        need_equal(analysis, table->dims[1], dimension_fixed(analysis, count_features(node)));
+    return table;
+}
+
 static void regressor(struct analysis *analysis, struct node *node)
 {
-    struct value *result = table_like(analysis, node);
+    struct value *result = features_like(analysis, node);
     result->dims[1] =
         dimension_fixed(analysis, node_integer(node, "n_targets", node_integer(node, "targets", 1)));
     node->outputs[0] = result;
@@ -43,8 +83,7 @@ static void regressor(struct analysis *analysis, struct node *node)
 /* An SVM without probabilities has a score for each pair of classes. */
 static int64_t count_scores(const struct node *node)
 {
-    int64_t classes = count_entries(node, "classlabels_ints") + count_entries(node, "classlabels_int64s") +
-                      count_entries(node, "classlabels_strings");
+    int64_t classes = count_classes(node);
     if (node_is(node, "SVMClassifier") && classes > 2 && count_entries(node, "vectors_per_class") &&
         !count_entries(node, "prob_a"))
         return classes < INT32_MAX ? classes * (classes - 1) / 2 : 0;
@@ -55,7 +94,9 @@ static int64_t count_scores(const struct node *node)
 
 static void classifier(struct analysis *analysis, struct node *node)
 {
-    struct value *scores = table_like(analysis, node), *labels = value_new(analysis);
+    struct value *scores = features_like(analysis, node), *labels = value_new(analysis);
+    /* For two classes, the runtime then does not arrange the scores by rows. */
+    NEED(analysis, !node_text_is(node, "post_transform", "PROBIT"), "has no rule for the transform PROBIT");
     value_append(analysis, labels, scores->dims[0]);
     scores->dims[1] =
         count_scores(node) ? dimension_fixed(analysis, count_scores(node)) : dimension_unknown(analysis);

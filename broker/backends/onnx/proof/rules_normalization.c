@@ -21,7 +21,7 @@ static void softmax(struct analysis *analysis, struct node *node)
     struct value *result = floats_like(analysis, x);
     need_shared_inputs(analysis, node, 1);
     if (node_is(node, "Softmax") && end == axis + 1 && dimension_is(analysis, &x->dims[axis], LENGTH)) {
-        NEED(analysis, mask_levels_hide_scores(&x->dims[axis]),
+        NEED(analysis, mask_levels_hide_scores(x, axis),
              "works across the padded length where the mask does not reach");
         result->dims[axis].levels.masked = 0;
     } else {

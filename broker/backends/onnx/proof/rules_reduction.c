@@ -19,7 +19,7 @@ static struct value *drop_axes(struct analysis *analysis, const struct node *nod
 static bool multiply_items(struct analysis *analysis, const struct node *node, struct value *result)
 {
     const struct value *x = node->inputs[0];
-    if (!node_is(node, "ReduceProd") || !x->items || x->is_unreadable || !type_is_followed(x->type) ||
+    if (!node_is(node, "ReduceProd") || !x->items || !type_is_followed(x->type) ||
         !term_is(value_product(analysis, result, 0, result->rank), 1) ||
         !value_allocate_items(analysis, result))
         return false;

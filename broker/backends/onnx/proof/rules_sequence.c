@@ -17,13 +17,19 @@ static void need_same_sequences(struct analysis *analysis, const struct value *x
     need_shared_axes(analysis, x, along + 1, rank);
 }
 
+/* For a sequence of length 0, these kernels return memory that may be another row's. `lengths` may be NULL.
+ */
+static void need_no_empty_sequence(struct analysis *analysis, const struct value *lengths)
+{
+    NEED(analysis, !lengths || !lengths->follows_data, "takes its sequences' lengths from the request");
+}
+
 static void recurrent(struct analysis *analysis, struct node *node)
 {
     const struct value *x = node->inputs[X], *recurrence = node->inputs[RECURRENCE];
     bool is_time_major = !node_integer(node, "layout", 0);
-    /* For a sequence of length 0, the runtime's RNN returns memory that may be another row's. */
-    NEED(analysis, !node_is(node, "RNN") || !node_input(node, LENGTHS), "has no rule for its input %d",
-         LENGTHS);
+    if (node_is(node, "RNN"))
+        need_no_empty_sequence(analysis, node_input(node, LENGTHS));
     need_rank(analysis, x, 3, 3);
     need_rank(analysis, recurrence, 3, 3);
     struct dimension sequences = dimension_plain(x->dims[is_time_major]);
@@ -54,6 +60,7 @@ static void reverse_sequence(struct analysis *analysis, struct node *node)
     const struct value *x = node->inputs[0];
     int along = axis_within(analysis, node_integer(node, "batch_axis", 1), x->rank);
     need_same_sequences(analysis, x, x->rank, along, x->dims[along]);
+    need_no_empty_sequence(analysis, node->inputs[1]);
     need_same_sequences(analysis, node->inputs[1], 1, 0, x->dims[along]);
     node->outputs[0] = value_like(analysis, x);
 }

@@ -95,6 +95,18 @@ static const struct term *infer_size(struct analysis *analysis, const struct ter
     return term_multiply(analysis, factors, quotient);
 }
 
+/* The runtime's optimizer may turn a computed size into -1, and then nothing checks the count. */
+static void need_same_count(struct analysis *analysis, const struct term *total, const struct term *given)
+{
+    if (factors_of(analysis, total) != factors_of(analysis, given))
+        analysis_end(analysis, REMEDY_EXPORT_DYNAMIC, "has a shape that does not follow the %s",
+                     (total->factors ^ given->factors) & 1U << ROWS ? "batch size" : "lengths");
+    NEED(analysis,
+         !total->factors ||
+             assume_equal(analysis, term_shared_part(analysis, total), term_shared_part(analysis, given)),
+         "has a shape that a single row may not fill");
+}
+
 static void reshape(struct analysis *analysis, struct node *node)
 {
     const struct value *x = node->inputs[0], *target = node_list(analysis, node, NULL, 1);
@@ -111,9 +123,8 @@ static void reshape(struct analysis *analysis, struct node *node)
     }
     if (inferred != NO_AXIS)
         sizes[inferred] = infer_size(analysis, total, given);
-    else if (factors_of(analysis, total) != factors_of(analysis, given))
-        analysis_end(analysis, REMEDY_EXPORT_DYNAMIC, "has a shape that does not follow the %s",
-                     analysis->factors[LENGTH] ? "padded length" : "batch size");
+    else
+        need_same_count(analysis, total, given);
     node->outputs[0] = value_reshape(analysis, x, sizes, rank);
 }
 

@@ -113,8 +113,7 @@ static bool concatenate_items(struct analysis *analysis, const struct node *node
     size_t lines = result->item_count / width;
     for (size_t i = 0; i < node->input_count; i++) {
         const struct value *part = value_with_items(analysis, node->inputs[i]);
-        NEED(analysis,
-             part && !part->is_unreadable && !part->columns && done + part->item_count / lines <= width,
+        NEED(analysis, part && done + part->item_count / lines <= width,
              "joins lists that cannot be followed");
         size_t own = part->item_count / lines;
         for (size_t line = 0; line < lines; line++)
@@ -218,6 +217,16 @@ static void split(struct analysis *analysis, struct node *node)
     }
 }
 
+/* Beyond these limits the runtime reads other rows. */
+static void need_pads_within(struct analysis *analysis, const struct term *size, const struct term *before,
+                             const struct term *after)
+{
+    NEED(analysis,
+         assume_at_most(analysis, term_constant(analysis, 0), term_min(analysis, before, after)) &&
+             assume(analysis, term_less(analysis, term_max(analysis, before, after), size)),
+         "may pad by more than it has to copy from");
+}
+
 static void pad(struct analysis *analysis, struct node *node)
 {
     const struct value *x = node->inputs[0], *pads = node_list(analysis, node, "pads", 1),
@@ -233,6 +242,8 @@ static void pad(struct analysis *analysis, struct node *node)
         if (term_is(pads->items[i], 0) && term_is(pads->items[count + i], 0))
             continue;
         need_shared_axis(analysis, x, axis);
+        if (node_text_is(node, "mode", "reflect") || node_text_is(node, "mode", "wrap"))
+            need_pads_within(analysis, x->dims[axis].size, pads->items[i], pads->items[count + i]);
         const struct term *added = term_add(analysis, pads->items[i], pads->items[count + i]);
         result->dims[axis] = dimension_of(analysis, term_add(analysis, x->dims[axis].size, added));
     }

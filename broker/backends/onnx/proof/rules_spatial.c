@@ -47,6 +47,7 @@ static struct dimension slide(struct analysis *analysis, const struct node *node
 static void convolution(struct analysis *analysis, struct node *node)
 {
     const struct value *x = node->inputs[0], *weights = node->inputs[node_is(node, "QLinearConv") ? 3 : 1];
+    NEED(analysis, weights, "lacks its weights");
     const struct value *addend = node_is(node, "FusedConv") ? node_input(node, 3) : NULL;
     struct value *result = start_samples(analysis, x, 3);
     for (size_t i = 1; i < node->input_count; i++)
@@ -210,7 +211,11 @@ static void grid_sample(struct analysis *analysis, struct node *node)
 
 static void short_time_fourier(struct analysis *analysis, struct node *node)
 {
-    struct value *result = start_samples(analysis, node->inputs[0], 2);
+    const struct value *signal = node->inputs[0];
+    struct value *result = start_samples(analysis, signal, 2);
+    /* For a complex signal, the runtime reads other rows. */
+    if (signal->rank > 2)
+        need_equal(analysis, signal->dims[signal->rank - 1], dimension_fixed(analysis, 1));
     need_shared_inputs(analysis, node, 1);
     value_append(analysis, result, dimension_unknown(analysis));
     value_append(analysis, result, dimension_unknown(analysis));

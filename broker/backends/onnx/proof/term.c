@@ -114,9 +114,10 @@ static const struct term *combine(struct analysis *analysis, enum operation oper
 static struct product factorize(const struct term *term)
 {
     struct product product = {.coefficient = 1};
-    for (bool is_last = false; !is_last; term = term->key.right) {
-        is_last = term->key.operation != OPERATION_MULTIPLY;
+    while (term) {
+        bool is_last = term->key.operation != OPERATION_MULTIPLY;
         const struct term *first = is_last ? term : term->key.left;
+        term = is_last ? NULL : term->key.right;
         if (term_is_constant(first))
             product.coefficient = first->key.number;
         else

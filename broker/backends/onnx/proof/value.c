@@ -57,15 +57,17 @@ struct dimension dimension_unknown(struct analysis *analysis)
     return dimension_of(analysis, term_unknown(analysis, 0));
 }
 
-/* Shared sizes that differ fail in a batch as they do alone, so they need no check. */
 struct dimension dimension_match(struct analysis *analysis, struct dimension a, struct dimension b)
 {
     unsigned unmatched = a.size->factors ^ b.size->factors;
     if (unmatched)
         analysis_end(analysis, REMEDY_EXPORT_DYNAMIC, "pairs %s with another dimension",
                      has_rows(unmatched) ? "the rows" : "the padded length");
-    if (dimension_is_shared(&a))
+    if (dimension_is_shared(&a)) {
+        NEED(analysis, a.size->is_opaque || b.size->is_opaque || assume_equal(analysis, a.size, b.size),
+             "pairs dimensions of different sizes");
         return dimension_plain(term_is_constant(b.size) ? b : a);
+    }
     NEED(analysis,
          memcmp(a.outer, b.outer, sizeof a.outer) == 0 &&
              assume_equal(analysis, term_shared_part(analysis, a.size), term_shared_part(analysis, b.size)),
@@ -77,8 +79,11 @@ struct dimension dimension_broadcast(struct analysis *analysis, struct dimension
 {
     if (term_is(a.size, 1) || term_is(b.size, 1))
         return dimension_plain(term_is(a.size, 1) ? b : a);
-    if (a.size->factors || b.size->factors || term_is_constant(a.size) || term_is_constant(b.size))
+    if (a.size->factors || b.size->factors)
         return dimension_match(analysis, a, b);
+    /* Shared sizes that cannot be broadcast fail in a batch as they do alone. */
+    if (term_is_constant(a.size) || term_is_constant(b.size))
+        return dimension_plain(term_is_constant(a.size) ? a : b);
     if (MIN(a.size->least, b.size->least) > 0)
         return dimension_of(analysis, term_max(analysis, a.size, b.size));
     const struct term *is_single = term_equal(analysis, a.size, term_constant(analysis, 1));
@@ -266,6 +271,13 @@ void need_shared_axes(struct analysis *analysis, const struct value *value, int 
 {
     for (int axis = from; axis < to; axis++)
         need_shared_axis(analysis, value, axis);
+}
+
+void need_equal(struct analysis *analysis, struct dimension a, struct dimension b)
+{
+    dimension_match(analysis, a, b);
+    NEED(analysis, a.size->factors || assume_equal(analysis, a.size, b.size),
+         "pairs dimensions whose sizes may differ");
 }
 
 void need_shared(struct analysis *analysis, const struct value *value)

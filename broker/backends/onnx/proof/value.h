@@ -45,6 +45,10 @@ struct value {
     double uniform;   /* what every element is, or NAN */
     bool counts_mask; /* each element is the number of ones in a row's mask */
 
+    /* The walk passes these on from a node's inputs to its outputs. */
+    bool follows_data;  /* it depends on more than the mask, the shapes and the weights */
+    bool has_data_mask; /* such data may have put masked scores where the mask has ones */
+
     /* Exports pick from each row with x[arange(rows), i]. These follow such indices. */
     const struct term *row_stride;      /* each element has its row's number times this added, or NULL */
     const struct term *bound;           /* apart from that, the elements are from 0 to below this, or NULL */
@@ -85,7 +89,8 @@ static inline bool dimension_is(const struct analysis *analysis, const struct di
     return dimension->size == analysis->factors[factor];
 }
 
-/* For two axes that an operator pairs up one to one. */
+/* For two axes that an operator pairs up one to one. Shared sizes that are not known are left to the runtime.
+ */
 struct dimension dimension_match(struct analysis *analysis, struct dimension a, struct dimension b);
 
 struct dimension dimension_broadcast(struct analysis *analysis, struct dimension a, struct dimension b);
@@ -152,6 +157,9 @@ _Noreturn void refuse_as_number(struct analysis *analysis, unsigned factors);
 /* For an operator that works across these axes. */
 void need_shared_axis(struct analysis *analysis, const struct value *value, int axis);
 void need_shared_axes(struct analysis *analysis, const struct value *value, int from, int to);
+
+/* Pairs two axes, for a kernel that does not check their sizes. */
+void need_equal(struct analysis *analysis, struct dimension a, struct dimension b);
 
 /* For a parameter. It accepts NULL. */
 void need_shared(struct analysis *analysis, const struct value *value);
