@@ -8,15 +8,16 @@ static imux_client *client;
 static struct {
     imux_request request;
     imux_tensor inputs[IMUX_MAX_TENSORS];
-} turns[MAX_VALUES];
+} turns[MAX_TURNS];
 static size_t turn_count;
 static imux_result *result;
 
-static imux_status prepare_input(imux_tensor *input, bool copy, imux_error *error)
+static imux_status prepare_input(imux_tensor *input, const imux_tensor *planned, bool copy, imux_error *error)
 {
+    *input = *planned;
     TRY(copy ? memory_allocate(input->memory, input->size, &input->data, error)
              : imux_alloc(client, input, error));
-    return memory_fill(input, error);
+    return memory_fill(input, planned, error);
 }
 
 static imux_status prepare_request(const struct setting *setting, size_t turn, imux_error *error)
@@ -26,10 +27,8 @@ static imux_status prepare_request(const struct setting *setting, size_t turn, i
                                          .inputs = turns[turn].inputs,
                                          .input_count = workload->input_count,
                                          .output_memory = setting->options->memory};
-    for (size_t i = 0; i < workload->input_count; i++) {
-        turns[turn].inputs[i] = workload->inputs[i];
-        TRY(prepare_input(&turns[turn].inputs[i], setting->options->copy, error));
-    }
+    for (size_t i = 0; i < workload->input_count; i++)
+        TRY(prepare_input(&turns[turn].inputs[i], &workload->inputs[i], setting->options->copy, error));
     return IMUX_OK;
 }
 

@@ -18,7 +18,15 @@ $(BUILD)/bench/%.onnx: tools/bench/models/make_bench_model.py $(DEPS)/test.insta
 $(BUILD)/bench/minilm.onnx $(BUILD)/bench/resnet18.onnx: $(BUILD)/bench/%: $(DEPS)/models/%
 	@mkdir -p $(@D) && ln -sfr $< $@
 
-$(BUILD)/bench/%.yaml: tools/bench/models/%.yaml
+$(BUILD)/bench/silero.onnx: $(DEPS)/packaged.installed
+	@mkdir -p $(@D) && ln -sfr $(DEPS)/venv/lib/python3*/site-packages/silero_vad/data/silero_vad.onnx $@
+
+$(BUILD)/bench/sentences.json: tools/bench/models/make_sentences.py $(DEPS)/models/tokenizer.json \
+		$(DEPS)/python.installed
+	@mkdir -p $(@D)
+	$(DEPS)/python/bin/python $< $(DEPS)/models/tokenizer.json $@
+
+$(BUILD)/bench/crowd.yaml $(BUILD)/bench/silero.json: $(BUILD)/bench/%: tools/bench/models/%
 	@mkdir -p $(@D) && cp $< $@
 
 TRITON_BACKEND := $(BUILD)/bench/backends/lean/libtriton_lean.so
@@ -26,8 +34,8 @@ TRITON_BACKEND := $(BUILD)/bench/backends/lean/libtriton_lean.so
 $(TRITON_BACKEND): $(call objects,tools/bench/triton_backend/*.c) $(SHARED_ARCHIVE)
 	$(link_shared_object)
 
-BENCH_MODELS := $(addprefix $(BUILD)/bench/,minilm.yaml crowd.yaml $(addsuffix .onnx,relu minilm resnet18 \
-	mlp-64-256-256-8 mlp-128-512-512-16 mlp-256-1024-1024-32))
+BENCH_MODELS := $(addprefix $(BUILD)/bench/,crowd.yaml sentences.json silero.json \
+	$(addsuffix .onnx,relu minilm resnet18 silero mlp-64-256-256-8 mlp-128-512-512-16 mlp-256-1024-1024-32))
 MATRIX = PYTHONPATH=tools/bench:$(BUILD)/python $(DEPS)/triton/bin/python -B -m matrix --build $(BUILD)
 
 # The recipe takes ONLY and WITHOUT from the environment, where they need no quoting.

@@ -49,7 +49,7 @@ struct caller {
 
 extern const struct caller broker_caller, in_process_caller, python_caller, server_caller;
 
-/* The JSON of each turn's request, once server_caller is open. */
+/* Each turn's model and request, as a pair in JSON, once server_caller is open. */
 json_t *server_requests(void);
 
 /* Takes the place of broker_caller's `call`: keeps the window full until `end`, and counts from `start`. */

@@ -6,17 +6,18 @@
 #include "tools/bench/memory.h"
 
 static const struct runtime *runtime;
-static imux_tensor caller_inputs[MAX_VALUES][IMUX_MAX_TENSORS], model_inputs[MAX_VALUES][IMUX_MAX_TENSORS];
+static imux_tensor caller_inputs[MAX_TURNS][IMUX_MAX_TENSORS], model_inputs[MAX_TURNS][IMUX_MAX_TENSORS];
 static imux_tensor caller_outputs[IMUX_MAX_TENSORS];
 static const imux_tensor *latest_outputs;
 static size_t input_count, output_count;
 static bool needs_transfers;
 
-static imux_status prepare_input(imux_tensor *input, imux_tensor *model_input, imux_memory model_memory,
-                                 imux_error *error)
+static imux_status prepare_input(const imux_tensor *planned, imux_tensor *input, imux_tensor *model_input,
+                                 imux_memory model_memory, imux_error *error)
 {
+    *input = *planned;
     TRY(memory_allocate(input->memory, input->size, &input->data, error));
-    TRY(memory_fill(input, error));
+    TRY(memory_fill(input, planned, error));
     *model_input = *input;
     model_input->memory = model_memory;
     return needs_transfers ? memory_allocate(model_memory, input->size, &model_input->data, error) : IMUX_OK;
@@ -24,11 +25,9 @@ static imux_status prepare_input(imux_tensor *input, imux_tensor *model_input, i
 
 static imux_status prepare_turn(const struct setting *setting, size_t turn, imux_error *error)
 {
-    for (size_t i = 0; i < input_count; i++) {
-        caller_inputs[turn][i] = setting->workloads[turn].inputs[i];
-        TRY(prepare_input(&caller_inputs[turn][i], &model_inputs[turn][i], setting->target->signature->memory,
-                          error));
-    }
+    for (size_t i = 0; i < input_count; i++)
+        TRY(prepare_input(&setting->workloads[turn].inputs[i], &caller_inputs[turn][i],
+                          &model_inputs[turn][i], setting->target->signature->memory, error));
     return runtime->bind(turn, model_inputs[turn], input_count, error);
 }
 

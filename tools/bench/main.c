@@ -2,14 +2,17 @@
 #include <stdlib.h>
 
 #include "shared/util/error.h"
+#include "tools/bench/inputs_file.h"
 #include "tools/bench/python_caller.h"
 #include "tools/bench/results.h"
 #include "tools/common/arguments.h"
 
 enum { MAX_SERIES = 1000 };
 
-struct size_step {
-    struct workload workloads[MAX_VALUES];
+/* The requests of one size, or those of a file with one padding. */
+struct step {
+    struct workload *workloads;
+    int64_t pad;
     struct reference reference;
     int64_t in_process_resident;
 };
@@ -17,7 +20,8 @@ struct size_step {
 struct plan {
     struct options options;
     struct target target;
-    struct size_step steps[MAX_VALUES];
+    struct step steps[1 + MAX_VALUES];
+    size_t step_count;
     struct series series[MAX_SERIES];
     size_t series_count;
 };
@@ -42,6 +46,50 @@ static imux_status add_series(struct plan *plan, const struct series *series, co
     return IMUX_OK;
 }
 
+static imux_status make_workloads(struct step *step, size_t size, struct setting *setting, imux_error *error)
+{
+    const struct options *options = setting->options;
+    const imux_signature *signature = setting->target->signature;
+    setting->turn_count = options->inputs ? MAX_TURNS : options->lengths.count;
+    setting->workloads = step->workloads = calloc(setting->turn_count, sizeof *step->workloads);
+    if (!step->workloads)
+        return error_from_errno(error, "cannot plan the requests");
+    if (options->inputs)
+        return inputs_file_read(step->workloads, &setting->turn_count, signature, options, step->pad, error);
+    for (size_t turn = 0; turn < setting->turn_count; turn++)
+        TRY(workload_init(&step->workloads[turn], signature, options, options->lengths.items[turn], size,
+                          error));
+    return IMUX_OK;
+}
+
+/* Gives the setting of the new step's in-process call. */
+static imux_status add_step(struct plan *plan, size_t size, int64_t pad, struct setting *setting,
+                            imux_error *error)
+{
+    struct step *step = &plan->steps[plan->step_count++];
+    step->pad = pad;
+    *setting = (struct setting){&plan->options, &plan->target, .reference = &step->reference, .clients = 1};
+    TRY(make_workloads(step, size, setting, error));
+    if (plan->options.broker_only)
+        return IMUX_OK;
+    imux_status status =
+        measurement_find_reference(setting, &step->reference, &step->in_process_resident, error);
+    return explain(setting, status, error);
+}
+
+/* Padded requests have outputs of their own. Servers that pad alike share them. */
+static imux_status pad_requests(struct plan *plan, struct setting *setting, imux_error *error)
+{
+    size_t i = 0;
+    while (i < plan->step_count && plan->steps[i].pad != setting->server->pad)
+        i++;
+    if (i == plan->step_count)
+        TRY(add_step(plan, 0, setting->server->pad, &(struct setting){0}, error));
+    setting->workloads = plan->steps[i].workloads;
+    setting->reference = &plan->steps[i].reference;
+    return IMUX_OK;
+}
+
 static imux_status plan_brokers(struct plan *plan, struct series next, imux_error *error)
 {
     for (size_t i = 0; i < plan->target.endpoint_count; i++) {
@@ -54,10 +102,13 @@ static imux_status plan_brokers(struct plan *plan, struct series next, imux_erro
     return IMUX_OK;
 }
 
-static imux_status plan_servers(struct plan *plan, struct series next, imux_error *error)
+static imux_status plan_servers(struct plan *plan, const struct series *common, imux_error *error)
 {
     for (size_t i = 0; i < plan->options.server_count; i++) {
+        struct series next = *common;
         next.setting.server = &plan->options.servers[i];
+        if (next.setting.server->pad)
+            TRY(pad_requests(plan, &next.setting, error));
         if (next.setting.in_python == (next.setting.server->via >= VIA_PYTHON_HTTP))
             TRY(add_series(plan, &next, NULL, error));
     }
@@ -69,7 +120,7 @@ static imux_status plan_served(struct plan *plan, struct series next, imux_error
     for (size_t i = 0; i < plan->options.idle_clients.count; i++) {
         next.setting.idle_clients = plan->options.idle_clients.items[i];
         TRY(plan_brokers(plan, next, error));
-        TRY(plan_servers(plan, next, error));
+        TRY(plan_servers(plan, &next, error));
     }
     return IMUX_OK;
 }
@@ -96,20 +147,13 @@ static imux_status plan_language(struct plan *plan, const struct series *first, 
     return IMUX_OK;
 }
 
-static imux_status plan_step(struct plan *plan, struct size_step *step, size_t size, imux_error *error)
+static imux_status plan_size(struct plan *plan, size_t size, imux_error *error)
 {
     const struct options *options = &plan->options;
-    for (size_t turn = 0; turn < options->lengths.count; turn++)
-        TRY(workload_init(&step->workloads[turn], plan->target.signature, options,
-                          options->lengths.items[turn], size, error));
-    struct series first = {.setting = {options, &plan->target, step->workloads, options->lengths.count,
-                                       &step->reference, .clients = 1}};
-    if (!options->broker_only) {
-        imux_status status =
-            measurement_find_reference(&first.setting, &step->reference, &step->in_process_resident, error);
-        TRY(explain(&first.setting, status, error));
-    }
-    TRY(plan_language(plan, &first, error));
+    struct series first = {0};
+    TRY(add_step(plan, size, 0, &first.setting, error));
+    if (!options->python_only)
+        TRY(plan_language(plan, &first, error));
     first.setting.in_python = true;
     return options->python ? plan_language(plan, &first, error) : IMUX_OK;
 }
@@ -117,7 +161,7 @@ static imux_status plan_step(struct plan *plan, struct size_step *step, size_t s
 /* This comes first, and takes the first size only, before larger tensors have touched more memory. */
 static imux_status measure_idle_brokers(const struct plan *plan, json_t *results, imux_error *error)
 {
-    const struct size_step *step = &plan->steps[0];
+    const struct step *step = &plan->steps[0];
     for (size_t i = 0; i < plan->series_count; i++) {
         const struct setting *setting = &plan->series[i].setting;
         if (!setting->endpoint || setting->in_python || setting->flooded || setting->idle_clients ||
@@ -147,7 +191,7 @@ static imux_status measure(struct plan *plan, json_t **results, imux_error *erro
 {
     TRY(target_open(&plan->target, &plan->options, error));
     for (size_t i = 0; i < plan->options.sizes.count; i++)
-        TRY(plan_step(plan, &plan->steps[i], plan->options.sizes.items[i], error));
+        TRY(plan_size(plan, plan->options.sizes.items[i], error));
     *results = results_create(&plan->options, &plan->target);
     if (plan->options.footprint)
         TRY(measure_idle_brokers(plan, *results, error));

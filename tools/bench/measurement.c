@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -65,7 +66,9 @@ imux_status measurement_find_reference(const struct setting *setting, struct ref
     TRY(reference_create(reference, error));
     imux_status status = process_group_start(&group, 1, sizeof *reference, reference_job, setting, error);
     if (status == IMUX_OK) {
-        *reference = *(struct reference *)group.shared;
+        /* Only the turns in use, since every page that is touched counts as the clients' memory. */
+        memcpy(reference->outputs, ((struct reference *)group.shared)->outputs,
+               setting->turn_count * sizeof *reference->outputs);
         status = usage_resident(group.members[0].pid, resident, error);
     }
     process_group_stop(&group);
@@ -85,16 +88,24 @@ static imux_status compare(const struct setting *setting, size_t turn, struct sh
     return IMUX_OK;
 }
 
+/* Clients start as far apart as the turns allow, so that they do not send the same requests in step. */
+static size_t first_turn(const struct setting *setting, size_t client)
+{
+    return client * MAX(setting->turn_count, setting->clients) / setting->clients;
+}
+
+/* A file may have too many requests for each client to try all, so the clients share them out. */
 static imux_status call_each_once(const struct process_group_member *self, const void *context, void *shared,
                                   imux_error *error)
 {
-    (void)self;
     const struct setting *setting = context;
     const struct caller *caller = caller_of(setting);
+    size_t first = setting->options->inputs ? first_turn(setting, self->index) : 0;
+    size_t end = setting->options->inputs ? first_turn(setting, self->index + 1) : setting->turn_count;
     TRY(caller->open(setting, error));
-    for (size_t turn = 0; turn < setting->turn_count; turn++) {
-        TRY(caller->call(turn, error));
-        TRY(compare(setting, turn, shared, error));
+    for (size_t turn = first; turn < end; turn++) {
+        TRY(caller->call(turn % setting->turn_count, error));
+        TRY(compare(setting, turn % setting->turn_count, shared, error));
     }
     return IMUX_OK;
 }
@@ -111,7 +122,7 @@ static void plan_calls(struct schedule *schedule, const struct setting *setting,
     schedule->end = shared->end;
     schedule->due = due;
     schedule->period = period;
-    schedule->turn = index;
+    schedule->turn = first_turn(setting, index);
 }
 
 static imux_status call_repeatedly(const struct setting *setting, struct schedule *schedule,

@@ -66,14 +66,14 @@ imux_status memory_transfer(imux_tensor *to, const imux_tensor *from, imux_error
 /* Device tensors are written and read through it. */
 static imux_tensor scratch = {.memory = IMUX_HOST};
 
-imux_status memory_fill(imux_tensor *tensor, imux_error *error)
+imux_status memory_fill(imux_tensor *tensor, const imux_tensor *input, imux_error *error)
 {
     if (tensor->memory == IMUX_HOST) {
-        workload_fill(tensor->dtype, tensor->data, tensor->size);
+        workload_fill(input, tensor->data);
         return IMUX_OK;
     }
     TRY(memory_resize(&scratch, tensor->size, error));
-    workload_fill(tensor->dtype, scratch.data, scratch.size);
+    workload_fill(input, scratch.data);
     TRY(cuda_copy(tensor->data, IMUX_DEVICE, scratch.data, IMUX_HOST, scratch.size, stream, error));
     return memory_synchronize(error);
 }

@@ -20,8 +20,8 @@ imux_status memory_resize(imux_tensor *tensor, size_t size, imux_error *error);
 /* Queues a copy into `to`, which is resized to fit. */
 imux_status memory_transfer(imux_tensor *to, const imux_tensor *from, imux_error *error);
 
-/* Writes the workload's values into a tensor in either memory. */
-imux_status memory_fill(imux_tensor *tensor, imux_error *error);
+/* Writes the values of a workload's `input` into a tensor of that size, in either memory. */
+imux_status memory_fill(imux_tensor *tensor, const imux_tensor *input, imux_error *error);
 
 /* Gives the bytes of a tensor in either memory. A copy of a device tensor lasts until the next is made. */
 imux_status memory_read(const imux_tensor *tensor, const void **data, imux_error *error);

@@ -18,7 +18,7 @@ struct call {
 static const imux_signature *signature;
 static OrtSession *session;
 static OrtMemoryInfo *host;
-static struct call calls[MAX_VALUES];
+static struct call calls[MAX_TURNS];
 static bool reuses_outputs = true;
 
 static imux_status load_onnx(const struct setting *setting, imux_error *error)

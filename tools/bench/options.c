@@ -25,9 +25,10 @@ static const char help[] =
     "  --lanes LIST        auto, nng or both (default: auto,nng)\n"
     "  --options TEXT      more options for the brokers; each use adds a broker a lane\n"
     "  --python PROGRAM    also call from this interpreter, such as python3\n"
+    "  --python-only       leave out the calls from C\n"
     "  --server SETTINGS   also measure a running server of the Open Inference Protocol:\n"
     "                      address=HOST:PORT,model=NAME[,label=TEXT][,pid=N]...\n"
-    "                      [,via=body|shm|python-http|python-grpc][,grpc=HOST:PORT]\n"
+    "                      [,via=body|shm|python-http|python-grpc][,grpc=HOST:PORT][,pad=N]\n"
     "  --clients LIST      numbers of client processes (default: 1)\n"
     "  --idle LIST         numbers of further clients that only connect (default: 0)\n"
     "  --sizes LIST        input bytes, such as 64,4KiB,1MiB, reached by scaling the\n"
@@ -36,6 +37,8 @@ static const char help[] =
     "                      takes in turn\n"
     "  --shape NAME=LIST   one input's shape; may be repeated. Dimensions of the same\n"
     "                      name follow it, and other dynamic dimensions are 1.\n"
+    "  --inputs FILE       requests that each client takes in turn, as JSON such as\n"
+    "                      [{\"ids\": [[101, 7592, 102]]}, ...]\n"
     "  --rate N            requests a second from each client (default: back to back)\n"
     "  --seconds S         the length of one measurement (default: 1)\n"
     "  --repeats N         interleaved measurements of each row (default: 3)\n"
@@ -57,6 +60,8 @@ static const struct option known[] = {
     {"sizes", required_argument, NULL, 'z'},
     {"lengths", required_argument, NULL, 'L'},
     {"shape", required_argument, NULL, 'p'},
+    {"inputs", required_argument, NULL, 'I'},
+    {"python-only", no_argument, NULL, 'Y'},
     {"rate", required_argument, NULL, 'r'},
     {"seconds", required_argument, NULL, 's'},
     {"repeats", required_argument, NULL, 'n'},
@@ -142,15 +147,17 @@ static imux_status add_broker_options(const char *text, struct options *options,
 static imux_status set_server_key(struct server *server, const char *key, const char *value,
                                   imux_error *error)
 {
-    enum { LABEL, MODEL, ADDRESS, GRPC, VIA, PID };
+    enum { LABEL, MODEL, ADDRESS, GRPC, VIA, PID, PAD };
     const char **texts[] = {&server->label, &server->model, &server->address, &server->grpc_address};
     int64_t index, via = 0;
-    TRY(parse_word(key, (const char *const[]){"label", "model", "address", "grpc", "via", "pid", NULL},
+    TRY(parse_word(key, (const char *const[]){"label", "model", "address", "grpc", "via", "pid", "pad", NULL},
                    &index, error));
     if (index == PID)
         return server->pids.count < MAX_VALUES
                    ? parse_number(value, 1, INT32_MAX, &server->pids.items[server->pids.count++], error)
                    : error_set(error, IMUX_INVALID_ARGUMENT, "pid may be given %d times", MAX_VALUES);
+    if (index == PAD)
+        return parse_number(value, 1, INT32_MAX, &server->pad, error);
     if (index == VIA) {
         TRY(parse_word(value, via_names, &via, error));
         server->via = (enum via)via;
@@ -199,6 +206,9 @@ static imux_status handle_option(void *context, int option, char *value, imux_er
     case 'y':
         options->python = value;
         return IMUX_OK;
+    case 'I':
+        options->inputs = value;
+        return IMUX_OK;
     case 'p':
         return parse_shape(value, options, error);
     case 'r':
@@ -218,9 +228,20 @@ static imux_status handle_option(void *context, int option, char *value, imux_er
         options->flood |= option == 'f';
         options->footprint |= option == 'F';
         options->broker_only |= option == 'b';
+        options->python_only |= option == 'Y';
         options->json |= option == 'j';
         return IMUX_OK;
     }
+}
+
+static void refuse_server_conflicts(const struct server *server, const struct options *options)
+{
+    if (server->via >= VIA_PYTHON_HTTP && !options->python)
+        arguments_refuse("via=python-http and via=python-grpc need --python");
+    if (server->via < VIA_PYTHON_HTTP && options->python_only)
+        arguments_refuse("via=body and via=shm cannot be used with --python-only");
+    if (server->pad && !options->inputs)
+        arguments_refuse("pad=N needs --inputs");
 }
 
 static void refuse_conflicts(const struct options *options)
@@ -233,9 +254,13 @@ static void refuse_conflicts(const struct options *options)
         arguments_refuse("--python and --server cannot be used with --memory device");
     if ((options->copies || options->server_count) && options->broker_only)
         arguments_refuse("--per-process and --server cannot be used with --broker-only");
+    if (options->inputs &&
+        (options->sizes.items[0] || options->lengths.items[0] || options->lengths.count > 1))
+        arguments_refuse("--sizes and --lengths cannot be used with --inputs");
+    if (options->python_only && (!options->python || options->footprint))
+        arguments_refuse("--python-only needs --python, and cannot be used with --footprint");
     for (size_t i = 0; i < options->server_count; i++)
-        if (options->servers[i].via >= VIA_PYTHON_HTTP && !options->python)
-            arguments_refuse("via=python-http and via=python-grpc need --python");
+        refuse_server_conflicts(&options->servers[i], options);
 }
 
 void options_parse(struct options *options, int argc, char **argv)

@@ -3,7 +3,7 @@
 
 #include "shared/abi/public_types.h"
 
-enum { MAX_VALUES = 16, MAX_REPEATS = 100 };
+enum { MAX_VALUES = 16, MAX_TURNS = 256, MAX_REPEATS = 100 };
 
 struct values {
     size_t count;
@@ -29,6 +29,7 @@ struct server {
     const char *label, *model;
     const char *address, *grpc_address; /* HOST:PORT */
     enum via via;
+    int64_t pad; /* its clients pad to a multiple of this, and call a model for each length; or 0 */
     struct values pids;
 };
 
@@ -44,13 +45,14 @@ struct options {
     struct values clients, idle_clients;
     struct values sizes;   /* input bytes; 0 leaves the shapes as they are */
     struct values lengths; /* of a dimension, taken in turn; 0 leaves the shapes as they are */
+    const char *inputs;    /* a file of requests, taken in turn; or NULL */
     struct named_shape shapes[IMUX_MAX_TENSORS];
     size_t shape_count;
     double rate; /* of each client; 0 for back to back */
     double seconds;
     int64_t repeats;
     imux_memory memory;
-    bool copy, copies, flood, footprint, broker_only, json;
+    bool copy, copies, flood, footprint, broker_only, python_only, json;
 };
 
 /* Exits after --help, --version or a mistake. The strings point into `argv`. */

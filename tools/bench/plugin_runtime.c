@@ -12,7 +12,7 @@ static imux_backend backend;
 static imux_model_config config;
 static void *instance;
 static const imux_signature *signature;
-static imux_tensor inputs[MAX_VALUES][IMUX_MAX_TENSORS], outputs[IMUX_MAX_TENSORS];
+static imux_tensor inputs[MAX_TURNS][IMUX_MAX_TENSORS], outputs[IMUX_MAX_TENSORS];
 static uint32_t wanted[IMUX_MAX_TENSORS];
 static imux_batch batch;
 static size_t runs, turn_count;

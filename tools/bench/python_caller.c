@@ -152,9 +152,8 @@ static imux_status command(const char *method, json_t *arguments, const imux_ten
 static imux_status add_input(size_t turn, const imux_tensor *input, imux_error *error)
 {
     static imux_tensor filled;
-    filled.dtype = input->dtype;
     TRY(memory_resize(&filled, input->size, error));
-    TRY(memory_fill(&filled, error));
+    TRY(memory_fill(&filled, input, error));
     return command(
         "add_input",
         json_pack("[isso]", (int)turn, input->name, dtype_name(input->dtype), workload_shape(input)), &filled,
@@ -195,10 +194,8 @@ static imux_status open_tritonclient(const struct setting *setting, imux_error *
     const char *address = server->via == VIA_PYTHON_GRPC ? server->grpc_address : server->address;
     uses_tritonclient = true;
     TRY(server_caller.open(setting, error));
-    return command(
-        "use_tritonclient",
-        json_pack("[sssO]", tritonclient_module(server), address, server->model, server_requests()), NULL,
-        error);
+    return command("use_tritonclient",
+                   json_pack("[ssO]", tritonclient_module(server), address, server_requests()), NULL, error);
 }
 
 static imux_status open_python(const struct setting *setting, imux_error *error)

@@ -63,8 +63,8 @@ class Caller:
         self.run = partial(client.infer, model) if copy else partial(client.infer, model, returns="views")
         self.allocate = np.empty if copy else client.empty
 
-    def use_tritonclient(self, module: str, address: str, model: str, requests: list[dict[str, Any]]) -> None:
-        """Takes each turn's request in the protocol's JSON, and builds tritonclient's objects once."""
+    def use_tritonclient(self, module: str, address: str, requests: list[tuple[str, dict[str, Any]]]) -> None:
+        """Takes each turn's model and request in the protocol's JSON, and builds its objects once."""
         library = sys.modules[module]
 
         def placed(tensor: Any, parameters: dict[str, Any]) -> Any:
@@ -73,7 +73,8 @@ class Caller:
             )
             return tensor
 
-        for turn, request in enumerate(requests):
+        for turn, (model, request) in enumerate(requests):
+            self.turns[turn]["model_name"] = model
             self.turns[turn]["inputs"] = [
                 placed(library.InferInput(each["name"], each["shape"], each["datatype"]), each["parameters"])
                 for each in request["inputs"]
@@ -83,7 +84,7 @@ class Caller:
                 for each in request["outputs"]
             ]
         infer = library.InferenceServerClient(address).infer
-        self.run = lambda tensors: infer(model, **tensors)
+        self.run = lambda arguments: infer(**arguments)
 
     def add_input(self, turn: int, name: str, dtype: str, shape: list[int]) -> None:
         values = np.frombuffer(self.receive(), dtype).reshape(shape)

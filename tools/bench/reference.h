@@ -14,7 +14,7 @@ struct kept_output {
 /* All zeros knows no outputs. */
 struct reference {
     int file; /* holds their bytes, and lasts until the program ends */
-    struct kept_output outputs[MAX_VALUES][IMUX_MAX_TENSORS]; /* of each turn */
+    struct kept_output outputs[MAX_TURNS][IMUX_MAX_TENSORS]; /* of each turn */
 };
 
 imux_status reference_create(struct reference *reference, imux_error *error);

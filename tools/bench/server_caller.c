@@ -1,5 +1,6 @@
 /* A call to a server of the Open Inference Protocol, which resends one prebuilt request. */
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,9 +16,9 @@
 
 static const struct setting *opened;
 static struct http_connection connection;
-static struct http_request requests[MAX_VALUES];
+static struct http_request requests[MAX_TURNS];
 static json_t *descriptions;
-static imux_tensor outputs[MAX_VALUES][IMUX_MAX_TENSORS];
+static imux_tensor outputs[MAX_TURNS][IMUX_MAX_TENSORS];
 
 /* Triton's system shared memory. It holds the tensors of every turn. */
 static struct {
@@ -87,12 +88,13 @@ static json_t *place(imux_tensor *tensor)
                      (json_int_t)offset, "shared_memory_byte_size", (json_int_t)tensor->size);
 }
 
-static json_t *describe_input(imux_tensor input)
+static json_t *describe_input(const imux_tensor *planned)
 {
+    imux_tensor input = *planned;
     json_t *parameters =
         region.data ? place(&input) : json_pack("{sI}", "binary_data_size", (json_int_t)input.size);
     if (region.data)
-        workload_fill(input.dtype, input.data, input.size);
+        workload_fill(planned, input.data);
     return json_pack("{ss ss so so}", "name", input.name, "datatype", datatype_name(input.dtype), "shape",
                      workload_shape(&input), "parameters", parameters);
 }
@@ -110,10 +112,19 @@ static json_t *describe(size_t turn)
 {
     json_t *inputs = json_array(), *wanted = json_array();
     for (size_t i = 0; i < opened->workloads[turn].input_count; i++)
-        json_array_append_new(inputs, describe_input(opened->workloads[turn].inputs[i]));
+        json_array_append_new(inputs, describe_input(&opened->workloads[turn].inputs[i]));
     for (size_t i = 0; i < opened->target->signature->output_count; i++)
         json_array_append_new(wanted, describe_output(turn, i));
     return json_pack("{so so}", "inputs", inputs, "outputs", wanted);
+}
+
+/* Triton ends a batch at the first request of another shape, so each padded length needs its own queue. */
+static json_t *name_model(const struct workload *workload)
+{
+    const imux_tensor *first = &workload->inputs[0];
+    return opened->server->pad && first->rank
+               ? json_sprintf("%s_%" PRId64, opened->server->model, first->shape[first->rank - 1])
+               : json_string(opened->server->model);
 }
 
 static imux_status prepare_request(size_t turn, imux_error *error)
@@ -125,13 +136,14 @@ static imux_status prepare_request(size_t turn, imux_error *error)
             return error_set(error, IMUX_UNSUPPORTED, "input '%s' is %s, which the protocol lacks",
                              input->name, dtype_name(input->dtype));
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "/v2/models/%s/infer", opened->server->model);
-    json_array_append_new(descriptions, describe(turn));
-    TRY(http_prepare(&requests[turn], opened->server->address, path, json_array_get(descriptions, turn),
+    json_t *model = name_model(workload), *request = describe(turn);
+    snprintf(path, sizeof path, "/v2/models/%s/infer", json_string_value(model));
+    json_array_append_new(descriptions, json_pack("[oo]", model, request));
+    TRY(http_prepare(&requests[turn], opened->server->address, path, request,
                      region.data ? 0 : workload->size, error));
     char *next = requests[turn].tensors;
     for (size_t i = 0; !region.data && i < workload->input_count; next += workload->inputs[i++].size)
-        workload_fill(workload->inputs[i].dtype, next, workload->inputs[i].size);
+        workload_fill(&workload->inputs[i], next);
     return IMUX_OK;
 }
 

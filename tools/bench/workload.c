@@ -198,7 +198,7 @@ static uint64_t value_bits(imux_dtype dtype, size_t index)
     }
 }
 
-void workload_fill(imux_dtype dtype, void *data, size_t size)
+static void make_up_values(imux_dtype dtype, void *data, size_t size)
 {
     bool has_two_parts = dtype == IMUX_COMPLEX64 || dtype == IMUX_COMPLEX128;
     size_t width = (dtype_bits(dtype) + 7) / 8 / (has_two_parts ? 2 : 1);
@@ -206,4 +206,12 @@ void workload_fill(imux_dtype dtype, void *data, size_t size)
         uint64_t bits = value_bits(dtype, index);
         memcpy((char *)data + index * width, &bits, width);
     }
+}
+
+void workload_fill(const imux_tensor *input, void *data)
+{
+    if (input->data)
+        memcpy(data, input->data, input->size);
+    else
+        make_up_values(input->dtype, data, input->size);
 }

@@ -6,7 +6,7 @@
 #include "tools/bench/options.h"
 
 struct workload {
-    imux_tensor inputs[IMUX_MAX_TENSORS];            /* without data */
+    imux_tensor inputs[IMUX_MAX_TENSORS];            /* `data` is NULL, or a file's values on the host */
     const imux_tensor_spec *specs[IMUX_MAX_TENSORS]; /* of each; they and the names are the signature's */
     size_t input_count;
     size_t size; /* of all inputs */
@@ -22,5 +22,5 @@ imux_status workload_init(struct workload *workload, const imux_signature *signa
 /* A new JSON array. */
 json_t *workload_shape(const imux_tensor *input);
 
-/* Writes values that real models accept into host memory: floats between 0 and 1, and integer ones. */
-void workload_fill(imux_dtype dtype, void *data, size_t size);
+/* Writes an input's values into host memory. Made-up ones are floats between 0 and 1, and integer ones. */
+void workload_fill(const imux_tensor *input, void *data);

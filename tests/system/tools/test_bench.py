@@ -115,9 +115,10 @@ class Affine(BaseHTTPRequestHandler):
         elif action == "unregister":
             del self.server.regions[name]
             self.reply(200, {})
-        elif name != "affine":
+        elif name not in self.server.models:
             self.reply(404, {"error": f"no model {name}"})
         elif body[split:]:
+            self.server.seen.append((name, np.frombuffer(body[split:], "float32").tolist()))
             y = (2 * np.frombuffer(body[split:], "float32") + self.server.offset).tobytes()
             size = len(y) + self.server.excess
             self.reply(200, {"outputs": [{"name": "y", "parameters": {"binary_data_size": size}}]}, y)
@@ -144,6 +145,7 @@ class Affine(BaseHTTPRequestHandler):
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Affine) as started:
         started.regions, started.offset, started.excess = {}, 1, 0
+        started.models, started.seen = ["affine"], []
         started.option = f"--server=address=127.0.0.1:{started.server_port},model=affine"
         threading.Thread(target=started.serve_forever, args=[0.01]).start()
         yield started
@@ -175,6 +177,7 @@ def test_a_server_is_called_in_the_body_and_in_shared_memory(bench, affine, serv
         ({}, ",model=other", 'answered 404: {"error": "no model other"}'),
         ({}, ",via=post", "expected body"),
         ({}, ",via=python-http", "need --python"),
+        ({}, ",pad=8", "needs --inputs"),
     ],
 )
 def test_a_server_that_is_wrong_or_wrongly_named_fails_the_run(
@@ -184,6 +187,67 @@ def test_a_server_that_is_wrong_or_wrongly_named_fails_the_run(
     finished = bench("--lanes=auto", server.option + settings, affine)
     assert finished.returncode != 0
     assert message in finished.stderr
+
+
+@pytest.fixture
+def inputs(tmp_path):
+    def write(requests):
+        (path := tmp_path / "inputs.json").write_text(json.dumps(requests))
+        return f"--inputs={path}"
+
+    return write
+
+
+def test_every_caller_sends_the_requests_of_a_file(bench, affine, server, inputs):
+    requests = inputs([{"x": [[1, 2, 3, 4.5]]}, {"x": [[5] * 4, [6] * 4, [7] * 4]}])
+    servers = [server.option, f"{server.option},via=shm"]
+    rows = rows_of(bench("--lanes=auto", "--python", sys.executable, requests, *servers, affine))
+    assert [(row["outputs"], row["input_bytes"]) for row in rows] == [("equal", 32)] * 6
+    assert [values for _, values in server.seen[:2]] == [[1, 2, 3, 4.5], [5] * 4 + [6] * 4 + [7] * 4]
+
+
+def test_clients_start_far_apart_in_a_file(bench, affine, server, inputs):
+    requests = inputs([{"x": [[index] * 4]} for index in range(100)])
+    rows_of(bench("--lanes=auto", "--clients=2", "--rate=5", requests, server.option, affine))
+    firsts = [values[0] for _, values in server.seen]
+    assert sorted(firsts[:100]) == list(range(100))
+    assert firsts[100:102] == [0, 50]
+
+
+def test_a_server_gets_padded_requests_at_a_model_for_each_length(bench, affine, server, inputs, tmp_path):
+    model = onnx.load(affine)
+    for port in *model.graph.input, *model.graph.output:
+        port.type.tensor_type.shape.dim[1].dim_param = "length"
+    onnx.save(model, path := tmp_path / "affine.onnx")
+    server.models = ["affine_2", "affine_4"]
+    requests = inputs([{"x": [[1], [2]]}, {"x": [[3, 4]]}, {"x": [[5, 6, 7]]}])
+    _, broker, padded = rows_of(bench("--lanes=auto", requests, f"{server.option},pad=2", path))
+    assert server.seen[:3] == [("affine_2", [1, 0, 2, 0]), ("affine_2", [3, 4]), ("affine_4", [5, 6, 7, 0])]
+    assert (broker["input_bytes"], padded["input_bytes"], padded["outputs"]) == (28 // 3, 40 // 3, "equal")
+
+
+@pytest.mark.parametrize(
+    ("requests", "message"),
+    [
+        ({"x": 1}, "expected a list of 1 to 256 requests"),
+        ([{}] * 257, "expected a list of 1 to 256 requests"),
+        ([{}, 1], "request 2: expected an object"),
+        ([{"z": 1}], "the model has no input 'z'"),
+        ([{"x": [[1, 2, 3]]}], "input 'x'"),
+        ([{"x": [[1, 2, 3, 4], [1, 2, 3, 4, 5]]}], "its lists differ in length"),
+        ([{"x": [[1, 2, 3, "4"]]}], "cannot make float32 of a value"),
+    ],
+)
+def test_a_wrong_file_of_requests_is_explained(bench, affine, inputs, requests, message):
+    finished = bench("--lanes=auto", inputs(requests), affine)
+    assert finished.returncode == 1
+    assert message in finished.stderr
+
+
+def test_the_calls_from_c_can_be_left_out(bench, affine):
+    rows = rows_of(bench("--lanes=auto", "--python", sys.executable, "--python-only", affine))
+    assert [(row["language"], row["outputs"]) for row in rows] == [("Python", "equal")] * 2
+    assert bench("--python-only", affine).returncode == 2
 
 
 def row(case, contender, p50=1.0, throughput=1.0, language="C"):
@@ -208,8 +272,8 @@ def test_overhead_is_counted_from_the_in_process_call_in_c(ours, met):
 
 def test_the_rows_that_are_behind_triton_are_named():
     speeds = {
-        "infermux": 5,
-        "infermux --max-batch 32": 30,
+        "infermux": 30,
+        "infermux --max-batch 1": 5,
         "Triton": 10,
         "gateway": 4,
         "Triton, binary body": 8,
@@ -222,6 +286,27 @@ def test_the_rows_that_are_behind_triton_are_named():
         never_behind.measured
         == "behind in 2 of 3 rows: policy/64, gateway (0.500); resnet/1, infermux (0.800)"
     )
+
+
+def test_targets_are_judged_on_default_settings_and_beside_padded_requests():
+    speeds = {"infermux": 9, "infermux --max-batch 1": 99, "a copy each": 5}
+    rows = [row("sentences/32", name, throughput=speed, language="Python") for name, speed in speeds.items()]
+    rows.append(row("sentences/32", "Triton", throughput=10, language="Python") | {"input_bytes": 80})
+    assert [(verdict.target, verdict.met) for verdict in goals.judge(rows)] == [
+        ("1.6 times a copy each", True),
+        ("1.3 times Triton", False),
+        ("never behind Triton", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("p99", "busy", "rate", "met"),
+    [(9000, 1, 5, True), (11000, 1, 5, False), (9000, 0.5, 5, False), (9000, 1, 0, False)],
+)
+def test_a_short_p99_counts_only_while_the_slow_models_fill_the_cores(p99, busy, rate, met):
+    load = {"busy": busy, "requests_per_second": {"resnet18": 5, "minilm": rate}}
+    (verdict,) = goals.judge([row("scheduling/beside-slow", "infermux", p99) | {"load": load}])
+    assert verdict.met == met
 
 
 def test_a_page_keeps_its_text_around_new_figures():

@@ -21,6 +21,7 @@ def adjust(case: Case, without: list[str], repeats: int) -> Case:
         repeats=repeats or case.repeats,
         triton=case.triton and "triton" not in without,
         python=case.python and "python" not in without,
+        python_only=case.python_only and "python" not in without,
         copies=case.copies and "copies" not in without,
         gateway=None if "gateway" in without else case.gateway,
     )

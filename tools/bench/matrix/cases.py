@@ -3,14 +3,13 @@
 from dataclasses import dataclass, replace
 
 REPEATS = 3
-DEFAULT, NNG, BATCH = "", "--lane nng", "--max-batch 32"
-NNG_BATCH = f"{NNG} {BATCH}"
+DEFAULT, NNG, UNBATCHED = "", "--lane nng", "--max-batch 1"
 SPIN = "--spin 2000"  # longer than the gap between requests at 1,000 a second
 
 
 @dataclass(frozen=True)
 class Case:
-    name: str  # GROUP/WHAT. A group takes under a minute.
+    name: str  # GROUP/WHAT
     model: str  # a file in the build's bench folder
     clients: int = 1
     rate: int = 0  # of each client; 0 is back to back
@@ -19,11 +18,15 @@ class Case:
     brokers: tuple[str, ...] = (DEFAULT,)  # the options of each
     gateway: str | None = None  # the options of its broker
     python: bool = False
+    python_only: bool = False
     triton: bool = True
     copies: bool = False
     tuning_clients: int = 0  # for tuning Triton, where all of them would take too long
     inputs: tuple[str, ...] = ("--copy",)  # options of infermux-bench, which tuning Triton needs too
     extras: tuple[str, ...] = ()  # those that it does not
+    requests: str = ""  # a file for --inputs, in the build's bench folder
+    longest: int = 0  # of their lengths, if those vary. Triton's clients may then pad them.
+    neighbours: tuple["Case", ...] = ()  # these saturate the same broker meanwhile
 
     @property
     def judges_latency(self) -> bool:
@@ -41,23 +44,31 @@ def in_place(sizes: str) -> tuple[str, ...]:
 
 RELU = Case("", "relu.onnx", brokers=(DEFAULT, NNG), gateway=DEFAULT, python=True)
 MLP = Case("", "mlp-256-1024-1024-32.onnx", brokers=(DEFAULT, NNG))
-BUSY_MLP = replace(MLP, brokers=(DEFAULT, BATCH, NNG_BATCH), copies=True)
+BUSY_MLP = replace(MLP, copies=True)
 MINILM = Case("", "minilm.onnx", seconds=0.5, inputs=lengths("16"))
 RESNET = Case("", "resnet18.onnx", seconds=0.6, inputs=())
-SMALL_POLICY = Case("", "", clients=64, brokers=(BATCH,), triton=False, copies=True)
+SMALL_POLICY = Case("", "", clients=64, triton=False, copies=True)
 
 CASES = [
     replace(RELU, name="call/relu"),
-    replace(MLP, name="call/mlp", brokers=(DEFAULT, NNG, BATCH), gateway=DEFAULT, python=True),
+    replace(MLP, name="call/mlp", gateway=DEFAULT, python=True),
     replace(RELU, name="paced/relu-1000", rate=1000, brokers=(DEFAULT, NNG, SPIN)),
     replace(RELU, name="paced/relu-30", rate=30, seconds=0.8, gateway=None, python=False),
     replace(MLP, name="paced-mlp/1000", rate=1000, brokers=(DEFAULT, NNG, SPIN)),
     replace(MLP, name="paced-mlp/30", rate=30, seconds=0.8, brokers=(DEFAULT,)),
-    replace(MLP, name="paced-mlp/64x30", clients=64, rate=30, brokers=(DEFAULT, BATCH)),
+    replace(MLP, name="paced-mlp/64x30", clients=64, rate=30, brokers=(DEFAULT,)),
     replace(RELU, name="clients/relu-8", clients=8, python=False),
     replace(RELU, name="clients/relu-64", clients=64, seconds=0.4),
     replace(BUSY_MLP, name="policy/8", clients=8),
-    replace(BUSY_MLP, name="policy/64", clients=64, seconds=0.4, gateway=BATCH, python=True),
+    replace(
+        BUSY_MLP,
+        name="policy/64",
+        clients=64,
+        seconds=0.4,
+        brokers=(DEFAULT, NNG, UNBATCHED),
+        gateway=DEFAULT,
+        python=True,
+    ),
     Case(
         "sizes/ignore",
         "ignore.so",
@@ -73,25 +84,52 @@ CASES = [
     replace(MINILM, name="minilm/128-tokens", repeats=5, inputs=lengths("128")),
     replace(MINILM, name="minilm/16-tokens", repeats=5, seconds=0.3),
     replace(MINILM, name="minilm/at-30", rate=30, python=True),
-    replace(MINILM, name="minilm-clients/8", clients=8, brokers=(DEFAULT, BATCH)),
-    replace(MINILM, name="minilm-clients/64", clients=64, tuning_clients=16, brokers=(DEFAULT, BATCH)),
-    replace(MINILM, name="memory/minilm-16", clients=16, brokers=(DEFAULT, BATCH), copies=True),
+    replace(MINILM, name="minilm-clients/8", clients=8),
+    replace(MINILM, name="minilm-clients/64", clients=64, tuning_clients=16),
+    replace(MINILM, name="memory/minilm-16", clients=16, copies=True),
+    Case(
+        "sentences/32",
+        "minilm.onnx",
+        clients=32,
+        seconds=1.2,
+        brokers=(DEFAULT, UNBATCHED),
+        python=True,
+        python_only=True,
+        copies=True,
+        requests="sentences.json",
+        longest=128,
+    ),
+    Case(
+        "silero/64",
+        "silero.onnx",
+        clients=64,
+        seconds=0.5,
+        triton=False,
+        copies=True,
+        inputs=("--copy", "--shape=input=1,576", "--shape=state=2,1,128"),
+        requests="silero.json",
+    ),
     replace(RESNET, name="resnet/1", repeats=5),
-    replace(RESNET, name="resnet/8", clients=8, brokers=(DEFAULT, BATCH)),
-    replace(RESNET, name="resnet-clients/64", clients=64, tuning_clients=8, repeats=2, brokers=(BATCH,)),
+    replace(RESNET, name="resnet/8", clients=8),
+    replace(
+        RESNET,
+        name="resnet-clients/64",
+        clients=64,
+        seconds=3,
+        repeats=2,
+        tuning_clients=8,
+        brokers=(DEFAULT, UNBATCHED),
+    ),
     Case("crowd/relu-8", "crowd.yaml", clients=8, extras=("--idle", "0,92,992")),
     replace(SMALL_POLICY, name="scheduling/mlp-256", model="mlp-64-256-256-8.onnx"),
     replace(SMALL_POLICY, name="scheduling/mlp-512", model="mlp-128-512-512-16.onnx"),
-    replace(
-        MLP, name="scheduling/flood", rate=500, brokers=(DEFAULT, BATCH), triton=False, extras=("--flood",)
-    ),
+    replace(MLP, name="scheduling/flood", rate=500, brokers=(DEFAULT,), triton=False, extras=("--flood",)),
     Case(
-        "scheduling/mixed-lengths",
-        "minilm.yaml",
-        clients=32,
-        seconds=0.8,
-        brokers=(DEFAULT, BATCH),
+        "scheduling/beside-slow",
+        "relu.onnx",
+        rate=100,
+        seconds=2,
         triton=False,
-        inputs=lengths("6,12,19,31,56"),
+        neighbours=(replace(RESNET, clients=32), replace(MINILM, clients=32, inputs=lengths("128"))),
     ),
 ]

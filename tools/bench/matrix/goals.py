@@ -4,29 +4,33 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from .cases import UNBATCHED
 from .rows import (
     COPIES,
     GATEWAY,
     IN_PROCESS,
     INFERMUX,
     MEMORY,
-    OURS,
-    OURS_BY_NNG,
     P50,
     P99,
     THROUGHPUT,
     TRITON,
     TRITON_HTTP,
+    WITH_NNG,
     WITH_SPIN,
+    WITHOUT_BATCHES,
     Row,
     best,
     by_conditions,
+    case_of,
     median,
     speed,
 )
-from .text import figure, label_of, number
+from .text import figure, figure_of, label_of, load_of, number
 
 FLAT = 1.25  # the slowest size over the fastest
+QUICK_P99_MS = 10
+SATURATED = 0.9  # the least share of the cores' time that is busy
 
 
 @dataclass
@@ -41,19 +45,17 @@ class NotMeasured(Exception):
     pass
 
 
-def pick(rows: list[Row], case: str, *contenders: str, language: str = "C") -> Row:
-    found = best([row for row in rows if row["case"] == case], *contenders, language=language)
+def pick(rows: list[Row], case: str, contender: str, language: str = "C") -> Row:
+    found = best([row for row in rows if row["case"] == case], contender, language=language)
     if not found:
         raise NotMeasured
     return found
 
 
-def overhead(
-    what: str, case: str, ours: tuple[str, ...], share: int, rows: list[Row], language: str = "C"
-) -> Verdict:
+def overhead(what: str, case: str, ours: str, share: int, rows: list[Row], language: str = "C") -> Verdict:
     """Beyond the call from C, even for Python: its in-process call is slower than one through infermux."""
     base = median(pick(rows, case, IN_PROCESS), P50)
-    we, they = (median(pick(rows, case, *each, language=language), P50) - base for each in (ours, [TRITON]))
+    we, they = (median(pick(rows, case, each, language=language), P50) - base for each in (ours, TRITON))
     measured = f"{figure(P50, we)} against {figure(P50, they)}"
     measured += f": 1/{number(they / we)}" if we > 0 else ""
     return Verdict(what, f"at most 1/{share} of Triton's", measured, we * share <= they)
@@ -77,32 +79,53 @@ def flatness(rows: list[Row]) -> Verdict:
 
 
 def near_in_process(what: str, case: str, rows: list[Row]) -> Verdict:
-    we, they = (median(pick(rows, case, *each), P50) for each in (OURS, [IN_PROCESS]))
+    we, they = (median(pick(rows, case, each), P50) for each in (INFERMUX, IN_PROCESS))
     measured = f"{figure(P50, we)} against {figure(P50, they)}: {they / we:.3f}"
     return Verdict(f"{what}, one client", "at least 0.97 of in-process", measured, they / we >= 0.97)
 
 
 def throughput(
-    what: str, case: str, ours: tuple[str, ...], times: int, baseline: str, rows: list[Row]
+    what: str, case: str, ours: str, times: float, baseline: str, rows: list[Row], language: str = "C"
 ) -> Verdict:
-    we, they = (median(pick(rows, case, *each), THROUGHPUT) for each in (ours, [baseline]))
+    found = [pick(rows, case, each, language) for each in (ours, baseline)]
+    we, they = (median(row, THROUGHPUT) for row in found)
+    clients = f"{case_of(found[0]).clients} {'Python clients' if language == 'Python' else 'clients'}"
+    target = f"no slower than {baseline}" if times == 1 else f"{times} times {baseline}"
     measured = f"{figure(THROUGHPUT, we)} against {figure(THROUGHPUT, they)}: {number(we / they)} times"
-    return Verdict(f"{what}, 64 clients", f"{times} times {baseline}", measured, we >= times * they)
+    return Verdict(f"{what}, {clients}", target, measured, we >= times * they)
+
+
+def memory_of_batches(rows: list[Row]) -> Verdict:
+    we, they = (median(pick(rows, "resnet-clients/64", each), MEMORY) for each in (INFERMUX, WITHOUT_BATCHES))
+    measured = f"{figure(MEMORY, we)} against {figure(MEMORY, they)}: {we / they:.3f}"
+    return Verdict("Memory, ResNet-18, 64 clients", f"no more than with {UNBATCHED}", measured, we <= they)
+
+
+def beside_slow_models(rows: list[Row]) -> Verdict:
+    """A short p99 does not count if it comes from idle cores, or from starving a slow model."""
+    row = pick(rows, "scheduling/beside-slow", INFERMUX)
+    is_saturated = row["load"]["busy"] >= SATURATED and all(row["load"]["requests_per_second"].values())
+    return Verdict(
+        "One-node model beside two saturated slow ones",
+        f"p99 under {QUICK_P99_MS} ms",
+        f"{figure_of(row, P99)}, {load_of(row)}",
+        is_saturated and median(row, P99) < 1000 * QUICK_P99_MS,
+    )
 
 
 def memory(rows: list[Row]) -> Verdict:
-    we, they = (median(pick(rows, "memory/minilm-16", *each), MEMORY) for each in (OURS, [COPIES]))
+    we, they = (median(pick(rows, "memory/minilm-16", each), MEMORY) for each in (INFERMUX, COPIES))
     measured = f"{figure(MEMORY, we)} against {figure(MEMORY, they)}: 1/{number(they / we)}"
     return Verdict("Memory, MiniLM, 16 clients", f"at most 1/4 of {COPIES}", measured, 4 * we <= they)
 
 
 def comparisons(rows: list[Row]) -> Iterator[tuple[Row, Row]]:
     """Each row of ours, with Triton's that answers it."""
-    pairs = [(OURS, TRITON), (OURS_BY_NNG, TRITON), ((WITH_SPIN,), TRITON), ((GATEWAY,), TRITON_HTTP)]
+    pairs = [(INFERMUX, TRITON), (WITH_NNG, TRITON), (WITH_SPIN, TRITON), (GATEWAY, TRITON_HTTP)]
     for group in by_conditions(rows):
         for language in "C", "Python":
             for ours, theirs in pairs:
-                we, they = best(group, *ours, language=language), best(group, theirs, language=language)
+                we, they = best(group, ours, language=language), best(group, theirs, language=language)
                 if we and they:
                     yield we, they
 
@@ -125,21 +148,29 @@ def never_behind(rows: list[Row]) -> Verdict:
 
 
 TARGETS: list[Callable[[list[Row]], Verdict]] = [
-    partial(overhead, "Overhead of a small request, back to back", "call/relu", OURS, 50),
-    partial(overhead, "The same from Python, beside tritonclient", "call/relu", OURS, 50, language="Python"),
-    partial(overhead, "The same with --lane nng", "call/relu", OURS_BY_NNG, 2),
-    partial(overhead, "Overhead at 30 a second", "paced/relu-30", OURS, 2),
-    partial(overhead, "Overhead at 1,000 a second", "paced/relu-1000", OURS, 2),
-    partial(overhead, "The same with --spin", "paced/relu-1000", (WITH_SPIN,), 20),
+    partial(overhead, "Overhead of a small request, back to back", "call/relu", INFERMUX, 50),
+    partial(
+        overhead, "The same from Python, beside tritonclient", "call/relu", INFERMUX, 50, language="Python"
+    ),
+    partial(overhead, "The same with --lane nng", "call/relu", WITH_NNG, 2),
+    partial(overhead, "Overhead at 30 a second", "paced/relu-30", INFERMUX, 2),
+    partial(overhead, "Overhead at 1,000 a second", "paced/relu-1000", INFERMUX, 2),
+    partial(overhead, "The same with --spin", "paced/relu-1000", WITH_SPIN, 20),
     flatness,
     partial(near_in_process, "MiniLM with 128 tokens", "minilm/128-tokens"),
     partial(near_in_process, "MiniLM with 16 tokens", "minilm/16-tokens"),
     partial(near_in_process, "ResNet-18", "resnet/1"),
-    partial(throughput, "One-node model", "clients/relu-64", OURS, 15, TRITON),
-    partial(throughput, "One-node model with --lane nng", "clients/relu-64", OURS_BY_NNG, 3, TRITON),
-    partial(throughput, "One-node model through the gateway", "clients/relu-64", (GATEWAY,), 2, TRITON_HTTP),
-    partial(throughput, "Policy MLP", "policy/64", OURS, 3, TRITON),
-    partial(throughput, "Policy MLP", "policy/64", OURS, 2, COPIES),
+    partial(throughput, "One-node model", "clients/relu-64", INFERMUX, 15, TRITON),
+    partial(throughput, "One-node model with --lane nng", "clients/relu-64", WITH_NNG, 3, TRITON),
+    partial(throughput, "One-node model through the gateway", "clients/relu-64", GATEWAY, 2, TRITON_HTTP),
+    partial(throughput, "Policy MLP", "policy/64", INFERMUX, 3, TRITON),
+    partial(throughput, "Policy MLP", "policy/64", INFERMUX, 3, COPIES),
+    partial(throughput, "MiniLM, real sentences", "sentences/32", INFERMUX, 1.6, COPIES, language="Python"),
+    partial(throughput, "MiniLM, real sentences", "sentences/32", INFERMUX, 1.3, TRITON, language="Python"),
+    partial(throughput, "Silero VAD", "silero/64", INFERMUX, 1.2, COPIES),
+    partial(throughput, "ResNet-18", "resnet-clients/64", INFERMUX, 1, TRITON),
+    memory_of_batches,
+    beside_slow_models,
     memory,
     never_behind,
 ]

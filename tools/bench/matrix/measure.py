@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from . import processes, triton
+from . import neighbours, processes, triton
 from .cases import Case
 from .processes import Server
 from .rows import (
@@ -30,7 +30,8 @@ from .rows import (
 
 DISTURBED = "**Other programs were using the cores, so these figures are unreliable.**"
 # A short tuning run may misjudge two settings that are close, so the runner-up goes on as well.
-FINALISTS = {"shm": 2, "body": 2}
+FINALISTS = 2
+LONGEST_TUNING = 0.6  # seconds, for each setting
 
 
 def contender_of(case: Case, row: Row) -> Row:
@@ -56,14 +57,9 @@ def keep_best_triton(rows: list[Row]) -> list[Row]:
 
 
 def machine_is_busy() -> bool:
-    def ticks() -> tuple[int, int]:
-        user, nice, system, idle = map(int, Path("/proc/stat").read_text().split()[1:5])
-        return user + nice + system, idle
-
-    before = ticks()
+    before = processes.cpu_ticks()
     time.sleep(0.2)
-    busy, idle = (now - then for now, then in zip(ticks(), before, strict=True))
-    return busy > idle / 3
+    return processes.busy_share_since(before) > 1 / 4
 
 
 @dataclass
@@ -75,12 +71,18 @@ class Bench:
     def model(self, case: Case) -> Path:
         return self.build / "bench" / case.model
 
-    def command(self, case: Case, *options: str) -> list[str]:
+    def command(self, case: Case, *options: str, socket: Path | None = None) -> list[str]:
         shape = [f"--clients={case.clients}", *([f"--rate={case.rate}"] if case.rate else []), *case.inputs]
-        return [f"{self.build}/bin/infermux-bench", "--lanes=auto", *shape, *options, str(self.model(case))]
+        shape += [f"--inputs={self.build}/bench/{case.requests}"] * bool(case.requests)
+        shape += [f"--python={sys.executable}", "--python-only"] * case.python_only
+        model = self.model(case)
+        target = [f"--socket={socket}", model.stem] if socket else ["--lanes=auto", str(model)]
+        return [f"{self.build}/bin/infermux-bench", *shape, *options, *target]
 
-    def rows(self, case: Case, *options: str) -> list[Row]:
-        found = json.loads(processes.output_of(*self.command(case, "--json", *options)))["rows"]
+    def rows(self, case: Case, *options: str, socket: Path | None = None) -> list[Row]:
+        found = json.loads(processes.output_of(*self.command(case, "--json", *options, socket=socket)))[
+            "rows"
+        ]
         return [row | contender_of(case, row) for row in found]
 
     def describe_machine(self) -> str:
@@ -100,33 +102,50 @@ class Bench:
 
     def tune_triton(self, case: Case, stack: ExitStack) -> list[str]:
         """Gives the --server options of the best settings, whose servers it leaves running."""
-        signature, vias = self.signature(case), ["shm", *["body"] * (case.gateway is not None)]
+        signature = self.signature(case)
+        vias = ["python-http"] if case.python_only else ["shm", *["body"] * (case.gateway is not None)]
         servers: dict[str, tuple[Server, ExitStack]] = {}
         for setting in triton.candidates(case):
             own = stack.enter_context(ExitStack())
-            servers[str(setting)] = own.enter_context(triton.server(self.build, setting, signature)), own
+            started = own.enter_context(triton.server(self.build, case, setting, signature))
+            servers[str(setting)] = started, own
         self.triton_version = triton.version(next(iter(servers.values()))[0])
         candidates = [server.option(via) for server, _ in servers.values() for via in vias]
         brief = replace(case, clients=case.tuning_clients or case.clients)
-        rows = ranked(self.rows(brief, f"--seconds={case.seconds / 2}", "--repeats=1", *candidates))
+        rows = ranked(
+            self.rows(brief, f"--seconds={min(case.seconds / 2, LONGEST_TUNING)}", "--repeats=1", *candidates)
+        )
         finalists = [
             (label, via)
             for via in vias
-            for label in [row["lane"] for row in rows if row["options"] == via][: FINALISTS[via]]
+            for label in [row["lane"] for row in rows if row["options"] == via][:FINALISTS]
         ]
         for label in servers.keys() - {label for label, _ in finalists}:
             servers[label][1].close()
-        finalists += [(finalists[0][0], via) for via in ("python-http", "python-grpc") if case.python]
+        finalists += [
+            (finalists[0][0], via)
+            for via in ("python-http", "python-grpc")
+            if case.python and via not in vias
+        ]
         return [servers[label][0].option(via) for label, via in finalists]
+
+    def measure_beside_neighbours(self, case: Case, options: list[str]) -> list[Row]:
+        with neighbours.saturated(self.build, case) as load:
+            print("$", shlex.join(self.command(case, *options, socket=load.broker.socket)), flush=True)
+            rows = self.rows(case, *options, socket=load.broker.socket)
+            summary = load.summary()
+        return [row | {"load": summary} for row in rows]
 
     def measure(self, case: Case) -> list[Row]:
         if machine_is_busy():
             self.was_disturbed = True
             print(DISTURBED)
         options = [f"--seconds={case.seconds}", f"--repeats={case.repeats}", *case.extras]
+        if case.neighbours:
+            return self.measure_beside_neighbours(case, options)
         options += [f"--options={each}" for each in case.brokers] + ["--per-process"] * case.copies
         print("$", shlex.join(self.command(case, *options)), flush=True)
-        options += [f"--python={sys.executable}"] * case.python
+        options += [f"--python={sys.executable}"] * (case.python and not case.python_only)
         with ExitStack() as stack:
             if case.triton:
                 options += self.tune_triton(case, stack)

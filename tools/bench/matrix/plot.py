@@ -10,13 +10,13 @@ from .rows import (
     COPIES,
     GATEWAY,
     IN_PROCESS,
+    INFERMUX,
     MEMORY,
-    OURS,
-    OURS_BY_NNG,
     P50,
     THROUGHPUT,
     TRITON,
     TRITON_HTTP,
+    WITH_NNG,
     WITH_SPIN,
     Row,
     best,
@@ -26,22 +26,25 @@ from .text import figure_of
 
 BLUE, GREEN, GREY = "#1f6fb2", "#76b900", "#999999"
 BARS = [
-    ("in-process", (IN_PROCESS,), "C", GREY),
-    ("a copy each", (COPIES,), "C", GREY),
-    ("infermux", OURS, "C", BLUE),
-    ("--spin", (WITH_SPIN,), "C", BLUE),
-    ("--lane nng", OURS_BY_NNG, "C", BLUE),
-    ("Triton", (TRITON,), "C", GREEN),
-    ("infermux, Python", OURS, "Python", BLUE),
-    ("tritonclient", (TRITON,), "Python", GREEN),
-    ("gateway", (GATEWAY,), "C", BLUE),
-    ("Triton, binary body", (TRITON_HTTP,), "C", GREEN),
+    ("in-process", IN_PROCESS, "C", GREY),
+    ("a copy each", COPIES, "C", GREY),
+    ("infermux", INFERMUX, "C", BLUE),
+    ("--spin", WITH_SPIN, "C", BLUE),
+    ("--lane nng", WITH_NNG, "C", BLUE),
+    ("Triton", TRITON, "C", GREEN),
+    ("a copy each, Python", COPIES, "Python", GREY),
+    ("infermux, Python", INFERMUX, "Python", BLUE),
+    ("tritonclient", TRITON, "Python", GREEN),
+    ("gateway", GATEWAY, "C", BLUE),
+    ("Triton, binary body", TRITON_HTTP, "C", GREEN),
 ]
 PANELS = [
     ("call/relu", P50, "One-node model, back to back"),
     ("clients/relu-64", THROUGHPUT, "One-node model, 64 clients"),
     ("paced/relu-1000", P50, "One-node model, 1,000 a second"),
-    ("policy/64", THROUGHPUT, "Policy MLP, 64 clients, batching on"),
+    ("policy/64", THROUGHPUT, "Policy MLP, 64 clients"),
+    ("sentences/32", THROUGHPUT, "MiniLM, real sentences, 32 clients"),
+    ("silero/64", THROUGHPUT, "Silero VAD, 64 streams"),
     ("minilm/128-tokens", P50, "MiniLM, 128 tokens"),
     ("memory/minilm-16", MEMORY, "MiniLM, 16 clients"),
 ]
@@ -55,7 +58,9 @@ CAPTIONS = {
 def bars_of(rows: list[Row], case: str) -> list[tuple[str, Row, str]]:
     rows = [row for row in rows if row["case"] == case]
     clients = max((row["clients"] for row in rows), default=0)
-    found = [(label, best(rows, *names, language=language), color) for label, names, language, color in BARS]
+    found = [
+        (label, best(rows, contender, language=language), color) for label, contender, language, color in BARS
+    ]
     return [(label, row, color) for label, row, color in found if row and row["clients"] == clients]
 
 
@@ -73,8 +78,8 @@ def draw_panel(axes: Any, bars: list[tuple[str, Row, str]], kind: str, title: st
 
 def draw(rows: list[Row], path: Path) -> None:
     matplotlib.rcParams.update({"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": ""})
-    figure = Figure(figsize=(9.5, 7.5), layout="constrained")
-    grid = figure.subplots(3, 2, height_ratios=[9, 9, 4])
+    figure = Figure(figsize=(9.5, 9), layout="constrained")
+    grid = figure.subplots(4, 2, height_ratios=[9, 9, 3, 3])
     for axes, (case, kind, title) in zip(grid.flat, PANELS, strict=True):
         draw_panel(axes, bars_of(rows, case), kind, title)
     figure.savefig(path, metadata={"Date": None})

@@ -103,8 +103,19 @@ def fetch(port: int, path: str) -> bytes | None:
         return None
 
 
-def serves_model(port: int) -> bool:
-    return fetch(port, "/v2/models/model/ready") is not None
+def cpu_ticks() -> tuple[int, int]:
+    """The machine's, busy and idle."""
+    user, nice, system, idle = map(int, Path("/proc/stat").read_text().split()[1:5])
+    return user + nice + system, idle
+
+
+def busy_share_since(ticks: tuple[int, int]) -> float:
+    busy, idle = (now - then for now, then in zip(cpu_ticks(), ticks, strict=True))
+    return busy / (busy + idle)
+
+
+def serves_model(port: int, name: str = "model") -> bool:
+    return fetch(port, f"/v2/models/{name}/ready") is not None
 
 
 @dataclass
@@ -131,16 +142,18 @@ def broker(build: Path, *arguments: Word) -> Iterator[Broker]:
 
 @dataclass(frozen=True)
 class Server:
-    """It speaks the Open Inference Protocol, and serves one model, named `model`."""
+    """It speaks the Open Inference Protocol. It serves `model`, or with `pad` each `model_LENGTH`."""
 
     label: str
     port: int
     pids: tuple[int, ...]
     grpc_port: int = 0
+    pad: int = 0
 
     def option(self, via: str) -> str:
         grpc = [f"grpc=127.0.0.1:{self.grpc_port}"] if self.grpc_port else []
         keys = [f"label={self.label}", f"address=127.0.0.1:{self.port}", "model=model", f"via={via}", *grpc]
+        keys += [f"pad={self.pad}"] * bool(self.pad)
         return "--server=" + ",".join([*keys, *(f"pid={pid}" for pid in self.pids)])
 
 

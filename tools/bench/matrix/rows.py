@@ -3,18 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .cases import BATCH, CASES, NNG, NNG_BATCH, SPIN, Case
+from .cases import CASES, NNG, SPIN, UNBATCHED, Case
 
 Row = dict[str, Any]
 
 IN_PROCESS, COPIES = "in-process", "a copy each"
 INFERMUX, GATEWAY = "infermux", "gateway"
 TRITON, TRITON_HTTP = "Triton", "Triton, binary body"
-WITH_BATCH, WITH_NNG, WITH_SPIN = (f"{INFERMUX} {options}" for options in (BATCH, NNG, SPIN))
-
-# Targets are for the default settings, with or without --max-batch.
-OURS = (INFERMUX, WITH_BATCH)
-OURS_BY_NNG = (WITH_NNG, f"{INFERMUX} {NNG_BATCH}")
+WITHOUT_BATCHES, WITH_NNG, WITH_SPIN = (f"{INFERMUX} {options}" for options in (UNBATCHED, NNG, SPIN))
 
 P50, P99, THROUGHPUT, CPU, MEMORY = "p50_us", "p99_us", "requests_per_second", "cpu_us", "memory_bytes"
 
@@ -36,16 +32,17 @@ def speed(row: Row) -> float:
 
 
 def conditions(row: Row) -> tuple[Any, ...]:
-    """Rows can be compared if these are equal."""
-    return row["case"], row["input_bytes"], row["idle_clients"], bool(row["flood_requests_per_second"])
+    """Rows can be compared if these are equal. Padding makes Triton's requests larger, but no more useful."""
+    size = 0 if case_of(row).longest else row["input_bytes"]
+    return row["case"], size, row["idle_clients"], bool(row["flood_requests_per_second"])
 
 
 def ranked(rows: Iterable[Row]) -> list[Row]:
     return sorted(rows, key=speed, reverse=True)
 
 
-def best(rows: Iterable[Row], *contenders: str, language: str = "C") -> Row | None:
-    found = [row for row in rows if row["contender"] in contenders and row["language"] == language]
+def best(rows: Iterable[Row], contender: str, language: str = "C") -> Row | None:
+    found = [row for row in rows if row["contender"] == contender and row["language"] == language]
     return ranked(found)[0] if found else None
 
 

@@ -10,35 +10,35 @@ from .rows import (
     IN_PROCESS,
     INFERMUX,
     MEMORY,
-    OURS_BY_NNG,
     P50,
     P99,
     THROUGHPUT,
     TRITON,
     TRITON_HTTP,
-    WITH_BATCH,
+    WITH_NNG,
     WITH_SPIN,
+    WITHOUT_BATCHES,
     Row,
     best,
     by_conditions,
     case_of,
     judged_figure,
 )
-from .text import conditions_of, contender_of, figure_of, number, spread_of
+from .text import conditions_of, contender_of, figure_of, load_of, number, spread_of
 
 Table = tuple[Sequence[str], list[list[str]]]
-Columns = dict[str, tuple[str, ...]]  # the contenders whose best goes under each title
+Columns = dict[str, str]  # the contender under each title
 
 LOCAL: Columns = {
-    "In-process": (IN_PROCESS,),
-    "A copy each": (COPIES,),
-    "infermux": (INFERMUX,),
-    "`--max-batch`": (WITH_BATCH,),
-    "`--lane nng`": OURS_BY_NNG,
-    "`--spin`": (WITH_SPIN,),
-    "Triton": (TRITON,),
+    "In-process": IN_PROCESS,
+    "A copy each": COPIES,
+    "infermux": INFERMUX,
+    "`--max-batch 1`": WITHOUT_BATCHES,
+    "`--lane nng`": WITH_NNG,
+    "`--spin`": WITH_SPIN,
+    "Triton": TRITON,
 }
-OVER_HTTP: Columns = {"Gateway": (GATEWAY,), "Triton": (TRITON_HTTP,)}
+OVER_HTTP: Columns = {"Gateway": GATEWAY, "Triton": TRITON_HTTP}
 
 
 def setting_of(row: Row) -> str:
@@ -47,7 +47,7 @@ def setting_of(row: Row) -> str:
     )
     batch = row["batch_size"] and row["batch_size"]["median"]
     fill = f"batches of {number(batch)}" if batch and batch > 1.05 else ""
-    return ", ".join(filter(None, [row["setting"], protocol and f"over {protocol}", fill]))
+    return ", ".join(filter(None, [row["setting"], protocol and f"over {protocol}", fill, load_of(row)]))
 
 
 def every_figure(rows: list[Row]) -> Table:
@@ -85,7 +85,7 @@ def side_by_side(rows: list[Row], columns: Columns, language: str = "C") -> Tabl
     lines = [
         [
             conditions_of(group[0]),
-            *(summary_of(best(group, *each, language=language)) for each in columns.values()),
+            *(summary_of(best(group, each, language=language)) for each in columns.values()),
         ]
         for group in by_conditions(rows)
     ]

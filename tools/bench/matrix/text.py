@@ -54,6 +54,14 @@ def conditions_of(row: Row) -> str:
     return ", ".join(words)
 
 
+def load_of(row: Row) -> str:
+    if "load" not in row:
+        return ""
+    rates = row["load"]["requests_per_second"].items()
+    neighbours = " and ".join(f"{name} at {figure(THROUGHPUT, rate)}" for name, rate in rates)
+    return f"beside {neighbours}, cores {row['load']['busy']:.0%} busy"
+
+
 def contender_of(row: Row) -> str:
     return str(row["contender"]) + ("" if row["language"] == "C" else ", from Python")
 

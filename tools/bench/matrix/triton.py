@@ -26,10 +26,13 @@ class Setting:
     max_batch: int = 0
     delay_us: int = 0
     http_threads: int = CPUS
+    pad: int = 0  # clients pad to a multiple of this, and each length has a model, and so a queue, of its own
+    limited: bool = False  # the rate limiter runs one instance for each core at a time, of all those models
 
     def __str__(self) -> str:
         words = [f"instances={self.instances}", f"threads={self.threads}", f"http={self.http_threads}"]
         words += ["spinning"] * self.spinning + [f"batch={self.max_batch}"] * bool(self.max_batch)
+        words += [f"pad={self.pad}"] * bool(self.pad) + ["limited"] * self.limited
         return " ".join(words + [f"delay={self.delay_us}us"] * bool(self.delay_us))
 
 
@@ -37,6 +40,13 @@ def candidates(case: Case) -> list[Setting]:
     threaded = [Setting(1, CPUS), Setting(1, CPUS, spinning=True)]
     if case.clients == 1:
         return [Setting(1), *threaded]
+    if case.longest:
+        padded = [
+            Setting(1, max_batch=64, pad=pad, limited=limited)
+            for pad in (4, 8, 16)
+            for limited in (False, True)
+        ]
+        return [Setting(CPUS), Setting(CPUS, max_batch=64), *padded]
     half = max(case.clients // CPUS, 2)
     return [
         Setting(CPUS),
@@ -59,20 +69,27 @@ def model_config(setting: Setting, signature: dict[str, Any]) -> str:
             lines.append(
                 f'{side} {{name: "{tensor["name"]}" data_type: {TYPES[tensor["dtype"]]} dims: {dims}}}'
             )
-    lines.append(f"instance_group {{count: {setting.instances} kind: KIND_CPU}}")
+    limit = 'rate_limiter {resources {name: "core" count: 1}}' * setting.limited
+    lines.append(f"instance_group {{count: {setting.instances} kind: KIND_CPU {limit}}}")
     if setting.max_batch:
         lines.append(f"dynamic_batching {{max_queue_delay_microseconds: {setting.delay_us}}}")
     return "\n".join(lines)
 
 
-def write_repository(folder: Path, setting: Setting, signature: dict[str, Any]) -> None:
-    (folder / "model/1").mkdir(parents=True)
-    (folder / "model/1/model.onnx").symlink_to(Path(signature["path"]).resolve())
-    (folder / "model/config.pbtxt").write_text(model_config(setting, signature))
+def model_names(setting: Setting, case: Case) -> list[str]:
+    if not setting.pad:
+        return ["model"]
+    return [f"model_{length}" for length in range(setting.pad, case.longest + setting.pad, setting.pad)]
+
+
+def write_model(folder: Path, setting: Setting, signature: dict[str, Any]) -> None:
+    (folder / "1").mkdir(parents=True)
+    (folder / "1/model.onnx").symlink_to(Path(signature["path"]).resolve())
+    (folder / "config.pbtxt").write_text(model_config(setting, signature))
 
 
 @contextmanager
-def server(build: Path, setting: Setting, signature: dict[str, Any]) -> Iterator[Server]:
+def server(build: Path, case: Case, setting: Setting, signature: dict[str, Any]) -> Iterator[Server]:
     libraries = (build / "lib/infermux/libraries").resolve()
     environment = {
         # The runtime is the broker's own file, and needs a newer libstdc++ than Triton would load.
@@ -82,12 +99,16 @@ def server(build: Path, setting: Setting, signature: dict[str, Any]) -> Iterator
         "BENCH_SPINNING": str(int(setting.spinning)),
     }
     with scratch_folder() as folder, reserved_port() as port, reserved_port() as grpc_port:
-        write_repository(folder / "models", setting, signature)
+        names = model_names(setting, case)
+        for name in names:
+            write_model(folder / "models" / name, setting, signature)
         command: list[Word] = [
             PROGRAM,
             f"--model-repository={folder}/models",
             f"--backend-directory={build.resolve()}/bench/backends",
             "--disable-auto-complete-config",
+            "--model-load-thread-count=1",
+            *["--rate-limit=execution_count", f"--rate-limit-resource=core:{CPUS}"] * setting.limited,
             "--pinned-memory-pool-byte-size=0",
             f"--http-thread-count={setting.http_threads}",
             *("--http-address=127.0.0.1", f"--http-port={port}"),
@@ -96,8 +117,8 @@ def server(build: Path, setting: Setting, signature: dict[str, Any]) -> Iterator
         ]
         # It takes seconds to stop politely.
         with running(command, folder, signal.SIGKILL, environment) as process:
-            process.wait_until(lambda: serves_model(port))
-            yield Server(str(setting), port, (process.child.pid,), grpc_port)
+            process.wait_until(lambda: all(serves_model(port, name) for name in names))
+            yield Server(str(setting), port, (process.child.pid,), grpc_port, setting.pad)
 
 
 def version(running_server: Server) -> str:

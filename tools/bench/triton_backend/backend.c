@@ -2,7 +2,8 @@
  * The leanest ONNX Runtime back end that Triton can have, since its PyPI build has only the slow Python one.
  * It keeps no statistics, its instances share one session, and a lone request's tensors are used in place.
  *
- * A server has one model, with one float32 output whose dynamic dimensions are named like the first input's.
+ * All of a server's models are one file, with one float32 output whose dynamic dimensions are named like the
+ * first input's. They share the session too, so they must be loaded one at a time.
  * $BENCH_THREADS is the session's intra-op threads, which spin between runs if $BENCH_SPINNING is 1.
  * Any failure ends the server, and with it the benchmark.
  */
@@ -134,6 +135,8 @@ triton_handle TRITONBACKEND_ModelInitialize(triton_handle model)
 {
     const char *folder;
     char path[PATH_MAX];
+    if (session)
+        return NULL;
     must(TRITONBACKEND_ModelRepository(model, &(int){0}, &folder));
     snprintf(path, sizeof path, "%s/1/model.onnx", folder);
     open_session(path);
