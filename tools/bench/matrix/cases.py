@@ -85,7 +85,6 @@ CASES = [
     replace(MINILM, name="minilm/16-tokens", repeats=5, seconds=0.3),
     replace(MINILM, name="minilm/at-30", rate=30, python=True),
     replace(MINILM, name="minilm-clients/8", clients=8),
-    replace(MINILM, name="minilm-clients/64", clients=64, tuning_clients=16),
     replace(MINILM, name="memory/minilm-16", clients=16, copies=True),
     Case(
         "sentences/32",

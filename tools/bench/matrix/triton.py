@@ -27,12 +27,11 @@ class Setting:
     delay_us: int = 0
     http_threads: int = CPUS
     pad: int = 0  # clients pad to a multiple of this, and each length has a model, and so a queue, of its own
-    limited: bool = False  # the rate limiter runs one instance for each core at a time, of all those models
 
     def __str__(self) -> str:
         words = [f"instances={self.instances}", f"threads={self.threads}", f"http={self.http_threads}"]
         words += ["spinning"] * self.spinning + [f"batch={self.max_batch}"] * bool(self.max_batch)
-        words += [f"pad={self.pad}"] * bool(self.pad) + ["limited"] * self.limited
+        words += [f"pad={self.pad}"] * bool(self.pad)
         return " ".join(words + [f"delay={self.delay_us}us"] * bool(self.delay_us))
 
 
@@ -41,12 +40,8 @@ def candidates(case: Case) -> list[Setting]:
     if case.clients == 1:
         return [Setting(1), *threaded]
     if case.longest:
-        padded = [
-            Setting(1, max_batch=64, pad=pad, limited=limited)
-            for pad in (4, 8, 16)
-            for limited in (False, True)
-        ]
-        return [Setting(CPUS), Setting(CPUS, max_batch=64), *padded]
+        padded = [Setting(max(CPUS // 2, 1), max_batch=64, pad=pad) for pad in (4, 8, 16)]
+        return [Setting(CPUS), *padded]
     half = max(case.clients // CPUS, 2)
     return [
         Setting(CPUS),
@@ -69,7 +64,8 @@ def model_config(setting: Setting, signature: dict[str, Any]) -> str:
             lines.append(
                 f'{side} {{name: "{tensor["name"]}" data_type: {TYPES[tensor["dtype"]]} dims: {dims}}}'
             )
-    limit = 'rate_limiter {resources {name: "core" count: 1}}' * setting.limited
+    # With one run for each core at a time, the other lengths' queues grow into larger batches.
+    limit = 'rate_limiter {resources {name: "core" count: 1}}' * bool(setting.pad)
     lines.append(f"instance_group {{count: {setting.instances} kind: KIND_CPU {limit}}}")
     if setting.max_batch:
         lines.append(f"dynamic_batching {{max_queue_delay_microseconds: {setting.delay_us}}}")
@@ -108,7 +104,7 @@ def server(build: Path, case: Case, setting: Setting, signature: dict[str, Any])
             f"--backend-directory={build.resolve()}/bench/backends",
             "--disable-auto-complete-config",
             "--model-load-thread-count=1",
-            *["--rate-limit=execution_count", f"--rate-limit-resource=core:{CPUS}"] * setting.limited,
+            *["--rate-limit=execution_count", f"--rate-limit-resource=core:{CPUS}"] * bool(setting.pad),
             "--pinned-memory-pool-byte-size=0",
             f"--http-thread-count={setting.http_threads}",
             *("--http-address=127.0.0.1", f"--http-port={port}"),
