@@ -116,6 +116,7 @@ UNPROVEN = [
         'classlabels_ints = [0, 1], post_transform = "PROBIT">(x)',
         "PROBIT",
     ),
+    ("float[n, 2, 2] x, int64[n, 3, 1] k", "y = GatherND<batch_dims = 2>(x, k)", "of different sizes"),
     (X, "y = Squeeze(x)", "drops whichever dimensions happen to be 1"),
     (
         X,
@@ -203,12 +204,6 @@ def test_a_width_that_an_svm_does_not_check_is_assumed(broker):
     )
     load(broker, parse("float[n, width] x", body))
     assert run(broker, *({"x": size * ones(1, width)} for width in (4, 2) for size in (1, 77)))[1] == 3
-
-
-def test_batch_dimensions_that_gather_does_not_check_are_assumed(broker):
-    load(broker, parse("float[n, a, 2] x, int64[n, b, 1] k", "y = GatherND<batch_dims = 2>(x, k)"))
-    crowd = [{"x": ones(1, a, 2), "k": np.zeros((1, 2, 1), np.int64)} for a in (3, 3, 2, 2)]
-    assert run(broker, *crowd)[1] == 3
 
 
 def test_a_classifier_with_a_zipmap_can_be_trusted(broker):
