@@ -18,6 +18,10 @@ enum { TRIAL_PERIOD = 32 };
 #define LEAST_GAIN 0.02
 #define GAIN_PER_SECOND 0.5
 
+/* No batch is expected to take longer, so that none runs into a time limit that its members would keep alone.
+ */
+#define LONGEST_BATCH SECOND
+
 static size_t bytes_of(int size_class)
 {
     return (size_t)1 << size_class;
@@ -68,5 +72,8 @@ void batch_costs_add(struct batch_costs *costs, size_t bytes, int64_t run_time)
         own->cost = second_lowest(own->samples, MIN(own->count, COST_SAMPLES));
     costs->runs++;
     int best = find_best(costs);
-    costs->limit = best < 0 ? 0 : bytes_of(choose_class(costs, best));
+    if (best < 0)
+        return;
+    double affordable = LONGEST_BATCH / (double)costs->classes[best].cost + 1;
+    costs->limit = (size_t)MIN((double)bytes_of(choose_class(costs, best)), affordable);
 }

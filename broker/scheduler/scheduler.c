@@ -48,7 +48,8 @@ void scheduler_finish(struct scheduler *scheduler, struct batch *batch, size_t s
     if (successes > 0 && successes == batch->count) {
         queue->last_run_time = run_time / (int64_t)successes;
         queue->last_input_bytes = input_bytes / successes;
-        if (batch->is_contended && batch->rows > 0 && !batch->was_split)
+        /* A batch that had to be taken apart counts with all of its time, so that its size is avoided. */
+        if (batch->is_contended && batch->rows > 0)
             batch_costs_add(&queue->costs[batch->is_single_threaded], input_bytes, run_time);
     }
     queue_update(scheduler, queue, 0);

@@ -549,6 +549,19 @@ START_TEST(batches_grow_only_as_far_as_they_pay)
 }
 END_TEST
 
+static int64_t cost_of_seconds(size_t rows)
+{
+    return 20 * SECOND + (int64_t)rows * SECOND;
+}
+
+START_TEST(no_batch_is_tried_that_could_outlast_a_time_limit)
+{
+    flood_with_cost(cost_of_seconds, false);
+    for (int i = 0; i < 100; i++)
+        ck_assert_str_eq(run(1), "0");
+}
+END_TEST
+
 START_TEST(the_size_follows_a_change_of_cost)
 {
     flood_with_cost(cost_past_a_cache, false);
@@ -626,6 +639,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_narrow_model_widens_again_after_four_lone_runs);
     tcase_add_test(tests, a_single_threaded_model_spreads_its_jobs_over_its_instances);
     tcase_add_loop_test(tests, batches_grow_only_as_far_as_they_pay, 0, 2 * COUNT_OF(curves));
+    tcase_add_test(tests, no_batch_is_tried_that_could_outlast_a_time_limit);
     tcase_add_test(tests, the_size_follows_a_change_of_cost);
     tcase_add_test(tests, a_model_that_batches_do_not_help_is_never_held_for_one);
     tcase_add_test(tests, a_worker_is_kept_for_each_model_that_has_nothing_running);

@@ -80,13 +80,18 @@ static bool rows_differ(const struct probe_data *data, struct synthetic_request 
     return false;
 }
 
-/* Only ONNX Runtime on the CPU is sure to survive an index past a table. Bytes are pixels or text. */
+/*
+ * Only ONNX Runtime on the CPU is sure to survive an index past a table. Bytes are pixels or text. A proven
+ * model on the GPU is probed although nobody asked for that, so it gets only zeros and ones.
+ */
 static void widen_range(struct probe_data *data, struct synthetic_request *request, size_t input)
 {
     static const double ends[] = {999, 255, 99, 3};
     const struct loaded_model *model = data->model;
     bool is_bold = model->signature.inputs[input].dtype == IMUX_UINT8 ||
                    (model->config->backend == BACKEND_ONNX && model->signature.memory == IMUX_HOST);
+    if (model->batching.are_rows_proven && model->signature.memory == IMUX_DEVICE)
+        return;
     for (size_t i = is_bold ? 0 : 2; i < COUNT_OF(ends) && !try_up_to(data, request, input, ends[i]);)
         i++;
 }
