@@ -1,12 +1,11 @@
+/* How many CPUs this process can keep busy. */
 #pragma once
 
-#include <sched.h>
-#include <unistd.h>
+/* The least of its affinity mask and its cgroups' quotas. */
+int cpu_count(void);
 
-/* The CPUs that this process may run on. */
-static inline int cpu_count(void)
-{
-    cpu_set_t cpus;
-    /* It fails only on a machine with more CPUs than the set has room for. */
-    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : CPU_SETSIZE;
-}
+/*
+ * The least quota of a process's cgroups and their ancestors, in CPUs and rounded up, or INT_MAX without one.
+ * `membership` is like /proc/self/cgroup, and `root` like /sys/fs/cgroup.
+ */
+int cpu_quota(const char *membership, const char *root);

@@ -97,8 +97,9 @@ static imux_status open_library(imux_error *error)
     if (!get_base)
         return error_set(error, IMUX_UNSUPPORTED, "cannot load ONNX Runtime: %s", dlerror());
     ort_version = get_base()->GetVersionString();
-    const char *dot = strchr(ort_version, '.');
-    ort_release = dot ? (int)strtol(dot + 1, NULL, 10) : 0;
+    char *dot;
+    long major = strtol(ort_version, &dot, 10);
+    ort_release = *dot == '.' ? (int)(1000 * (major - 1) + strtol(dot + 1, NULL, 10)) : 0;
     /* Its table only ever grows, so the oldest version's is also the newest's. */
     ort = ort_release >= ORT_OLDEST_RELEASE ? get_base()->GetApi(ORT_OLDEST_RELEASE) : NULL;
     if (!ort)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "broker/backends/onnx/denormals.h"
 #include "broker/backends/onnx/gpu.h"
 #include "broker/backends/onnx/model.h"
 #include "broker/backends/onnx/session.h"
@@ -146,12 +147,17 @@ static imux_status invoke(struct onnx_instance *instance, const imux_batch *batc
 {
     OrtSession *session =
         batch->is_narrow ? instance->model->single_thread_session : instance->model->session;
+    bool flushes_denormals = instance->model->options.flushes_denormals;
+    if (flushes_denormals)
+        denormals_flush(true);
     imux_status status =
         instance->gpu.session
             ? onnx_gpu_run(&instance->gpu, instance->options, call, error)
             : ort_check(ort->Run(session, instance->options, call->input_names, call->inputs,
                                  call->input_count, call->output_names, call->output_count, call->outputs),
                         IMUX_EXECUTION_FAILED, error);
+    if (flushes_denormals)
+        denormals_flush(false);
     for (size_t i = 0; i < batch->wanted_count; i++) {
         if (call->in_place[i])
             continue;

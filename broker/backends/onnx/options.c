@@ -48,6 +48,12 @@ static imux_status read_provider(const char *text, enum onnx_provider *provider,
     return IMUX_OK;
 }
 
+/* The runtime compares its switches with "1", and so would take "true" for off. */
+static const char *as_flag(const char *value)
+{
+    return strcasecmp(value, "true") == 0 ? "1" : strcasecmp(value, "false") == 0 ? "0" : value;
+}
+
 static imux_status read_option(struct onnx_options *options, const imux_option *option, imux_error *error)
 {
     const char *key = option->key;
@@ -59,6 +65,8 @@ static imux_status read_option(struct onnx_options *options, const imux_option *
         return read_provider(option->value, &options->provider, error);
     if (without(ONNX_CUDA_PREFIX, key) || without(ONNX_TENSORRT_PREFIX, key))
         return check_provider_key(strchr(key, '/') + 1, error);
+    if (strcmp(key, ONNX_SESSION_PREFIX "session.set_denormal_as_zero") == 0)
+        options->flushes_denormals = strcmp(as_flag(option->value), "1") == 0;
     if (without(ONNX_SESSION_PREFIX, key) || without(ONNX_RUN_PREFIX, key))
         return IMUX_OK;
     return error_set(error, IMUX_INVALID_ARGUMENT,
@@ -91,6 +99,7 @@ bool onnx_options_next(const struct onnx_options *options, const char *prefix, s
     while (*position < options->config->option_count) {
         *option = options->config->options[(*position)++];
         option->key = without(prefix, option->key);
+        option->value = as_flag(option->value);
         if (option->key)
             return true;
     }

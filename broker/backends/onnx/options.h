@@ -17,6 +17,7 @@ struct onnx_options {
     int64_t threads;
     int64_t gpu_memory_limit;
     enum onnx_provider provider;
+    bool flushes_denormals;
 };
 
 imux_status onnx_options_read(struct onnx_options *options, const imux_model_config *config,

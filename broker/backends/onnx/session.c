@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "broker/backends/onnx/denormals.h"
 #include "broker/backends/onnx/gpu.h"
 #include "broker/backends/onnx/load_error.h"
 #include "shared/util/cpus.h"
@@ -56,6 +57,7 @@ imux_status onnx_session_open(const struct onnx_target *target, const struct onn
     else if (status == IMUX_OK)
         status = create_on_gpu(settings, target, options, stream, session, error);
     ort->ReleaseSessionOptions(settings);
+    denormals_flush(false);
     return status;
 }
 

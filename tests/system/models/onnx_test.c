@@ -263,6 +263,26 @@ START_TEST(outputs_stay_in_place_after_a_passing_failure)
 }
 END_TEST
 
+/* The product is a denormal. Whichever model is loaded first, and whichever thread runs it. */
+START_TEST(only_the_model_that_asks_for_it_flushes_denormals)
+{
+#define FLUSHING                                                                                             \
+    "{name: flushing, path: models/arithmetic.onnx, options: {threads: 1, "                                  \
+    "session/session.set_denormal_as_zero: True}}"
+#define EXACT "{name: exact, path: models/arithmetic.onnx, options: {threads: 1}}"
+    broker_serve(_i ? "models: [" FLUSHING ", " EXACT "]" : "models: [" EXACT ", " FLUSHING "]");
+    imux_client *client = client_connect();
+    imux_tensor a = TENSOR("a", IMUX_FLOAT32, (float[]){0x1p-70F}, 1),
+                b = TENSOR("b", IMUX_FLOAT32, (float[]){0x1p-70F}, 1);
+    for (int i = 0; i < 20; i++) {
+        imux_result *result = infer(client, &REQUEST(i % 2 ? "exact" : "flushing", INPUTS(a, b)));
+        ck_assert(*(float *)imux_output(result, "product")->data == (i % 2 ? 0x1p-140F : 0));
+        imux_result_release(result);
+    }
+    imux_close(client);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -282,5 +302,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_failure_inside_the_runtime_ends_one_request);
     tcase_add_test(tests, a_run_that_nobody_waits_for_is_stopped);
     tcase_add_test(tests, outputs_stay_in_place_after_a_passing_failure);
+    tcase_add_loop_test(tests, only_the_model_that_asks_for_it_flushes_denormals, 0, 2);
     return suite;
 }
