@@ -62,7 +62,7 @@ typedef struct imux_link {
 } imux_link;
 
 /** Zero means the default in every field after the inputs. Nothing here is needed once the call returns. */
-typedef struct imux_request {
+typedef struct imux_request { /* NOLINT(*.Padding): built programs depend on the order of the fields. */
     const char *model;
     /**
      * In any order. A tensor from imux_alloc, or an output of a result, is read in place and must not change

@@ -9,8 +9,9 @@
 extern const OrtApi *ort;
 extern OrtEnv *ort_environment;
 extern const char *ort_version;
-extern int
-    ort_release; /* 24 for 1.24, and 1000 for 2.0. Functions newer than ORT_OLDEST_RELEASE may be missing. */
+
+/* 24 for 1.24, and 1000 for 2.0. Functions newer than ORT_OLDEST_RELEASE may be missing. */
+extern int ort_release;
 
 enum { ORT_OLDEST_RELEASE = 16 };
 

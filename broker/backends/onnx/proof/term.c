@@ -139,16 +139,19 @@ static const struct term *multiply_out(struct analysis *analysis, const struct p
 
 const struct term *term_multiply(struct analysis *analysis, const struct term *a, const struct term *b)
 {
-    struct product left = factorize(a), right = factorize(b), both = {.count = left.count + right.count};
-    if (both.count > MAX_PRODUCT_TERMS ||
+    struct product left = factorize(a), right = factorize(b), both = {.count = 0};
+    if (left.count + right.count > MAX_PRODUCT_TERMS ||
         !operation_apply(OPERATION_MULTIPLY, left.coefficient, right.coefficient, &both.coefficient))
         return give_up(analysis, a, b);
-    for (size_t l = 0, r = 0; l + r < both.count;) {
-        bool is_left = r == right.count || (l < left.count && left.terms[l]->serial < right.terms[r]->serial);
-        both.terms[l + r] = is_left ? left.terms[l] : right.terms[r];
-        l += is_left;
-        r += !is_left;
+    size_t r = 0;
+    for (size_t l = 0; l < left.count; l++) {
+        while (r < right.count && right.terms[r]->serial < left.terms[l]->serial)
+            both.terms[both.count++] = right.terms[r++];
+        both.terms[both.count++] = left.terms[l];
     }
+    while (r < right.count)
+        both.terms[both.count++] = right.terms[r++];
+
     return multiply_out(analysis, &both);
 }
 
