@@ -39,7 +39,8 @@ static imux_status take_output(struct request *request, const char *input, uint3
                      input));
     tensor.name = input;
     TRY(client_locate(request->client, &tensor, place.offset, error));
-    return signature_bind_input(&request->job.queue->model->signature, &tensor, 0, request->inputs, error);
+    const struct loaded_model *model = request->job.queue->model;
+    return signature_bind_input(&model->signature, model->scalars, &tensor, 0, request->inputs, error);
 }
 
 /* `*own_name` is the signature's copy, which outlasts the record. */

@@ -17,7 +17,8 @@ static imux_status bind_lent_input(struct request *request, imux_tensor *tensor,
     size_t index;
     TRY(loans_locate(request->client, tensor, place, &region, error));
     TRY(signature_find_input(signature, tensor->name, &index, error));
-    TRY(signature_bind_input(signature, tensor, index, request->inputs, error));
+    TRY(signature_bind_input(signature, request->job.queue->model->scalars, tensor, index, request->inputs,
+                             error));
     request->loans[request->loan_count++] = (struct loan_use){region, signature->inputs[index].name};
     return IMUX_OK;
 }
@@ -35,7 +36,8 @@ static imux_status bind_inputs(struct request *request, const imux_signature *si
             TRY(bind_lent_input(request, &tensor, place, error));
         } else {
             TRY(client_locate(request->client, &tensor, place.offset, error));
-            TRY(signature_bind_input(signature, &tensor, i, request->inputs, error));
+            TRY(signature_bind_input(signature, request->job.queue->model->scalars, &tensor, i,
+                                     request->inputs, error));
         }
     }
     return IMUX_OK;

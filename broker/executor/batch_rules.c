@@ -42,7 +42,10 @@ static bool can_be_padded(const struct batch_layout *layout, size_t input_count,
            (layout->mask == NO_MASK || is_ones_then_zeros(&inputs[layout->mask], layout->needs_full_mask));
 }
 
-/* An optional input may override what a proof or the probe has seen. Returns 0 if it must run alone. */
+/*
+ * Returns 0 if it must run alone. An optional input, or a scalar given with dimensions, is not what the proof
+ * or the probe has seen.
+ */
 static size_t count_rows(const struct batch_layout *layout, const imux_signature *signature,
                          const imux_tensor *inputs)
 {
@@ -52,7 +55,8 @@ static size_t count_rows(const struct batch_layout *layout, const imux_signature
         const struct input_layout *own = &layout->inputs[i];
         if (!input->name)
             continue;
-        if (signature->inputs[i].optional || input->size == 0 ||
+        const imux_tensor_spec *spec = &signature->inputs[i];
+        if (spec->optional || (spec->rank == 0 && input->rank > 0) || input->size == 0 ||
             (int)input->rank <= MAX(own->row_axis, own->padded_axis))
             return 0;
         if (own->row_axis == NO_AXIS ? input->memory != IMUX_HOST || input->size > MAX_SHARED_INPUT_BYTES

@@ -8,7 +8,6 @@
 #include "broker/executor/batch_decision.h"
 #include "broker/executor/model_resources.h"
 
-#include "broker/executor/signature.h"
 #include "broker/executor/warm_up.h"
 #include "broker/executor/weights.h"
 #include "shared/util/cpus.h"
@@ -46,6 +45,7 @@ static imux_status load(struct loaded_model *model, imux_error *error)
     TRY(error_adopt(error, model->backend.load(&model->backend_config, &model->loaded, error)));
     model->is_loaded = true;
     model->backend.describe(model->loaded, &model->signature);
+    model->scalars = config->backend == BACKEND_ONNX ? SCALARS_HAVE_ANY_SHAPE : SCALARS_HAVE_RANK_ZERO;
     if (model->backend.locate)
         model->backend.locate(model->loaded, &model->placement);
     model->declared_instances =

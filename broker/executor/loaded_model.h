@@ -3,6 +3,7 @@
 
 #include "broker/config/config.h"
 #include "broker/executor/batch_rules.h"
+#include "broker/executor/signature.h"
 #include "broker/resources/device.h"
 #include "broker/resources/manager.h"
 
@@ -16,6 +17,7 @@ struct loaded_model {
     bool is_loaded;
     void *loaded; /* the back end's own */
     imux_signature signature;
+    enum scalar_check scalars;
     imux_placement placement;
     bool is_parallel;        /* one run keeps the GPU, or most of the cores, busy */
     bool can_use_one_thread; /* it can use one core a run instead, and has an instance for each */

@@ -86,17 +86,20 @@ imux_status signature_reserve_input(const imux_signature *signature, const char 
     return IMUX_OK;
 }
 
-imux_status signature_bind_input(const imux_signature *signature, const imux_tensor *tensor, size_t guess,
-                                 imux_tensor *inputs, imux_error *error)
+imux_status signature_bind_input(const imux_signature *signature, enum scalar_check scalars,
+                                 const imux_tensor *tensor, size_t guess, imux_tensor *inputs,
+                                 imux_error *error)
 {
     size_t index;
     TRY(find_unbound(signature, tensor->name, guess, inputs, &index, error));
-    imux_status status = tensor_check(tensor, &signature->inputs[index], error);
+    const imux_tensor_spec *spec = &signature->inputs[index];
+    bool is_exempt = spec->rank == 0 && scalars == SCALARS_HAVE_ANY_SHAPE && tensor->dtype == spec->dtype;
+    imux_status status = is_exempt ? IMUX_OK : tensor_check(tensor, spec, error);
     if (status == IMUX_OK)
         status = tensor_validate(tensor, error);
     TRY(error_within(status, error, "input '%s'", tensor->name));
     inputs[index] = *tensor;
-    inputs[index].name = signature->inputs[index].name;
+    inputs[index].name = spec->name;
     return IMUX_OK;
 }
 

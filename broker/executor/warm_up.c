@@ -26,7 +26,8 @@ static imux_status plan_input(struct warm_up *warm_up, const struct warm_up_inpu
         TRY(tensor_size(&tensor, &tensor.size, error));
     }
     warm_up->zeros = MAX(warm_up->zeros, tensor.size);
-    return signature_bind_input(signature, &tensor, index, warm_up->request.inputs, error);
+    return signature_bind_input(signature, warm_up->model->scalars, &tensor, index, warm_up->request.inputs,
+                                error);
 }
 
 imux_status warm_up_plan(struct warm_up *warm_up, struct loaded_model *model, imux_error *error)

@@ -26,5 +26,5 @@ $(PYTHON_TEST): tests/python/build.mk $(DEPS)/python.installed | python $(TEST_P
 endif
 
 .PHONY: test-python
-test-python: $(PYTHON_TEST)
+test-python: $(PYTHON_TEST) $(TEST_PLUGINS)
 	@$< $(PYTEST)

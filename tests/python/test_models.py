@@ -1,5 +1,6 @@
 """Models as exporters write them: each gives the in-process results, or is refused with advice."""
 
+import json
 import re
 from contextlib import ExitStack
 from itertools import permutations
@@ -327,6 +328,25 @@ def test_paths_with_spaces_and_accents(serve, served, tmp_path, monkeypatch, loc
         check_ramp(Served(client, path))
 
 
+@pytest.mark.parametrize("shape", [(), (1,), (2,), (1, 1), (3, 1)])
+def test_a_declared_scalar_takes_any_shape(served, shape):
+    model = served(model_of([node("Div", ["x", "rate"], ["y"])], [X, tensor("rate", FLOAT, [])], [Y]))
+    model.check({"x": floats(8, 32), "rate": np.full(shape, 16, np.float32)})
+    with pytest.raises(infermux.InvalidArgumentError, match=r"input 'x': .*expected rank 1"):
+        model.infer({"x": np.ones((1, 2), np.float32), "rate": np.float32(1)})
+
+
+def test_a_plugins_scalar_takes_no_other_shape(serve, build, tmp_path):
+    config = tmp_path / "broker.yaml"
+    config.write_text(
+        json.dumps({"models": [{"path": f"{build}/tests/plugins/echo.so", "options": {"rank": 0}}]})
+    )
+    with serve(config=config) as broker, broker.connect() as client:
+        assert client.infer("echo", {"x": np.float32(3)})["y"] == 3
+        with pytest.raises(infermux.InvalidArgumentError, match=r"input 'x': .*expected rank 0"):
+            client.infer("echo", {"x": floats()})
+
+
 # What is refused
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 90387606\n"
@@ -336,6 +356,23 @@ SEQUENCE = helper.make_tensor_sequence_value_info("pieces", FLOAT, None)
 def unary(operator, x=X, y=Y, **options):
     domain = options.pop("domain", "")
     return model_of([node(operator, [x.name], [y.name], domain=domain)], [x], [y], **options)
+
+
+def test_an_output_that_cannot_be_served_leaves_the_others(serve, tmp_path):
+    nodes = [
+        node("SplitToSequence", ["x"], ["pieces"]),
+        node("Neg", ["x"], ["y"]),
+        node("Optional", ["x"], ["z"]),
+    ]
+    onnx.save(
+        model_of(nodes, [X], [SEQUENCE, Y, optional(tensor("z", FLOAT, ["n"]))]),
+        path := tmp_path / "some.onnx",
+    )
+    with serve(path) as broker, broker.connect() as client:
+        assert contents(client.infer("some", {"x": floats(1, 2)})) == contents({"y": floats(-1, -2)})
+        with pytest.raises(infermux.Error, match="'pieces'"):
+            client.infer("some", {"x": floats(1)}, ["pieces"])
+    assert re.search("without 2 of its outputs, starting with output 'pieces': .* a sequence", broker.log)
 
 
 def dictionary_vectorizer():
@@ -389,9 +426,12 @@ REFUSED_MODELS = {
     ),
     "custom_operator": (
         unary("Tokenize", domain="ai.onnx.contrib", domains=["ai.onnx.contrib"]),
-        "custom operator; .* plugin.* ai.onnx.contrib:Tokenize.* is not a registered function/op$",
+        "custom operator; .* custom_operators.* ai.onnx.contrib:Tokenize.* is not a registered function/op$",
     ),
-    "undeclared_domain": (unary("Tokenize", domain="ours"), "custom operator; .* plugin.* domain 'ours'$"),
+    "undeclared_domain": (
+        unary("Tokenize", domain="ours"),
+        "custom operator; .* custom_operators.* domain 'ours'$",
+    ),
     "missing_locale": (text_pipeline("xx_XX.UTF-8"), "locale .* export it for C.UTF-8.* name:xx_XX.UTF-8$"),
     "malformed": (
         unary("Neg", y=tensor("y", STRING, ["n"])),

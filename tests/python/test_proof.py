@@ -28,7 +28,8 @@ def parse(inputs, body, outputs="float[] y", opset=18):
         "hidden": np.float32(-1e9),
     }
     model = parser.parse_model(
-        f'<ir_version: 9, opset_import: ["": {opset}, "ai.onnx.ml": 2]> graph ({inputs}) => ({outputs}) {{ {body} }}'
+        f'<ir_version: 9, opset_import: ["": {opset}, "ai.onnx.ml": 2]> '
+        f"graph ({inputs}) => ({outputs}) {{ {body} }}"
     )
     model.graph.initializer.extend(
         numpy_helper.from_array(np.array(v), name) for name, v in constants.items()
@@ -190,7 +191,8 @@ def test_a_count_that_the_optimizer_stops_checking_is_assumed(broker):
     """The runtime turns this shape into [-1, 4]."""
     body = (
         "shape = Shape(z) rows = Gather(shape, i0) first = Unsqueeze(rows, zero) "
-        "four = Constant<value_ints = [4]>() s = Concat<axis = 0>(first, four) r = Reshape(x, s) y = Add(r, z)"
+        "four = Constant<value_ints = [4]>() s = Concat<axis = 0>(first, four) "
+        "r = Reshape(x, s) y = Add(r, z)"
     )
     load(broker, parse("float[n, width] x, float[n, 4] z", body))
     results, runs = run(broker, *({"x": ones(1, width), "z": ones(1, 4)} for width in (2, 2, 4, 4)))
@@ -199,8 +201,9 @@ def test_a_count_that_the_optimizer_stops_checking_is_assumed(broker):
 
 def test_a_width_that_an_svm_does_not_check_is_assumed(broker):
     body = (
-        "label, y = ai.onnx.ml.SVMClassifier<classlabels_ints = [0, 1], coefficients = [1.0, -0.5], rho = [0.0], "
-        "kernel_params = [1.0, 0.0, 3.0], support_vectors = [1.0, 0.0, 0.0, 1.0], vectors_per_class = [1, 1]>(x)"
+        "label, y = ai.onnx.ml.SVMClassifier<classlabels_ints = [0, 1], coefficients = [1.0, -0.5], "
+        "rho = [0.0], kernel_params = [1.0, 0.0, 3.0], support_vectors = [1.0, 0.0, 0.0, 1.0], "
+        "vectors_per_class = [1, 1]>(x)"
     )
     load(broker, parse("float[n, width] x", body))
     assert run(broker, *({"x": size * ones(1, width)} for width in (4, 2) for size in (1, 77)))[1] == 3
@@ -213,6 +216,14 @@ def test_a_classifier_with_a_zipmap_can_be_trusted(broker):
     load(broker, parse(X, body, "seq(map(string, float)) y"), batching="trust")
     results, runs = run(broker, {"x": ones(1, 2)}, {"x": 2 * ones(2, 2)})
     assert runs == 1 and results[1]["y.keys"].tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(("scalar", "runs"), [(np.array(2, np.float32), 1), (np.float32([[1], [2]]), 2)])
+def test_a_scalar_given_with_dimensions_runs_alone(broker, scalar, runs):
+    """In a batch, two requests of one row would each take one of its two rows."""
+    load(broker, parse("float[n, 2] x, float s", "y = Add(x, s)"))
+    results, taken = run(broker, *[{"x": ones(1, 2), "s": scalar}] * 2)
+    assert taken == runs and [each["y"].tolist() for each in results] == [(ones(1, 2) + scalar).tolist()] * 2
 
 
 def test_rows_that_differ_between_inputs_are_not_mended_by_a_batch(broker):

@@ -9,7 +9,7 @@
 #define TOO_NEW                                                                                              \
     "it is newer than this runtime; export it for an older one (IR version 8 with opset 17 is safe), or "    \
     "give a newer runtime with --onnxruntime"
-#define CUSTOM "it needs a custom operator; export it with standard ones, or serve it through a plugin"
+#define CUSTOM "it needs a custom operator; name its library in the option custom_operators"
 
 /* A symptom's one or two groups are the part of the runtime's message that is worth quoting. */
 static const struct {
@@ -24,6 +24,8 @@ static const struct {
     {"(No opset import for domain '[^']+')", CUSTOM},
     {"(No Op registered for.*)",
      "an operator is unknown; export it with standard ones, or give a newer runtime with --onnxruntime"},
+    {"(Attempting to get index by a name which does not exist:[^ ]*)",
+     "the runtime's optimizer fails on it; give it the option 'optimization: extended'"},
     {"(Failed to construct locale with name:[^:]*)",
      "it needs a locale that this machine lacks; install that, or export it for C.UTF-8, in skl2onnx with "
      "options={TfidfVectorizer: {'locale': 'C.UTF-8'}}"},

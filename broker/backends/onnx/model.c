@@ -4,6 +4,7 @@
 
 #include "broker/backends/onnx/gpu.h"
 #include "broker/backends/onnx/session.h"
+#include "shared/util/log.h"
 #include "shared/util/proc.h"
 #include "shared/util/util.h"
 
@@ -93,11 +94,15 @@ imux_status onnx_model_load(const imux_model_config *config, void **loaded, imux
     if (!model)
         return error_from_errno(error, "cannot allocate a model");
     imux_status status = fill(model, config, error);
-    if (status == IMUX_OK)
-        *loaded = model;
-    else
+    if (status != IMUX_OK) {
         onnx_model_unload(model);
-    return status;
+        return status;
+    }
+    if (model->signature.omitted_count)
+        log_line("model '%s' is served without %zu of its outputs, starting with %s", config->name,
+                 model->signature.omitted_count, model->signature.first_omission.message);
+    *loaded = model;
+    return IMUX_OK;
 }
 
 void onnx_model_describe(void *loaded, imux_signature *signature)

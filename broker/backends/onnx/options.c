@@ -13,6 +13,8 @@ enum { MAX_THREADS = 1024 };
 
 static const char *const provider_names[] = {"cpu", "cuda", "tensorrt", NULL};
 
+static const char *const optimization_names[] = {"all", "extended", "basic", "none", NULL};
+
 /* Of either provider. */
 static const struct {
     const char *key, *reason;
@@ -48,6 +50,14 @@ static imux_status read_provider(const char *text, enum onnx_provider *provider,
     return IMUX_OK;
 }
 
+static imux_status read_optimization(const char *text, enum onnx_optimization *level, imux_error *error)
+{
+    int64_t index;
+    TRY(parse_word(text, optimization_names, &index, error));
+    *level = (enum onnx_optimization)index;
+    return IMUX_OK;
+}
+
 /* The runtime compares its switches with "1", and so would take "true" for off. */
 static const char *as_flag(const char *value)
 {
@@ -63,6 +73,12 @@ static imux_status read_option(struct onnx_options *options, const imux_option *
         return parse_size(option->value, MIB, 1024 * GIB, &options->gpu_memory_limit, error);
     if (strcmp(key, "provider") == 0)
         return read_provider(option->value, &options->provider, error);
+    if (strcmp(key, "optimization") == 0)
+        return read_optimization(option->value, &options->optimization, error);
+    if (strcmp(key, "custom_operators") == 0) {
+        options->custom_operators = option->value;
+        return IMUX_OK;
+    }
     if (without(ONNX_CUDA_PREFIX, key) || without(ONNX_TENSORRT_PREFIX, key))
         return check_provider_key(strchr(key, '/') + 1, error);
     if (strcmp(key, ONNX_SESSION_PREFIX "session.set_denormal_as_zero") == 0)
@@ -70,9 +86,9 @@ static imux_status read_option(struct onnx_options *options, const imux_option *
     if (without(ONNX_SESSION_PREFIX, key) || without(ONNX_RUN_PREFIX, key))
         return IMUX_OK;
     return error_set(error, IMUX_INVALID_ARGUMENT,
-                     "unknown option, expected threads, provider, gpu_memory_limit, or a key of the "
-                     "runtime's after " ONNX_SESSION_PREFIX ", " ONNX_RUN_PREFIX ", " ONNX_CUDA_PREFIX
-                     " or " ONNX_TENSORRT_PREFIX);
+                     "unknown option, expected threads, optimization, custom_operators, provider, "
+                     "gpu_memory_limit, or a key of the runtime's after " ONNX_SESSION_PREFIX
+                     ", " ONNX_RUN_PREFIX ", " ONNX_CUDA_PREFIX " or " ONNX_TENSORRT_PREFIX);
 }
 
 imux_status onnx_options_read(struct onnx_options *options, const imux_model_config *config,

@@ -11,12 +11,16 @@
 
 enum onnx_provider { PROVIDER_CPU, PROVIDER_CUDA, PROVIDER_TENSORRT };
 
+enum onnx_optimization { OPTIMIZATION_ALL, OPTIMIZATION_EXTENDED, OPTIMIZATION_BASIC, OPTIMIZATION_NONE };
+
 struct onnx_options {
     const imux_model_config *config;
     /* Each is 0 unless it was given. */
     int64_t threads;
     int64_t gpu_memory_limit;
     enum onnx_provider provider;
+    enum onnx_optimization optimization;
+    const char *custom_operators; /* paths of libraries, between colons */
     bool flushes_denormals;
 };
 

@@ -1,5 +1,7 @@
 #include "broker/backends/onnx/session.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "broker/backends/onnx/denormals.h"
@@ -17,9 +19,41 @@ int onnx_session_threads(const struct onnx_target *target, const struct onnx_opt
     return target->provider == PROVIDER_CPU ? cpu_count() : 1;
 }
 
+/* A relative path starts in the model's folder, as those of external weights do. */
+static imux_status add_library(OrtSessionOptions *settings, const char *model, const char *name, int length,
+                               imux_error *error)
+{
+    char path[PATH_MAX];
+    int folder_length = name[0] == '/' ? 0 : (int)(basename(model) - model);
+    /* Without a slash, dlopen would search the system's folders. */
+    const char *start = name[0] == '/' || folder_length ? "" : "./";
+    if (snprintf(path, sizeof path, "%s%.*s%.*s", start, folder_length, model, length, name) >= PATH_MAX)
+        return error_set(error, IMUX_INVALID_ARGUMENT, "a path is longer than %d bytes", PATH_MAX - 1);
+    return ort_check(ort->RegisterCustomOpsLibrary_V2(settings, path), IMUX_INVALID_ARGUMENT, error);
+}
+
+static imux_status add_custom_operators(OrtSessionOptions *settings, const struct onnx_options *options,
+                                        imux_error *error)
+{
+    for (const char *name = options->custom_operators; name && *(name += strspn(name, ":"));) {
+        int length = (int)strcspn(name, ":");
+        TRY(error_within(add_library(settings, options->config->path, name, length, error), error,
+                         "option '%s'", "custom_operators"));
+        name += length;
+    }
+    return IMUX_OK;
+}
+
 static imux_status configure(OrtSessionOptions *settings, const struct onnx_target *target,
                              const struct onnx_options *options, imux_error *error)
 {
+    static const GraphOptimizationLevel levels[] = {
+        [OPTIMIZATION_ALL] = ORT_ENABLE_ALL,
+        [OPTIMIZATION_EXTENDED] = ORT_ENABLE_EXTENDED,
+        [OPTIMIZATION_BASIC] = ORT_ENABLE_BASIC,
+        [OPTIMIZATION_NONE] = ORT_DISABLE_ALL,
+    };
+    TRY_ORT(ort->SetSessionGraphOptimizationLevel(settings, levels[options->optimization]));
     TRY_ORT(ort->SetIntraOpNumThreads(settings, onnx_session_threads(target, options)));
     /* Otherwise the session's threads spin for 30 ms after a run, on the cores that clients need. */
     TRY_ORT(ort->AddSessionConfigEntry(settings, "session.force_spinning_stop", "1"));
@@ -27,7 +61,7 @@ static imux_status configure(OrtSessionOptions *settings, const struct onnx_targ
     for (size_t position = 0; onnx_options_next(options, ONNX_SESSION_PREFIX, &position, &option);)
         TRY(ort_check(ort->AddSessionConfigEntry(settings, option.key, option.value), IMUX_INVALID_ARGUMENT,
                       error));
-    return IMUX_OK;
+    return add_custom_operators(settings, options, error);
 }
 
 static imux_status create_on_gpu(OrtSessionOptions *settings, const struct onnx_target *target,

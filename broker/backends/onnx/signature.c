@@ -48,6 +48,25 @@ static imux_status add_keys(struct onnx_signature *signature, const char *name, 
     return IMUX_OK;
 }
 
+static void free_spec(imux_tensor_spec *spec)
+{
+    free((char *)spec->name);
+    for (size_t d = 0; d < IMUX_MAX_RANK; d++)
+        free((char *)spec->symbols[d]);
+    *spec = (imux_tensor_spec){0};
+}
+
+static imux_status omit_last_output(struct onnx_signature *signature, const imux_error *reason)
+{
+    imux_tensor_spec *spec = &signature->outputs[--signature->output_count];
+    if (signature->omitted_count++ == 0) {
+        error_copy(&signature->first_omission, reason);
+        error_add_context(&signature->first_omission, "output '%s'", spec->name);
+    }
+    free_spec(spec);
+    return IMUX_OK;
+}
+
 static imux_status add_output(struct onnx_signature *signature, const char *name, const OrtTypeInfo *type,
                               imux_error *error)
 {
@@ -58,7 +77,9 @@ static imux_status add_output(struct onnx_signature *signature, const char *name
     imux_tensor_spec *spec = &signature->outputs[signature->output_count++];
     imux_dtype key_type;
     TRY(onnx_copy_text(name, &spec->name, error));
-    TRY(onnx_type_read_output(type, spec, &key_type, error));
+    imux_status status = onnx_type_read_output(type, spec, &key_type, error);
+    if (status != IMUX_OK)
+        return status == IMUX_UNSUPPORTED ? omit_last_output(signature, error) : status;
     signature->rules[index] =
         (struct onnx_output_rule){.form = key_type ? ONNX_MAP_VALUES : ONNX_TENSOR, .value_name = spec->name};
     return key_type ? add_keys(signature, spec->name, key_type, error) : IMUX_OK;
@@ -136,6 +157,10 @@ imux_status onnx_signature_read(struct onnx_signature *signature, const OrtSessi
         signature, session,
         (struct value_list){"output", ort->SessionGetOutputName, ort->SessionGetOutputTypeInfo, add_output},
         outputs, error));
+    if (signature->omitted_count && !signature->output_count) {
+        error_copy(error, &signature->first_omission);
+        return IMUX_UNSUPPORTED;
+    }
     for (size_t i = 0; i < signature->output_count; i++)
         signature->rules[i].predictable =
             derive_rule(signature, &signature->outputs[i], &signature->rules[i]);
@@ -144,11 +169,8 @@ imux_status onnx_signature_read(struct onnx_signature *signature, const OrtSessi
 
 static void free_specs(imux_tensor_spec *specs, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        free((char *)specs[i].name);
-        for (size_t d = 0; d < IMUX_MAX_RANK; d++)
-            free((char *)specs[i].symbols[d]);
-    }
+    for (size_t i = 0; i < count; i++)
+        free_spec(&specs[i]);
     free(specs);
 }
 

@@ -23,9 +23,14 @@ struct onnx_signature {
     imux_tensor_spec *inputs, *outputs;
     size_t input_count, output_count;
     struct onnx_output_rule *rules;
+    size_t omitted_count;
+    imux_error first_omission; /* why the first of those outputs is left out */
 };
 
-/* Call onnx_signature_destroy whatever it returns. */
+/*
+ * Leaves out the outputs that cannot be served, unless that is all of them. Call onnx_signature_destroy
+ * whatever it returns.
+ */
 imux_status onnx_signature_read(struct onnx_signature *signature, const OrtSession *session,
                                 imux_error *error);
 

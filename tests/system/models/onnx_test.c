@@ -81,14 +81,13 @@ START_TEST(every_type_that_the_runtime_has_comes_back_unchanged)
 }
 END_TEST
 
-START_TEST(a_scalar_has_rank_zero)
+START_TEST(a_scalar_has_rank_zero_or_the_shape_that_it_is_given)
 {
     imux_client *client = serve("models/scalar.onnx");
     expect_output(
         infer(client, &REQUEST("scalar", INPUTS(tensor_of("x", IMUX_FLOAT32, &(float){3}, 0, NULL)))),
         tensor_of("y", IMUX_FLOAT32, &(float){-3}, 0, NULL));
-    assert_infer_fails(client, &REQUEST("scalar", INPUTS(FLOATS("x", 3))), IMUX_INVALID_ARGUMENT,
-                       LIST("'x'", "rank 0"));
+    expect_output(infer(client, &REQUEST("scalar", INPUTS(FLOATS("x", 3)))), FLOATS("y", -3));
     imux_close(client);
 }
 END_TEST
@@ -290,7 +289,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_model_is_served_with_no_config_under_its_stem);
     tcase_add_test(tests, models_are_listed_and_described);
     tcase_add_test(tests, every_type_that_the_runtime_has_comes_back_unchanged);
-    tcase_add_test(tests, a_scalar_has_rank_zero);
+    tcase_add_test(tests, a_scalar_has_rank_zero_or_the_shape_that_it_is_given);
     tcase_add_test(tests, a_model_that_names_no_rank_takes_any);
     tcase_add_test(tests, a_model_needs_no_inputs);
     tcase_add_test(tests, an_output_shape_may_depend_on_the_data);
