@@ -15,9 +15,9 @@ struct loaded_model {
     imux_backend backend;
     imux_model_config backend_config;
     bool is_loaded;
+    enum scalar_check scalars;
     void *loaded; /* the back end's own */
     imux_signature signature;
-    enum scalar_check scalars;
     imux_placement placement;
     bool is_parallel;        /* one run keeps the GPU, or most of the cores, busy */
     bool can_use_one_thread; /* it can use one core a run instead, and has an instance for each */
