@@ -386,6 +386,8 @@ START_TEST(a_paused_model_does_not_wait_for_another_models_update)
     gate_await(UPDATE_GATE);
     gate_open(GATE);
     imux_result_release(next_result(client));
+    /* The model still serves while the draft is being written, so a request alone would not wait for it. */
+    eventually(report_number("models.m.weights_version") == 1);
     expect_weights(infer(client, READ(0)), 1, 1, 1, 1);
     gate_open(UPDATE_GATE);
     imux_close(client);
