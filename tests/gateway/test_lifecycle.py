@@ -146,3 +146,16 @@ def test_versions_follow_reloads_and_eviction_ends_it(tmp_path):
         assert gateway.get(READY).status == 503
         gateway.status = 1
         gateway.wait()
+
+
+def test_it_stops_cleanly_before_the_broker_has_ended_a_cancelled_request(tmp_path):
+    with Broker(tmp_path, "--no-supervisor") as broker, Gateway(tmp_path) as gateway:
+        assert gateway.get(READY).status == 200
+        broker.process.send_signal(signal.SIGSTOP)
+        os.waitpid(broker.process.pid, os.WUNTRACED)
+        try:
+            assert gateway.ask(echo("INT8", [1], timeout=1000)).status == 504
+            gateway.process.terminate()
+            gateway.wait()
+        finally:
+            broker.process.send_signal(signal.SIGCONT)

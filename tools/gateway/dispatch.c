@@ -20,6 +20,7 @@ enum { UNPROCESSABLE = 422 };
 static room_attempt try_to_submit;
 static struct model_queues waiters = MODEL_QUEUES(waiters, try_to_submit, "window");
 static struct list running = {&running, &running}, retrying = {&retrying, &retrying};
+static struct list withdrawn = {&withdrawn, &withdrawn}; /* cancelled, and still in flight */
 static size_t in_flight, results_held;
 static uint64_t releases, reruns;
 
@@ -72,8 +73,10 @@ void dispatch_start(struct inference *inference, inference_stage *next_stage)
 
 void dispatch_withdraw(struct inference *inference)
 {
-    if (inference->id)
-        imux_cancel(upstream_client(), inference->id, NULL);
+    if (!inference->id)
+        return;
+    imux_cancel(upstream_client(), inference->id, NULL);
+    list_append(&withdrawn, &inference->link);
 }
 
 void dispatch_release_result(struct inference *inference)
@@ -179,6 +182,14 @@ void dispatch_tick(int64_t now)
             inference_dequeue(inference);
             dispatch_start(inference, inference->next_stage);
         }
+}
+
+void dispatch_close(void)
+{
+    list_for_each(struct inference, inference, &withdrawn, link) {
+        inference->id = 0;
+        exchange_release(&inference->exchange);
+    }
 }
 
 size_t dispatch_in_flight(void)

@@ -6,7 +6,7 @@
 /* Waits for the window if need be, submits, and calls `next_stage` once it has succeeded. */
 void dispatch_start(struct inference *inference, inference_stage *next_stage);
 
-/* Cancels it, if it is in flight. */
+/* Cancels it, if it is in flight. It must be in no queue. */
 void dispatch_withdraw(struct inference *inference);
 
 /* Accepts one that has no result. */
@@ -20,6 +20,9 @@ void dispatch_advance(void);
 
 /* Timeouts, retries, and the watch for a broker that has fallen silent. */
 void dispatch_tick(int64_t now);
+
+/* Stops waiting for the results of cancelled requests. */
+void dispatch_close(void);
 
 size_t dispatch_in_flight(void);
 

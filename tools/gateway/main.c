@@ -171,6 +171,7 @@ static imux_status serve(imux_error *error)
         run_once(&loop);
     }
     http_stop();
+    dispatch_close();
     upstream_close();
     return upstream_is_evicted() ? error_set(error, IMUX_EVICTED, "evicted by the broker") : IMUX_OK;
 }
