@@ -117,7 +117,7 @@ $(PROTO_OBJECT): $(BUILD)/generated/$(PROTO).pb-c.c
 
 SHARED_ARCHIVE := $(BUILD)/obj/shared.a
 BROKER_ARCHIVE := $(BUILD)/obj/broker.a
-BROKER_LIBS := -lnng -lyaml -ljansson -lzip -lprotobuf-c -lm
+BROKER_LIBS := -lnng -lyaml -ljansson -lzip -lcrypto -lprotobuf-c -lm
 
 $(SHARED_ARCHIVE): $(call objects,shared/*/*.c)
 	$(archive)

@@ -29,7 +29,8 @@ def platform_tag(contents: Path) -> str:
 class WheelHook(BuildHookInterface):  # type: ignore[type-arg]  # Its parameters vary by release.
     def dependencies(self) -> list[str]:
         pins = Path(self.root, "tools/setup/dependencies.txt").read_text()
-        return ["==".join(pin) for pin in re.findall(r"^installer +pypi +(\S+) +(\S+)", pins, re.MULTILINE)]
+        installer = re.findall(r"^installer +pypi +(\S+) +(\S+)", pins, re.MULTILINE)
+        return ["pip", *("==".join(pin) for pin in installer)]
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":

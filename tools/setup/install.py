@@ -10,9 +10,13 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+import zipfile
+
 from pathlib import Path
 
 PINS = Path(__file__).with_name("dependencies.txt")
+PIP = ["-m", "pip", "--quiet", "--disable-pip-version-check"]
 
 
 def pins(group: str, source: str) -> list[list[str]]:
@@ -31,8 +35,24 @@ def interpreter_with_pip(prefix: Path) -> str:
 def install_from_pypi(group: str, prefix: Path) -> None:
     for source, options in ("pypi", []), ("pypi-alone", ["--no-deps"]):
         if wanted := ["==".join(pin) for pin in pins(group, source)]:
-            pip = [interpreter_with_pip(prefix), "-m", "pip", "--quiet", "--disable-pip-version-check"]
+            pip = [interpreter_with_pip(prefix), *PIP]
             subprocess.run([*pip, "install", "--no-compile", *options, *wanted], check=True)
+
+
+def install_runtime(group: str, prefix: Path) -> None:
+    """Takes the C library and its licences out of ONNX Runtime's wheel. It needs no interpreter."""
+    for name, version in pins(group, "pypi-runtime"):
+        kind = ["--only-binary=:all:", "--python-version=3.11", "--platform=manylinux_2_28_x86_64"]
+        with tempfile.TemporaryDirectory() as folder:
+            download = ["download", "--no-deps", *kind, "--dest", folder, f"{name}=={version}"]
+            subprocess.run([sys.executable, *PIP, *download], check=True)
+            wheel = zipfile.ZipFile(next(Path(folder).glob("*.whl")))
+        for older in prefix.glob(f"lib/lib{name}.so*"):
+            older.unlink()
+        (prefix / f"lib/lib{name}.so.1").write_bytes(wheel.read(f"{name}/capi/lib{name}.so.{version}"))
+        (licences := prefix / "licences" / f"{name}-wheel").mkdir(exist_ok=True)
+        for text in "LICENSE", "ThirdPartyNotices.txt":
+            (licences / text).write_bytes(wheel.read(f"{name}/{text}"))
 
 
 async def install_from_conda_forge(group: str, prefix: Path) -> None:
@@ -67,6 +87,7 @@ def main() -> None:
     print(f"Installing the {group} group into {folder}", flush=True)
     asyncio.run(install_from_conda_forge(group, folder / group))
     install_from_pypi(group, folder / group)
+    install_runtime(group, folder / group)
     # rattler's threads sometimes crash the interpreter as it shuts down.
     os._exit(0)
 
