@@ -5,8 +5,11 @@
 
 #include "broker/engine/client_setup.h"
 #include "broker/engine/thread_status.h"
+#include "broker/models/eviction.h"
+#include "broker/models/loader.h"
 #include "broker/models/model_log.h"
 #include "broker/models/startup.h"
+#include "broker/resources/budget.h"
 #include "broker/supervisor/notify.h"
 #include "broker/transport/control.h"
 #include "shared/util/clock.h"
@@ -49,11 +52,13 @@ static void wire_parts(struct server *server, const struct config *config,
     server->registry = (struct registry){.config = config,
                                          .engine = engine,
                                          .workers = &server->workers,
+                                         .tasks = &server->tasks,
                                          .device = &server->device,
                                          .journal = restart_state->journal,
                                          .crash_history = &restart_state->crash_history,
                                          .weights_place = {socket, holds_lock, server->endpoint}};
     registry_init(&server->registry);
+    budget_init(config->memory_budget, eviction_find_room, &server->registry);
     task_queue_init(&server->tasks, engine, &server->registry);
     server->admin = (struct admin){config, socket, engine, &engine->core, &server->workers, &server->tasks};
     peer_table_init(&server->peers);
@@ -76,7 +81,7 @@ static imux_status start_serving(struct server *server, imux_error *error)
     TRY(device_open(&server->device, config, error));
     TRY(startup_load_models(&server->registry, error));
     TRY(client_classes_create(config, &server->device, &engine->latch, &server->classes, error));
-    TRY(workers_start(&server->workers, config_workers_for(config, engine->core.models.count), error));
+    TRY(registry_start_workers(&server->registry, 0, error));
     TRY(reclaimer_start(&server->reclaimer, error));
     TRY(task_queue_start_updaters(&server->tasks, error));
     engine_lock(engine);
@@ -113,10 +118,10 @@ static imux_status serve(struct server *server, imux_error *error)
         log_line("serving at %s", server->admin.socket);
         notify_manager("READY=1\nSTATUS=Serving");
     }
-    task_queue_serve(&server->tasks, is_stopping, NEVER);
+    loader_serve(&server->registry, is_stopping, NEVER);
     if (page->is_told_to_stop)
         notify_manager("STOPPING=1");
-    if (!task_queue_serve(&server->tasks, is_drained, clock_now() + server->config->drain_time))
+    if (!loader_serve(&server->registry, is_drained, clock_now() + server->config->drain_time))
         log_line("requests are still running at the end of drain_seconds; interrupting them");
     return IMUX_OK;
 }
@@ -153,7 +158,7 @@ static void finish_requests(struct server *server)
     static const imux_error reason = {IMUX_BROKER_LOST, false, "the broker has shut down"};
     exit_if_fatal(server);
     end_clients(&server->engine, &reason);
-    if (!task_queue_serve(&server->tasks, is_drained, clock_now() + INTERRUPT_TIME)) {
+    if (!loader_serve(&server->registry, is_drained, clock_now() + INTERRUPT_TIME)) {
         log_line("a model ignores its interruption; exiting without it");
         exit_at_once(server, EXIT_FAILURE);
     }

@@ -71,8 +71,13 @@ imux_status buffer_allocate(struct connection *connection, imux_tensor *tensor, 
         connection_note_time(&connection->shm->arena_was_full);
         return ranges_report_full(&arena->inputs, tensor->memory, "input", tensor->size, error);
     }
+    struct extent range = {offset, tensor->size};
+    const struct page_map *pages = &arena->inputs.pages;
     imux_status status =
-        create(connection, tensor, BUFFER_INPUT, arena->layout.input.offset + offset, id, error);
+        !page_map_tracks(pages, range) || page_map_use(pages, range, &(size_t){0})
+            ? create(connection, tensor, BUFFER_INPUT, arena->layout.input.offset + offset, id, error)
+            : error_set(error, IMUX_UNAVAILABLE,
+                        "the broker has stopped while it was freeing the arena's pages");
     if (status != IMUX_OK)
         ranges_free(&arena->inputs, id);
     return status;

@@ -112,7 +112,9 @@ imux_status channel_send_call(struct channel *channel, enum wire_type type, cons
     struct wire_writer writer = {malloc(record_size), record_size, 0};
     if (!writer.bytes)
         return error_from_errno(error, "cannot allocate a call");
-    wire_put(&writer, &(struct wire_header){.type = type}, sizeof(struct wire_header));
+    wire_put(&writer,
+             &(struct wire_header){.type = type, .number = type == WIRE_DESCRIBE ? WIRE_WITH_METADATA : 0},
+             sizeof(struct wire_header));
     wire_put(&writer, argument, size);
     imux_status status = framing_send(channel->nng, ++channel->last_call, writer.bytes, writer.size, error);
     free(writer.bytes);

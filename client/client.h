@@ -8,12 +8,12 @@
 #include <pthread.h>
 
 #include "client/descriptor.h"
-#include "client/dynamic_array.h"
 #include "client/infermux.h"
 #include "client/polling.h"
 #include "client/room.h"
 #include "shared/protocol/socket_path.h"
 #include "shared/protocol/wire.h"
+#include "shared/util/dynamic_array.h"
 #include "shared/util/list.h"
 
 struct imux_client {

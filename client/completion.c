@@ -14,6 +14,11 @@ static void end_request(struct connection *connection, struct pending_request *p
     if (pending->kind != PENDING_AWAITED || client_wants_room(connection->client))
         client_note_progress(connection->client);
     pending_request_release_inputs(pending);
+    list_for_each(struct pending_request, later, &connection->in_flight, link) {
+        if (pending->references == 1)
+            break;
+        pending_request_narrow_links(later, pending);
+    }
     if (pending->kind == PENDING_SUBMITTED)
         list_append(&connection->client->ready, &pending->link);
     if (pending->kind == PENDING_ABANDONED)

@@ -14,6 +14,14 @@
 /* While requests run, unsent releases may hide this share of an arena's output part from the broker. */
 enum { UNSENT_SHARE = 16 };
 
+/*
+ * A release usually waits for the next request, and so would keep its pages while the client is idle. From
+ * the first size on it goes into the ring, where the broker's next sweep finds it. The second is worth waking
+ * the broker.
+ */
+#define SWEPT_RELEASE (256 * KIB)
+#define WAKING_RELEASE (4 * MIB)
+
 /* A socket that polls as writable has three quarters of its 208 KiB free, and charges each message this much.
  */
 enum { MESSAGE_OVERHEAD = 1024, UNCONFIRMED_LIMIT = 64 * 1024 };
@@ -37,7 +45,7 @@ static imux_status map_arena(struct connection *connection, const struct wire_we
     struct arena *host = &connection->arenas[IMUX_HOST];
     void *base;
     host->layout = welcome->arena;
-    TRY(pages_share(connection->arena_file, wire_arena_size(&host->layout), &base, error));
+    TRY(pages_share(connection->arena_file, 0, wire_arena_size(&host->layout), &base, error));
     host->base = base;
     connection->shm = base;
     connection->ring.ring = &connection->shm->submissions;
@@ -46,7 +54,9 @@ static imux_status map_arena(struct connection *connection, const struct wire_we
         return error_from_errno(error, "cannot allocate the window");
     for (uint32_t slot = 0; slot < connection->window; slot++)
         connection->slots[slot] = (struct slot){.next_free = slot + 1};
-    return ranges_init(&host->inputs, host->layout.input.size, IMUX_HOST, error);
+    TRY(ranges_init(&host->inputs, host->layout.input.size, IMUX_HOST, error));
+    page_map_init(&host->inputs.pages, &connection->shm->input_pages, host->layout.input.size);
+    return IMUX_OK;
 }
 
 imux_status connection_open(imux_client *client, int64_t deadline, struct connection **opened,
@@ -144,6 +154,7 @@ void connection_disown(struct connection *connection)
         return;
     connection->is_inherited = true;
     connection->pins = 0;
+    host->inputs.pages.states = NULL;
     connection->end.status = IMUX_BROKER_LOST;
     channel_close(&connection->channel);
     size_t size = wire_arena_size(&host->layout);
@@ -204,12 +215,26 @@ imux_status connection_await_room(imux_client *client, int64_t deadline, imux_er
     return status;
 }
 
-void connection_flush_releases(struct connection *connection)
+static void send_releases(struct connection *connection, bool wakes_broker)
 {
-    if (connection->release_count == 0 || connection->end.status != IMUX_OK)
+    if (connection->end.status != IMUX_OK)
         return;
     struct wire_writer record = connection_begin_record(connection, WIRE_RELEASE);
-    connection_send(connection, &record);
+    if (wakes_broker || !ring_push(&connection->ring, record.bytes, record.size))
+        connection_send(connection, &record);
+}
+
+void connection_flush_releases(struct connection *connection)
+{
+    if (connection->release_count > 0)
+        send_releases(connection, true);
+}
+
+void connection_note_freed_input(struct connection *connection, size_t size)
+{
+    if (size >= WAKING_RELEASE && list_is_empty(&connection->in_flight) &&
+        !connection_is_congested(connection))
+        send_releases(connection, true);
 }
 
 void connection_release_output(struct connection *connection, imux_memory memory, uint32_t id, size_t size)
@@ -222,7 +247,10 @@ void connection_release_output(struct connection *connection, imux_memory memory
     bool is_needed = !list_is_empty(&connection->in_flight) &&
                      arena->unsent_release_bytes >= arena->layout.output.size / UNSENT_SHARE;
     if (is_needed || connection->release_count == WIRE_MAX_RELEASES)
-        connection_flush_releases(connection);
+        send_releases(connection, true);
+    else if (memory == IMUX_HOST && arena->unsent_release_bytes >= SWEPT_RELEASE &&
+             !connection_is_congested(connection))
+        send_releases(connection, size >= WAKING_RELEASE && list_is_empty(&connection->in_flight));
 }
 
 void connection_cancel(struct connection *connection, uint32_t slot)

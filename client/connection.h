@@ -85,6 +85,10 @@ void connection_release_output(struct connection *connection, imux_memory memory
 
 void connection_flush_releases(struct connection *connection);
 
+/* The user has freed an input. If it is large, this has an idle broker sweep again, and so give its pages
+ * back. */
+void connection_note_freed_input(struct connection *connection, size_t size);
+
 /* Whether so much has gone over nng that the socket may be filling, as it does when the broker is stopped. */
 bool connection_is_congested(const struct connection *connection);
 

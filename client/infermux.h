@@ -149,8 +149,19 @@ void imux_close(imux_client *client);
 /** Lists the served models. `*names` ends with NULL; pass it to imux_free. */
 imux_status imux_models(imux_client *client, int timeout_ms, const char ***names, imux_error *error);
 
-/** Describes a model's inputs and outputs. Pass `*signature` to imux_free. */
+/**
+ * Describes a model's inputs and outputs. Pass `*signature` to imux_free. A model that is served on demand is
+ * loaded for this the first time. If that outlasts the timeout, it gives IMUX_WOULD_BLOCK, and the load goes
+ * on.
+ */
 imux_status imux_describe(imux_client *client, const char *model, int timeout_ms, imux_signature **signature,
+                          imux_error *error);
+
+/**
+ * Gives the key-value pairs that a model's file carries, and may load it as imux_describe does. `*pairs` has
+ * each key followed by its value, and ends with NULL; pass it to imux_free.
+ */
+imux_status imux_metadata(imux_client *client, const char *model, int timeout_ms, const char ***pairs,
                           imux_error *error);
 
 void imux_free(void *memory);
@@ -161,7 +172,8 @@ typedef struct imux_model_info {
     uint32_t window;    /**< the requests that this client may have in flight, to all models together */
     bool is_ready;      /**< false while it is disabled, or the broker is shutting down */
     char backend[32];
-    void *reserved[6];
+    uint64_t output_room; /**< the bytes of host outputs that this client may hold at once */
+    void *reserved[5];
 } imux_model_info;
 
 imux_status imux_inspect(imux_client *client, const char *model, int timeout_ms, imux_model_info *info,

@@ -1,5 +1,7 @@
 #include "client/links.h"
 
+#include <string.h>
+
 #include "client/buffer.h"
 #include "shared/util/error.h"
 
@@ -37,8 +39,10 @@ static imux_status attach(struct pending_request *pending, const imux_link *link
     if (source->has_ended || source->result.error.status != IMUX_OK)
         return attach_finished(pending, link, source, error);
     source->references++;
-    ((struct pending_link *)pending->links.bytes)[pending->link_count++] =
-        (struct pending_link){link, source};
+    struct pending_link *added = (struct pending_link *)pending->links.bytes + pending->link_count++;
+    added->link = link;
+    added->source = source;
+    stpcpy(added->output, link->output);
     return IMUX_OK;
 }
 

@@ -1,10 +1,15 @@
 /* The public calls that ask about models and the broker. Each answer is one block, for imux_free. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "client/call.h"
 #include "client/lifetime.h"
+#include "shared/util/clock.h"
 #include "shared/util/error.h"
 #include "shared/util/tensor.h"
+
+#define SHORTEST_PAUSE (200 * MICROSECOND)
+#define LONGEST_PAUSE (20 * MILLISECOND)
 
 static imux_status ask(imux_client *client, enum wire_type type, const char *name, int timeout_ms,
                        struct reply *reply, imux_error *error)
@@ -43,23 +48,47 @@ static size_t get_count(struct wire_reader *reader)
     return reader->broken ? 0 : count;
 }
 
+/* Gives the rest of the reply, which is `count` strings, as a list that ends with NULL. */
+static imux_status get_strings(struct reply *reply, size_t count, const char ***strings, imux_error *error)
+{
+    void *block;
+    TRY(make_block(reply, (count + 1) * sizeof(char *), &block, error));
+    const char **list = block;
+    for (size_t i = 0; i < count; i++)
+        list[i] = wire_get_string(&reply->reader, SIZE_MAX);
+    list[count] = NULL;
+    TRY(check_block(reply, block, error));
+    *strings = list;
+    return IMUX_OK;
+}
+
 imux_status imux_models(imux_client *client, int timeout_ms, const char ***names, imux_error *error)
 {
     REQUIRE(names);
     *names = NULL;
     REQUIRE(client);
     struct reply reply;
-    void *block;
     TRY(ask(client, WIRE_LIST, NULL, timeout_ms, &reply, error));
-    size_t count = get_count(&reply.reader);
-    TRY(make_block(&reply, (count + 1) * sizeof(char *), &block, error));
-    const char **list = block;
-    for (size_t i = 0; i < count; i++)
-        list[i] = wire_get_string(&reply.reader, IMUX_MAX_NAME);
-    list[count] = NULL;
-    TRY(check_block(&reply, block, error));
-    *names = list;
-    return IMUX_OK;
+    return get_strings(&reply, get_count(&reply.reader), names, error);
+}
+
+/* The broker does not keep a call waiting for a load, since that would hold up the client's other calls. */
+static imux_status ask_for_description(imux_client *client, const char *model, int timeout_ms,
+                                       struct reply *reply, imux_error *error)
+{
+    int64_t start = clock_now(), deadline = clock_deadline(timeout_ms);
+    for (;;) {
+        imux_error failure;
+        imux_status status = ask(client, WIRE_DESCRIBE, model, clock_ms_until(deadline), reply, &failure);
+        int64_t now = clock_now(), pause = MIN(MAX((now - start) / 8, SHORTEST_PAUSE), LONGEST_PAUSE);
+        if (status != IMUX_WOULD_BLOCK || now + 2 * LONGEST_PAUSE >= deadline)
+            return status == IMUX_OK ? IMUX_OK : error_copy(error, &failure);
+        usleep((useconds_t)(pause / MICROSECOND));
+        pthread_mutex_lock(&client->lock);
+        status = client_check_interruption(client, error);
+        client_leave(client);
+        TRY(status);
+    }
 }
 
 imux_status imux_describe(imux_client *client, const char *model, int timeout_ms, imux_signature **signature,
@@ -71,7 +100,7 @@ imux_status imux_describe(imux_client *client, const char *model, int timeout_ms
     REQUIRE(model);
     struct reply reply;
     void *block;
-    TRY(ask(client, WIRE_DESCRIBE, model, timeout_ms, &reply, error));
+    TRY(ask_for_description(client, model, timeout_ms, &reply, error));
     imux_memory memory = wire_get_u32(&reply.reader);
     size_t inputs = get_count(&reply.reader);
     size_t outputs = get_count(&reply.reader);
@@ -82,9 +111,27 @@ imux_status imux_describe(imux_client *client, const char *model, int timeout_ms
     *described = (imux_signature){specs, inputs, specs + inputs, outputs, memory};
     for (size_t i = 0; i < inputs + outputs; i++)
         wire_get_spec(&reply.reader, &specs[i]);
+    reply.reader.left = 0; /* The rest is the metadata. */
     TRY(check_block(&reply, block, error));
     *signature = described;
     return IMUX_OK;
+}
+
+imux_status imux_metadata(imux_client *client, const char *model, int timeout_ms, const char ***pairs,
+                          imux_error *error)
+{
+    REQUIRE(pairs);
+    *pairs = NULL;
+    REQUIRE(client);
+    REQUIRE(model);
+    struct reply reply;
+    imux_tensor_spec unused;
+    TRY(ask_for_description(client, model, timeout_ms, &reply, error));
+    wire_get_u32(&reply.reader);
+    size_t specs = get_count(&reply.reader);
+    for (specs += get_count(&reply.reader); specs > 0; specs--)
+        wire_get_spec(&reply.reader, &unused);
+    return get_strings(&reply, reply.reader.left ? 2 * get_count(&reply.reader) : 0, pairs, error);
 }
 
 imux_status imux_inspect(imux_client *client, const char *model, int timeout_ms, imux_model_info *info,
@@ -103,6 +150,9 @@ imux_status imux_inspect(imux_client *client, const char *model, int timeout_ms,
                               .max_batch = received.max_batch,
                               .window = received.window,
                               .is_ready = received.is_ready};
+    pthread_mutex_lock(&client->lock);
+    info->output_room = client->connection ? client->connection->arenas[IMUX_HOST].layout.output.size : 0;
+    client_leave(client);
     memcpy(info->backend, received.backend, sizeof info->backend - 1);
     return IMUX_OK;
 }

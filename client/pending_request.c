@@ -73,6 +73,22 @@ void pending_request_release_inputs(struct pending_request *pending)
         drop_reference(links[--pending->link_count].source);
 }
 
+void pending_request_narrow_links(struct pending_request *pending, struct pending_request *source)
+{
+    struct pending_link *links = pending->links.bytes;
+    for (size_t i = pending->link_count; i-- > 0;) {
+        if (links[i].source != source)
+            continue;
+        const imux_tensor *output = imux_output(&source->result, links[i].output);
+        if (output && output->buffer) {
+            ((imux_tensor *)pending->inputs.bytes)[pending->input_count++] = *output;
+            output->buffer->references++;
+        }
+        links[i] = links[--pending->link_count];
+        drop_reference(source);
+    }
+}
+
 void pending_request_release_buffers(struct pending_request *pending)
 {
     imux_tensor *outputs = pending->outputs.bytes;

@@ -14,6 +14,7 @@ enum pending_kind {
 struct pending_link {
     const imux_link *link; /* the user's, so only until the record is sent */
     struct pending_request *source;
+    char output[IMUX_MAX_NAME + 1];
 };
 
 struct pending_request {
@@ -55,3 +56,6 @@ void pending_request_release_buffers(struct pending_request *pending);
 void pending_request_recycle(struct pending_request *pending);
 
 void pending_request_free_spares(imux_client *client);
+
+/* `source` has ended. Links to it now hold the outputs that they name, so that its others can be released. */
+void pending_request_narrow_links(struct pending_request *pending, struct pending_request *source);

@@ -9,4 +9,5 @@ imux_status request_check(const imux_request *request, imux_error *error);
 imux_status request_check_name(const char *name, const char *noun, imux_error *error);
 
 /* Likewise: "inputs". */
-imux_status request_check_list(const void *list, size_t count, const char *noun, imux_error *error);
+imux_status request_check_list(const void *list, size_t count, size_t limit, const char *noun,
+                               imux_error *error);

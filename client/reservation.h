@@ -8,7 +8,7 @@ struct reservation {
     struct room_hold *slot; /* NULL if it needs none */
     bool lacks_slot;        /* for a reason that room.c does not know */
     size_t tensor_count;
-    imux_tensor *tensors[IMUX_MAX_TENSORS]; /* each gets a buffer in its memory, whose arena is open */
+    imux_tensor *tensors[IMUX_MAX_INPUTS]; /* each gets a buffer in its memory, whose arena is open */
 };
 
 /*

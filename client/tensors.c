@@ -72,7 +72,10 @@ static imux_status reserve_inputs(imux_client *client, const imux_request *reque
 static imux_status allocate_inputs(imux_client *client, const imux_request *request, imux_tensor *inputs,
                                    size_t count, imux_error *error)
 {
-    struct reservation reservation = {.tensor_count = count};
+    struct reservation reservation;
+    reservation.slot = NULL;
+    reservation.lacks_slot = false;
+    reservation.tensor_count = count;
     for (size_t i = 0; i < count; i++)
         TRY(prepare_input(client, reservation.tensors[i] = &inputs[i], error));
     imux_status status = reserve_inputs(client, request, &reservation, NULL);
@@ -91,7 +94,7 @@ static imux_status enter_and_allocate(imux_client *client, const imux_request *r
                                       size_t count, imux_error *error)
 {
     TRY(request_check_name(request->model, "the model", error));
-    TRY(request_check_list(inputs, count, "inputs", error));
+    TRY(request_check_list(inputs, count, IMUX_MAX_INPUTS, "inputs", error));
     for (size_t i = 0; i < count; i++) {
         inputs[i].data = NULL;
         inputs[i].buffer = NULL;
@@ -154,6 +157,8 @@ void imux_release(imux_buffer *buffer)
             "imux_release: the buffer is a result's or a request's; only imux_alloc, imux_lend_* "
             "and imux_retain give a reference to release");
     bool makes_room = buffer->kind == BUFFER_INPUT && buffer->users_references == 0;
+    if (makes_room && buffer->references == 1 && buffer->memory == IMUX_HOST)
+        connection_note_freed_input(buffer->connection, buffer->size);
     buffer_release(buffer);
     if (makes_room)
         waiting_announce_room(client);

@@ -56,17 +56,23 @@ static json_t *report_model(const struct model *model)
         {"path", field_text(loaded->config->path)},
         {"plugin", field_text(loaded->config->plugin)},
         {"backend", field_text(loaded->backend.name)},
-        {"device", field_text(signature->memory == IMUX_DEVICE ? "cuda" : "cpu")},
+        {"device", field_text(!loaded->record                    ? NULL
+                              : signature->memory == IMUX_DEVICE ? "cuda"
+                                                                 : "cpu")},
         {"provider", field_text(loaded->placement.provider)},
         {"why_cpu", field_text(loaded->placement.why_cpu)},
         {"nodes", loaded->placement.nodes ? NUMBER(loaded->placement.nodes) : json_null()},
         {"cpu_nodes", loaded->placement.nodes ? NUMBER(loaded->placement.cpu_nodes) : json_null()},
         {"device_memory_limit", NUMBER(loaded->placement.device_memory_limit)},
-        {"instances", NUMBER(loaded->instance_count)},
+        {"instances", NUMBER(loaded->declared_instances)},
+        {"loaded", json_boolean(version->state != VERSION_UNLOADED)},
+        {"on_demand", json_boolean(loaded->config->is_on_demand)},
+        {"memory_bytes", loaded->record ? NUMBER(version->memory) : json_null()},
+        {"load_error", field_text(model->load_error.status == IMUX_OK ? NULL : model->load_error.message)},
         {"weights_version", loaded->weights ? NUMBER(weights_version(loaded)) : json_null()},
         {"inputs", report_specs(signature->inputs, signature->input_count)},
         {"outputs", report_specs(signature->outputs, signature->output_count)},
-        {"queued", NUMBER(queue->queued)},
+        {"queued", NUMBER(queue->queued + model->deferred_count)},
         {"running", NUMBER(queue->running)},
         {"succeeded", NUMBER(model->stats.succeeded)},
         {"failed", NUMBER(model->stats.failed)},
@@ -76,7 +82,8 @@ static json_t *report_model(const struct model *model)
                                 ? NUMBER(batching->max_input_bytes)
                                 : json_null()},
         {"pads", json_boolean(batching->pads && is_batched)},
-        {"batching", field_text(!is_batched                 ? "off"
+        {"batching", field_text(!loaded->record             ? NULL
+                                : !is_batched               ? "off"
                                 : batching->are_rows_proven ? "proven"
                                                             : "trusted")},
         {"batching_refusal", field_text(refusal ? refusal->reason.message : NULL)},

@@ -70,7 +70,7 @@ json_t *report_resources(const struct admin *admin)
     for (size_t i = 0; i < core->class_count; i++)
         field_append(&classes, report_class(&core->classes[i]));
     for (size_t i = 0; i < core->models.count; i++)
-        if (core->models.models[i]->current)
+        if (core->models.models[i]->current && core->models.models[i]->current->state != VERSION_UNLOADED)
             field_append(&models, report_model_resources(&core->models.models[i]->current->loaded));
     const struct field fields[] = {{"classes", classes}, {"models", models}};
     return OBJECT(fields);

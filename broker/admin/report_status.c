@@ -4,6 +4,7 @@
 
 #include "broker/admin/fields.h"
 #include "broker/admin/reports.h"
+#include "broker/resources/budget.h"
 #include "shared/util/ort_loader.h"
 #include "shared/util/proc.h"
 
@@ -43,7 +44,7 @@ static const char *runtime_in_use(const struct model_table *table)
 {
     for (size_t i = 0; i < table->count; i++) {
         const struct model_version *version = table->models[i]->current;
-        if (version && version_config(version)->backend == BACKEND_ONNX)
+        if (version && version->loaded.record && version_config(version)->backend == BACKEND_ONNX)
             return ort_version;
     }
     return NULL;
@@ -99,6 +100,8 @@ json_t *render_status(const struct snapshot *snapshot)
     getrlimit(RLIMIT_NOFILE, &descriptors);
     const struct field fields[] = {
         {"resident_bytes", NUMBER(proc_resident_bytes(PROC_SELF))},
+        {"memory_budget_bytes", NUMBER(MIN(budget_limit(), INT64_MAX))},
+        {"memory_used_bytes", NUMBER(budget_used())},
         {"descriptor_limit", NUMBER(MIN(descriptors.rlim_cur, INT32_MAX))},
     };
     return EXTEND(json_incref(snapshot->status), fields);

@@ -23,14 +23,18 @@ static void copy_version(struct model_counters *counters, const struct model_ver
     const struct loaded_model *model = queue->model;
     copy_name(counters->backend, model->backend.name);
     counters->is_on_device = model->signature.memory == IMUX_DEVICE;
-    counters->instances = counters->busy_instances = model->instance_count;
-    list_for_each(struct instance, instance, &queue->idle_instances, idle_link)
-        counters->busy_instances--;
+
     counters->max_batch = model->batching.max_rows;
     counters->version = version->number;
     counters->weights_version = model->weights ? weights_version(model) : 0;
-    counters->queued = queue->queued;
+    counters->queued = queue->queued + version->model->deferred_count;
     counters->running = queue->running;
+    if (!(counters->is_loaded = version->state != VERSION_UNLOADED))
+        return;
+    counters->memory = version->memory;
+    counters->instances = counters->busy_instances = model->instance_count;
+    list_for_each(struct instance, instance, &queue->idle_instances, idle_link)
+        counters->busy_instances--;
     manager_visit(model->manager, add_device_bytes, &counters->device_bytes);
 }
 
@@ -42,6 +46,7 @@ static void copy_model(struct model_counters *counters, const struct admin *admi
                                         .batches = model->batches,
                                         .failed_batches = model->failed_batches,
                                         .rows = model->rows,
+                                        .loads = model->loads,
                                         .stats = model->stats};
     copy_name(counters->name, model->name);
     if (model->current)

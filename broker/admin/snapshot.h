@@ -7,11 +7,11 @@ enum { SNAPSHOT_STATUS = 1, SNAPSHOT_MODELS = 2, SNAPSHOT_CLASSES = 4, SNAPSHOT_
 
 struct model_counters {
     char name[IMUX_MAX_NAME + 1], backend[IMUX_MAX_NAME + 1];
-    bool is_ready, is_on_device;
+    bool is_ready, is_loaded, is_on_device;
     unsigned limits;
     uint32_t instances, busy_instances, max_batch;
-    uint64_t version, weights_version, queued, running, batches, failed_batches, rows;
-    size_t device_bytes;
+    uint64_t version, weights_version, queued, running, batches, failed_batches, rows, loads;
+    size_t memory, device_bytes;
     struct request_stats stats;
 };
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "broker/config/defaults.h"
+#include "broker/config/model_folder.h"
 #include "broker/config/principals.h"
 #include "broker/config/schema.h"
 #include "broker/config/storage.h"
@@ -17,6 +18,7 @@ static const char usage[] =
     "Serves models to local processes through shared memory.\n"
     "\n"
     "MODEL is an ONNX file, a PyTorch package (.pt2) or a plugin (.so). NAME defaults to its stem.\n"
+    "If MODEL is a folder, each model in it is loaded when it is needed.\n"
     "\n"
     "  --config FILE        read settings, models and client classes; options override them\n"
     "  --socket PATH        where to listen (default: $INFERMUX_SOCKET, else\n"
@@ -27,6 +29,10 @@ static const char usage[] =
     "  --spin MICROSECONDS  how long to poll a client's ring after a request (default: 100)\n"
     "  --workers N          threads that run models (default: one per CPU, from 2 to 16,\n"
     "                       and one more for each further model)\n"
+    "  --threads N          use at most this many CPUs (default: all that it may)\n"
+    "  --memory-budget SIZE the most host memory to use (default: 80% of the cgroup's or machine's)\n"
+    "  --idle-seconds N     unload any model that has had no request for this long; 0 for never\n"
+    "                       (default: 300 for those that are loaded on demand, and 0 for others)\n"
     "  --hang-seconds N     how long one run of a model may take; 0 for no limit (default: 60)\n"
     "  --no-supervisor      serve in this process, so that a crash or a hang is not survived\n"
     "  --onnxruntime PATH   load this libonnxruntime.so instead of the bundled one\n"
@@ -51,7 +57,8 @@ enum {
 
 /* The first options stand for these keys of the file. */
 static const char *const setting_keys[SETTING_OPTION_COUNT] = {
-    "socket", "device", "lane", "spin_us", "workers", "onnxruntime", "max_batch", "libtorch", "hang_seconds"};
+    "socket",    "device",   "lane",         "spin_us", "workers",       "onnxruntime",
+    "max_batch", "libtorch", "hang_seconds", "threads", "memory_budget", "idle_seconds"};
 
 static const struct option options[] = {
     {"socket", required_argument, NULL, OPTION_FIRST_SETTING},
@@ -63,6 +70,9 @@ static const struct option options[] = {
     {"max-batch", required_argument, NULL, OPTION_FIRST_SETTING + 6},
     {"libtorch", required_argument, NULL, OPTION_FIRST_SETTING + 7},
     {"hang-seconds", required_argument, NULL, OPTION_FIRST_SETTING + 8},
+    {"threads", required_argument, NULL, OPTION_FIRST_SETTING + 9},
+    {"memory-budget", required_argument, NULL, OPTION_FIRST_SETTING + 10},
+    {"idle-seconds", required_argument, NULL, OPTION_FIRST_SETTING + 11},
     {"no-supervisor", no_argument, NULL, OPTION_NO_SUPERVISOR},
     {"config", required_argument, NULL, OPTION_CONFIG},
     {"allow-user", required_argument, NULL, OPTION_ALLOW_USER},
@@ -156,6 +166,11 @@ static imux_status add_model(struct config *config, const char *argument, imux_e
     struct value path = {.config = config};
     TRY(model_argument_find_path(argument, &path.text, error));
     TRY(value_path(&path, &model.path, error));
+    if (model_folder_is(model.path))
+        return path.text == argument
+                   ? model_folder_add(config, model.path, error)
+                   : error_set(error, IMUX_INVALID_ARGUMENT,
+                               "a folder takes no name, since its models are named after their files");
     if (path.text != argument) {
         TRY(storage_print(config, &model.name, error, "%.*s", (int)(path.text - argument - 1), argument));
         TRY(value_check_name(model.name, error));

@@ -3,7 +3,7 @@
 
 #include "broker/config/config.h"
 
-enum { SETTING_OPTION_COUNT = 9 };
+enum { SETTING_OPTION_COUNT = 12 };
 
 /* Starts zeroed but for `config`, and points into argv. */
 struct command_line {

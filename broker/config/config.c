@@ -7,6 +7,7 @@
 #include "broker/config/defaults.h"
 #include "broker/config/schema.h"
 #include "broker/config/storage.h"
+#include "shared/util/cpus.h"
 
 static imux_status combine(struct config *config, struct config_file *file, const struct command_line *line,
                            imux_error *error)
@@ -14,6 +15,7 @@ static imux_status combine(struct config *config, struct config_file *file, cons
     if (file->path)
         TRY(schema_read_settings(file, error));
     TRY(command_line_apply_settings(line, config, error));
+    cpu_set_limit((int)config->threads);
     if (file->path)
         TRY(schema_read_entries(file, error));
     return command_line_add_models(line, config, error);

@@ -83,9 +83,11 @@ struct model_config {
     enum device_choice device;         /* the broker's unless the model names its own */
     uint32_t instances, gpu_instances; /* which applies depends on where the back end puts it */
     enum batching_choice batching;
-    uint32_t max_batch;                  /* rows; 1 is no batching, and 0 leaves it to the broker */
-    int64_t hang_time;                   /* nanoseconds that one run may take; 0 for no limit */
-    int64_t load_time;                   /* likewise: loading, unloading, or updating its weights */
+    uint32_t max_batch; /* rows; 1 is no batching, and 0 leaves it to the broker */
+    int64_t hang_time;  /* nanoseconds that one run may take; 0 for no limit */
+    int64_t load_time;  /* likewise: loading, unloading, or updating its weights */
+    bool is_on_demand;  /* it is first loaded when it is needed */
+    int64_t idle_time;  /* after which it is unloaded; 0 for never, and negative for the default */
     size_t host_staging, device_staging; /* bytes for each instance */
     const imux_option *options;
     size_t option_count;
@@ -106,6 +108,8 @@ struct config {
     enum device_choice device;
     int device_ordinal;
     enum export_choice device_export;
+    size_t memory_budget;
+    uint32_t threads;    /* 0 for as many as there are CPUs */
     size_t pinned_bytes; /* of all host arenas together */
     enum lane_choice lane;
     int64_t spin, drain_time; /* nanoseconds */
@@ -115,8 +119,8 @@ struct config {
     bool is_only_checked;   /* --check */
     uint32_t workers;       /* 0 for the default: see config_workers_for */
     bool is_supervised;
-    uint32_t max_batch; /* the models' default, like `hang_time` */
-    int64_t hang_time;
+    uint32_t max_batch; /* the models' default, like the next two */
+    int64_t hang_time, idle_time;
     struct model_config *models; /* with unique printable names */
     size_t model_count;
     struct class_config *classes; /* likewise, and at least one */
@@ -138,6 +142,15 @@ imux_status config_derive_model(struct config *derived, const struct config *con
                                 const struct model_config *base, const char *changes, imux_error *error);
 
 uint32_t config_workers_for(const struct config *config, size_t model_count);
+
+/* How long a model stays loaded without a request. 0 if that has no limit. */
+int64_t config_idle_time(const struct model_config *model);
+
+/* Whether the broker may unload it by itself. */
+static inline bool config_is_evictable(const struct model_config *model)
+{
+    return model->is_on_demand || model->idle_time > 0;
+}
 
 void config_destroy(struct config *config);
 

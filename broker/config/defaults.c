@@ -6,6 +6,7 @@
 #include "broker/config/check.h"
 #include "broker/config/storage.h"
 #include "broker/config/value.h"
+#include "shared/util/cgroups.h"
 #include "shared/util/clock.h"
 #include "shared/util/cpus.h"
 #include "shared/util/log.h"
@@ -19,10 +20,22 @@ static uint32_t default_instances(void)
     return MIN(MAX(count, LEAST_DEFAULT_INSTANCES), MOST_DEFAULT_INSTANCES);
 }
 
+static size_t machine_memory(void)
+{
+    return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* The rest is for the kernel, for clients in the same cgroup, and for what the runtimes allocate unseen. */
+static size_t default_memory_budget(void)
+{
+    size_t limit = cgroup_memory_limit(OWN_CGROUPS);
+    return MIN(limit, machine_memory()) / 5 * 4;
+}
+
 /* Pinned pages cannot be paged out, and on a Jetson they come out of the GPU's memory too. */
 static size_t default_pinned_bytes(void)
 {
-    return MIN((size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / 16, 4 * GIB);
+    return MIN(machine_memory() / 16, 4 * GIB);
 }
 
 imux_status defaults_init(struct config *config, imux_error *error)
@@ -32,6 +45,8 @@ imux_status defaults_init(struct config *config, imux_error *error)
                               .is_supervised = true,
 
                               .hang_time = 60 * SECOND,
+                              .idle_time = -1,
+                              .memory_budget = default_memory_budget(),
                               .handshake_time = 10 * SECOND,
                               .pinned_bytes = default_pinned_bytes()};
     config->models = storage_allocate(config, MAX_MODELS * sizeof *config->models, error);
@@ -76,6 +91,7 @@ struct model_config defaults_for_model(const struct config *config)
         .device = config->device,
         .max_batch = config->max_batch,
         .hang_time = config->hang_time,
+        .idle_time = config->idle_time,
         .load_time = 3600 * SECOND,
         .host_staging = GIB,
         .device_staging = 64 * MIB,
@@ -111,7 +127,9 @@ static imux_status complete_files(struct config *config, struct model_config *mo
         return error_set(error, IMUX_INVALID_ARGUMENT, "expected a model; a config file goes after --config");
     if (strcmp(type, ".so") == 0)
         model->plugin = model->path;
-    model->backend = model->plugin ? BACKEND_PLUGIN : strcmp(type, ".pt2") == 0 ? BACKEND_AOTI : BACKEND_ONNX;
+    model->backend = model->plugin                   ? BACKEND_PLUGIN
+                     : strcasecmp(type, ".pt2") == 0 ? BACKEND_AOTI
+                                                     : BACKEND_ONNX;
     TRY(make_absolute(config, &model->path, error));
     return make_absolute(config, &model->plugin, error);
 }
@@ -186,7 +204,13 @@ imux_status defaults_add_changed_model(struct config *config, struct model_confi
     return IMUX_OK;
 }
 
-/* Each further model adds a worker, which the scheduler keeps for it: see `shared_workers` there. */
+int64_t config_idle_time(const struct model_config *model)
+{
+    return model->idle_time >= 0 ? model->idle_time : model->is_on_demand ? 300 * SECOND : 0;
+}
+
+/* Each further model that is loaded adds a worker, which the scheduler keeps for it: see `shared_workers`
+ * there. */
 uint32_t config_workers_for(const struct config *config, size_t model_count)
 {
     uint32_t further_models = (uint32_t)MAX(model_count, 1) - 1;

@@ -11,7 +11,7 @@
 
 #define DAY_IN_SECONDS UINT64_C(86400)
 
-enum { MAX_CLIENTS = 4096, MAX_WINDOW = 4096, MAX_WEIGHT = 1000 };
+enum { MAX_CLIENTS = 4096, MAX_WINDOW = 4096, MAX_WEIGHT = 1000, MAX_THREADS = 1024 };
 
 #define BROKER(field) .offset = offsetof(struct config, field)
 #define MODEL(field) .offset = offsetof(struct model_config, field)
@@ -29,6 +29,9 @@ static const struct setting broker_settings[] = {
     {"lane", BROKER(lane), .parse = value_lane},
     {"spin_us", BROKER(spin), .parse = value_microseconds, .most = DAY_IN_SECONDS * 1000000},
     {"workers", BROKER(workers), COUNT(1, MAX_WORKERS)},
+    {"threads", BROKER(threads), COUNT(1, MAX_THREADS)},
+    {"memory_budget", BROKER(memory_budget), .parse = value_size, .least = 64 * MIB, .most = 65536 * GIB},
+    {"idle_seconds", BROKER(idle_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
     {"max_batch", BROKER(max_batch), COUNT(1, MAX_BATCH_ROWS)},
     {"drain_seconds", BROKER(drain_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
     {"hang_seconds", BROKER(hang_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
@@ -58,6 +61,8 @@ static const struct setting model_settings[] = {
     {"max_batch", MODEL(max_batch), COUNT(1, MAX_BATCH_ROWS)},
     {"hang_seconds", MODEL(hang_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
     {"load_seconds", MODEL(load_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
+    {"on_demand", MODEL(is_on_demand), .parse = value_flag},
+    {"idle_seconds", MODEL(idle_time), .parse = value_seconds, .most = DAY_IN_SECONDS},
     {"pad", .read = mappings_read_pad},
     {"probe", .read = mappings_read_probe},
     {"users", MODEL(access), .read = principals_read_users},

@@ -97,6 +97,15 @@ imux_status value_export(const struct value *value, void *field, imux_error *err
     return IMUX_OK;
 }
 
+imux_status value_flag(const struct value *value, void *field, imux_error *error)
+{
+    static const char *const choices[] = {"false", "true", "no", "yes", "off", "on", NULL};
+    int64_t choice;
+    TRY(parse_word(value->text, choices, &choice, error));
+    *(bool *)field = choice % 2;
+    return IMUX_OK;
+}
+
 imux_status value_batching(const struct value *value, void *field, imux_error *error)
 {
     static const char *const choices[] = {

@@ -13,6 +13,7 @@ struct value {
 typedef imux_status value_parser(const struct value *value, void *field, imux_error *error);
 
 /* Each fills in the type of field named beside it. */
+value_parser value_flag;                   /* bool */
 value_parser value_count;                  /* uint32_t */
 value_parser value_dimension;              /* int64_t */
 value_parser value_microseconds;           /* int64_t, in nanoseconds */

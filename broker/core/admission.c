@@ -35,7 +35,7 @@ static imux_status open_request(struct core *core, struct client *client, const 
                          client->window.sequencer.capacity, submit->slot);
     struct request *request = *opened = &client->window.requests[submit->slot];
     TRY(sequencer_admit(&client->window.sequencer, !submit->unordered, &request->number, error));
-    const char *completion = client->arena.base + wire_body_offset(submit->slot);
+    const char *completion = client->arena.head + wire_body_offset(submit->slot);
     prefetch_to_write(completion);
     prefetch_to_write(completion + CACHE_LINE);
     request->client = client;
@@ -65,7 +65,7 @@ static imux_status take_submission(struct core *core, struct client *client, str
     status_page_add(lane == BY_RING ? &core->page->by_ring : &core->page->by_nng, 1);
     imux_status status = core_require_operational(core, error);
     if (status == IMUX_OK)
-        status = request_bind(request, &core->models, &submit, reader, error);
+        status = request_read(request, &core->models, &submit, reader, error);
     if (status == IMUX_OK && wire_finished(reader)) {
         core_accept(core, request, submit.deadline_us, now);
         return IMUX_OK;
@@ -103,6 +103,7 @@ static imux_status admit(struct core *core, struct client *client, const void *r
     if (header.number != client->intake.next_record)
         return IMUX_OK;
     client->intake.next_record++;
+    core->effects.has_used_memory = true;
     TRY(take_releases(client, header.release_count, &reader, error));
     if (header.type == WIRE_SUBMIT)
         return take_submission(core, client, &reader, lane, now, error);

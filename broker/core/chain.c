@@ -17,7 +17,7 @@ static imux_status find_output(struct client *client, uint32_t slot, const char 
                                struct wire_place *place, imux_error *error)
 {
     size_t size;
-    const char *completion = wire_find_completion(client->arena.base, slot, &size);
+    const char *completion = wire_find_completion(client->arena.head, slot, &size);
     struct wire_reader reader = {memcpy(client->linked_completion, completion, size), size, false};
     imux_error outcome;
     if (error_adopt(&outcome, wire_get_outcome(&reader, &outcome)) != IMUX_OK)
@@ -30,72 +30,79 @@ static imux_status find_output(struct client *client, uint32_t slot, const char 
     return no_such_output(name, error);
 }
 
-static imux_status take_output(struct request *request, const char *input, uint32_t slot, const char *output,
-                               imux_error *error)
+static imux_status take_output(struct link *link, uint32_t slot, imux_error *error)
 {
-    imux_tensor tensor;
+    struct client *client = link->request->client;
     struct wire_place place;
-    TRY(error_within(find_output(request->client, slot, output, &tensor, &place, error), error, "input '%s'",
-                     input));
-    tensor.name = input;
-    TRY(client_locate(request->client, &tensor, place.offset, error));
-    const struct loaded_model *model = request->job.queue->model;
-    return signature_bind_input(&model->signature, model->scalars, &tensor, 0, request->inputs, error);
+    TRY(error_within(find_output(client, slot, link->output, &link->tensor, &place, error), error,
+                     "input '%s'", link->input));
+    link->tensor.name = link->input;
+    return client_locate(client, &link->tensor, place.offset, error);
 }
 
-/* `*own_name` is the signature's copy, which outlasts the record. */
-static imux_status find_wanted(const struct request *source, const char *name, const char **own_name,
-                               imux_error *error)
+static imux_status read_link(struct link *link, struct wire_reader *reader, bool *must_wait,
+                             imux_error *error)
 {
-    const imux_signature *signature = &source->job.queue->model->signature;
-    for (size_t i = 0; i < source->job.work.wanted_count; i++) {
-        *own_name = signature->outputs[source->wanted[i]].name;
-        if (strcmp(*own_name, name) == 0)
-            return IMUX_OK;
-    }
-    return no_such_output(name, error);
-}
-
-static imux_status await_output(struct request *request, const char *input, struct request *source,
-                                const char *output, imux_error *error)
-{
-    size_t index;
-    TRY(signature_reserve_input(&request->job.queue->model->signature, input, request->inputs, &index,
-                                error));
-    TRY(error_within(find_wanted(source, output, &output, error), error, "input '%s'", input));
-    struct link *link = &request->links[request->link_count++];
-    *link = (struct link){.request = request, .input = (uint32_t)index, .output = output};
+    struct request *request = link->request;
+    const struct client_window *window = &request->client->window;
+    stpcpy(link->input, wire_get_string(reader, IMUX_MAX_NAME));
+    uint32_t slot = wire_get_u32(reader);
+    stpcpy(link->output, wire_get_string(reader, IMUX_MAX_NAME));
+    if (slot >= window->sequencer.capacity || slot == request->slot)
+        return error_set(error, IMUX_INVALID_ARGUMENT,
+                         "input '%s' links to slot %u, which is no earlier request's", link->input, slot);
+    struct request *source = &window->requests[slot];
+    if (!list_is_linked(&source->link))
+        return take_output(link, slot, error);
+    *must_wait |= request_is_deferred(source);
     list_append(&source->dependents, &link->link);
     request->unresolved++;
     return IMUX_OK;
 }
 
-imux_status chain_link(struct request *request, const char *input, uint32_t slot, const char *output,
+imux_status chain_read(struct request *request, size_t count, struct wire_reader *reader, bool *must_wait,
                        imux_error *error)
 {
-    struct client *client = request->client;
-    if (slot >= client->window.sequencer.capacity || slot == request->slot)
-        return error_set(error, IMUX_INVALID_ARGUMENT,
-                         "input '%s' links to slot %u, which is no earlier request's", input, slot);
-    struct request *source = &client->window.requests[slot];
-    return list_is_linked(&source->link) ? await_output(request, input, source, output, error)
-                                         : take_output(request, input, slot, output, error);
+    if (count > IMUX_MAX_TENSORS)
+        return error_set(error, IMUX_INVALID_ARGUMENT, "%zu links are above the limit of %d", count,
+                         IMUX_MAX_TENSORS);
+    TRY(dynamic_array_reserve(&request->links, count * sizeof(struct link), error));
+    while (request->link_count < count) {
+        struct link *link = (struct link *)request->links.bytes + request->link_count++;
+        link->link = (struct list){NULL, NULL};
+        link->request = request;
+        TRY(read_link(link, reader, must_wait, error));
+    }
+    return IMUX_OK;
+}
+
+imux_status chain_bind(struct request *request, imux_error *error)
+{
+    const struct loaded_model *model = request->job.queue->model;
+    struct link *links = request->links.bytes;
+    for (uint32_t i = 0; i < request->link_count; i++)
+        TRY(list_is_linked(&links[i].link)
+                ? signature_reserve_input(model, links[i].input, request->inputs, &links[i].index, error)
+                : signature_bind_input(model, &links[i].tensor, 0, request->inputs, error));
+    return IMUX_OK;
 }
 
 imux_status chain_resolve(struct link *link, const struct request *source, imux_error *error)
 {
     struct request *request = link->request;
-    const char *name = request->inputs[link->input].name;
     list_remove(&link->link);
     request->unresolved--;
-    request->inputs[link->input].name = NULL;
-    return take_output(request, name, source->slot, link->output, error);
+    TRY(take_output(link, source->slot, error));
+    if (request_is_deferred(request))
+        return IMUX_OK;
+    request->inputs[link->index].name = NULL;
+    return signature_bind_input(request->job.queue->model, &link->tensor, link->index, request->inputs,
+                                error);
 }
 
 void chain_unlink(struct request *request)
 {
     for (uint32_t i = 0; i < request->link_count; i++)
-        if (list_is_linked(&request->links[i].link))
-            list_remove(&request->links[i].link);
+        list_remove_if_linked(&((struct link *)request->links.bytes)[i].link);
     request->link_count = request->unresolved = 0;
 }

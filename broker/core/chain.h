@@ -3,10 +3,13 @@
 
 #include "broker/core/request.h"
 
-/* Binds `input` to an output of the request in `slot`: at once if that has finished, else in chain_resolve.
- */
-imux_status chain_link(struct request *request, const char *input, uint32_t slot, const char *output,
+/* Reads a request's links, and takes the outputs that are there already. Sets `*must_wait` if a source is
+ * deferred. */
+imux_status chain_read(struct request *request, size_t count, struct wire_reader *reader, bool *must_wait,
                        imux_error *error);
+
+/* Binds the links that are resolved to the request's inputs, and reserves the others' inputs. */
+imux_status chain_bind(struct request *request, imux_error *error);
 
 /* Hands a finished source's output to the request that waited for it. */
 imux_status chain_resolve(struct link *link, const struct request *source, imux_error *error);

@@ -8,7 +8,7 @@ imux_status client_lease(struct client *client, imux_error *error)
     if (client->memory.lease)
         return IMUX_OK;
     TRY(device_arena_pool_lease(&client->class->device_arenas, &client->memory.lease, error));
-    outputs_attach(&client->outputs, IMUX_DEVICE, client->memory.lease->base);
+    outputs_attach_device(&client->outputs, client->memory.lease->base);
     return IMUX_OK;
 }
 
@@ -27,20 +27,22 @@ imux_status client_export_lease(struct client *client, struct wire_lease *lease,
     return IMUX_OK;
 }
 
-imux_status client_locate(const struct client *client, imux_tensor *tensor, uint64_t offset,
-                          imux_error *error)
+imux_status client_locate(struct client *client, imux_tensor *tensor, uint64_t offset, imux_error *error)
 {
     if (tensor->size == 0) {
         tensor->memory = IMUX_HOST;
         return IMUX_OK;
     }
-    bool on_host = tensor->memory == IMUX_HOST;
-    const struct wire_arena *layout = on_host ? &client->arena.layout : &client->class->device_arenas.layout;
-    if (!(on_host || client->memory.lease) || !wire_arena_contains(layout, offset, tensor->size))
-        return error_set(error, IMUX_INVALID_ARGUMENT, "input '%s' lies outside the client's %s arena",
-                         tensor->name, memory_name(tensor->memory));
-    tensor->data = (on_host ? client->arena.base : client->memory.lease->base) + offset;
-    if (on_host)
+    if (tensor->memory == IMUX_HOST) {
+        TRY(error_within(host_arena_locate(&client->arena, offset, tensor->size, &tensor->data, error), error,
+                         "input '%s'", tensor->name));
         prefetch_to_read(tensor->data);
+        return IMUX_OK;
+    }
+    if (!client->memory.lease ||
+        !wire_arena_contains(&client->class->device_arenas.layout, offset, tensor->size))
+        return error_set(error, IMUX_INVALID_ARGUMENT,
+                         "input '%s': it lies outside the client's device arena", tensor->name);
+    tensor->data = client->memory.lease->base + offset;
     return IMUX_OK;
 }

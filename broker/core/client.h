@@ -43,6 +43,7 @@ struct client_lifetime {
     struct list link; /* in the core's `clients`, then in its `to_destroy` */
     bool is_held;     /* by the transport */
     uint32_t control_requests;
+    bool is_being_swept;
     bool has_ended;
     bool is_half_closed; /* it ended with its device arena open, and may yet say that it has closed it */
     imux_error close_reason;
@@ -92,5 +93,4 @@ imux_status client_lease(struct client *client, imux_error *error);
 imux_status client_export_lease(struct client *client, struct wire_lease *lease, imux_error *error);
 
 /* Turns an input's offset in an arena into its `data`. */
-imux_status client_locate(const struct client *client, imux_tensor *tensor, uint64_t offset,
-                          imux_error *error);
+imux_status client_locate(struct client *client, imux_tensor *tensor, uint64_t offset, imux_error *error);

@@ -5,7 +5,7 @@
 /* A body starts with its own size, which seal_body fills in. */
 static struct wire_writer body_writer(const struct request *request)
 {
-    char *body = request->client->arena.base + wire_body_offset(request->slot);
+    char *body = request->client->arena.head + wire_body_offset(request->slot);
     return (struct wire_writer){body, WIRE_MAX_RECORD, sizeof(uint32_t)};
 }
 

@@ -2,6 +2,8 @@
 #include "shared/util/error.h"
 #include "shared/util/text.h"
 
+#define LOAD_RETRY_PAUSE SECOND
+
 void core_init(struct core *core, struct status_page *page)
 {
     core->page = page;
@@ -88,6 +90,17 @@ void core_forget_version(struct core *core, const struct model_version *version)
     list_for_each(struct client, client, &core->clients, lifetime.link)
         if (client->account.history.left == &version->queue.batch_window)
             client->account.history.left = NULL;
+}
+
+imux_status core_want_model(struct core *core, struct model *model, int64_t now, imux_error *error)
+{
+    if (model->load_error.status != IMUX_OK && now - model->load_failed_at < LOAD_RETRY_PAUSE)
+        return error_copy(error, &model->load_error);
+    if (!model->is_wanted) {
+        model->is_wanted = core->effects.wakes_loader = true;
+        model->wanted_turn = core->wants_ever++;
+    }
+    return IMUX_OK;
 }
 
 void core_free_room(struct core *core, struct client_class *class)

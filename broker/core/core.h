@@ -1,5 +1,5 @@
 /*
- * The broker's state machine: clients, windows and queues. It starts no thread, makes no system call, calls
+ * The broker's state machine: clients, windows and queues. It starts no thread, waits for nothing, calls
  * no back end and is told the time. The engine's lock guards it, and the engine does what it lists in
  * `effects`.
  *
@@ -16,8 +16,10 @@ struct core_effects {
     struct list to_wake;    /* clients */
     struct list to_pin;     /* clients that have more of their arenas to pin */
     struct list to_destroy; /* clients */
+    bool has_used_memory;   /* since the last sweep, which clears it */
     bool must_interrupt;    /* a run may have no request left that wants it: see `aborted` */
-    bool has_gone_idle;     /* a replaced version, a paused queue or a stopping broker has no work left */
+    bool wakes_loader; /* a model is wanted, or a version, a paused queue or a stopping broker has no work
+                          left */
 };
 
 struct core {
@@ -27,7 +29,7 @@ struct core {
     struct client_class *classes;
     size_t class_count;
     struct list clients;
-    uint64_t clients_ever;
+    uint64_t clients_ever, wants_ever;
     uint64_t unfinished;   /* requests */
     struct list deadlines; /* requests, the soonest first */
     struct list aborted;   /* requests that are still running */
@@ -63,10 +65,19 @@ void core_free_room(struct core *core, struct client_class *class);
 /* A version that no request refers to is about to be destroyed. */
 void core_forget_version(struct core *core, const struct model_version *version);
 
+/* Has the loader load a model. It fails if that has only just failed, so that a broken one is not tried in a
+ * loop. */
+imux_status core_want_model(struct core *core, struct model *model, int64_t now, imux_error *error);
+
 /* Requests */
 
-/* Takes on a bound request, which waits for its links, if any, and then for the scheduler. */
+/* Takes on a request, which waits for its links and its model, if need be, and then for the scheduler. */
 void core_accept(struct core *core, struct request *request, uint64_t deadline_us, int64_t now);
+
+/* The model has a new current version, which is loaded. Its deferred requests move there. */
+void core_resume_deferred(struct core *core, struct model *model);
+
+void core_fail_deferred(struct core *core, struct model *model, const imux_error *reason);
 
 /* Ends a request that has not started. One that is running is marked, and ends with its batch. */
 void core_abort(struct core *core, struct request *request, imux_status reason);

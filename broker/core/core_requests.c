@@ -37,18 +37,29 @@ static void wake_if_waiting(struct core *core, struct client *client)
     wake_if_set(core, client, &client->shm->futex_waiting, WAKEUP_FUTEX);
 }
 
+/* Its links are resolved. */
+static imux_status proceed(struct core *core, struct request *request, imux_error *error)
+{
+    const struct model_version *version = version_of(request->job.queue);
+    if (request_is_deferred(request) && version->state != VERSION_LOADED)
+        return core_want_model(core, version->model, core->scheduler.now, error);
+    if (request_is_deferred(request))
+        TRY(request_bind_deferred(request, error));
+    scheduler_add(&core->scheduler, &request->job);
+    return IMUX_OK;
+}
+
 /* Dependents that fail go to `failed`, since a chain may be too long to follow by recursion. */
 static void pass_down(struct core *core, struct request *source, struct list *failed)
 {
     for (struct link *link; (link = list_first(&source->dependents, struct link, link));) {
         struct request *request = link->request;
         imux_error error;
-        if (chain_resolve(link, source, &error) != IMUX_OK) {
+        if (chain_resolve(link, source, &error) != IMUX_OK ||
+            (request->unresolved == 0 && proceed(core, request, &error) != IMUX_OK)) {
             chain_unlink(request);
             completion_write_failure(request, &error);
             list_append(failed, &request->failed_link);
-        } else if (request->unresolved == 0) {
-            scheduler_add(&core->scheduler, &request->job);
         }
     }
 }
@@ -69,8 +80,11 @@ static void release_version(struct core *core, const struct request *request)
 {
     struct model_version *version = version_of(request->job.queue);
     request_stats_add(&version->model->stats, request->has_succeeded, &request->stats);
-    if (--version->references == 0 && version != version->model->current)
-        core->effects.has_gone_idle = true;
+    version->references--;
+    version->last_used = core->scheduler.now;
+    if ((version != version->model->current || version->state == VERSION_DRAINING) &&
+        !version_is_busy(version))
+        core->effects.wakes_loader = true;
 }
 
 static void finish_one(struct core *core, struct request *request)
@@ -80,8 +94,9 @@ static void finish_one(struct core *core, struct request *request)
     list_remove_if_linked(&request->aborted_link);
     list_remove_if_linked(&request->failed_link);
     chain_unlink(request);
+    request_tidy(request);
     if (--core->unfinished == 0 && core->state > BROKER_OPERATIONAL)
-        core->effects.has_gone_idle = true;
+        core->effects.wakes_loader = true;
     count(core, request);
     if (request->job.queue)
         release_version(core, request);
@@ -123,8 +138,9 @@ size_t core_finish_batch(struct core *core, struct batch *batch, int64_t now)
     scheduler_advance(&core->scheduler, now);
     scheduler_finish(&core->scheduler, batch, successes, batch->run_time);
     count_batch(version_of(queue)->model, batch);
+    core->effects.has_used_memory = true;
     if (queue->is_paused && queue->running == 0)
-        core->effects.has_gone_idle = true;
+        core->effects.wakes_loader = true;
     for (size_t i = 0; i < batch->count; i++) {
         struct request *request = request_of(batch->members[i]);
         struct client *client = request->client;
@@ -206,12 +222,43 @@ static void replace_older(struct core *core, struct request *newest)
             replace(core, request, newest);
 }
 
+static void fail(struct core *core, struct request *request, const imux_error *error)
+{
+    completion_write_failure(request, error);
+    core_finish(core, request);
+}
+
 void core_accept(struct core *core, struct request *request, uint64_t deadline_us, int64_t now)
 {
     if (deadline_us > 0 && deadline_us < (uint64_t)((NEVER - now) / MICROSECOND))
         set_deadline(core, request, now + (int64_t)deadline_us * MICROSECOND);
-    if (request->unresolved == 0)
-        scheduler_add(&core->scheduler, &request->job);
-    if (request->latest_only)
+    imux_error error;
+    if (request->unresolved == 0 && proceed(core, request, &error) != IMUX_OK)
+        fail(core, request, &error);
+    else if (request->latest_only)
         replace_older(core, request);
+}
+
+void core_resume_deferred(struct core *core, struct model *model)
+{
+    struct list ready;
+    imux_error error;
+    list_init(&ready);
+    list_for_each(struct request, request, &model->deferred, deferred_link) {
+        request_follow_model(request);
+        if (request->unresolved > 0)
+            continue;
+        list_remove(&request->deferred_link);
+        list_append(&ready, &request->deferred_link);
+    }
+    /* A failure ends the request's dependents too, but none of those is in this list. */
+    list_for_each(struct request, request, &ready, deferred_link)
+        if (proceed(core, request, &error) != IMUX_OK)
+            fail(core, request, &error);
+}
+
+void core_fail_deferred(struct core *core, struct model *model, const imux_error *reason)
+{
+    for (struct request *request; (request = list_first(&model->deferred, struct request, deferred_link));)
+        fail(core, request, reason);
 }

@@ -56,7 +56,10 @@ void model_switch_version(struct model *model, struct model_version *version)
 {
     version->model = model;
     version_queue_init(&version->queue, &version->loaded);
+    version->state = version->loaded.is_loaded ? VERSION_LOADED : VERSION_UNLOADED;
     model->current = version;
+    model->is_wanted = false;
+    model->load_error.status = IMUX_OK;
 }
 
 imux_status model_check_enabled(const struct model *model, int64_t now, imux_error *error)

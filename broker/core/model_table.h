@@ -8,13 +8,26 @@
 /* A name that is served, through all of its versions. The engine's lock guards it. */
 struct model {
     struct model_version *current; /* NULL if it could not be loaded after a restart */
-    imux_error load_error;         /* then, why */
-    uint64_t batches;              /* runs of the back end */
-    uint64_t failed_batches;       /* those whose members had to run again, one by one */
-    uint64_t rows;                 /* of all batches; a request that cannot share one counts as 1 */
+    imux_error load_error; /* then, why; and else why it last failed to load on demand, if it has since it
+                              last loaded */
+    int64_t load_failed_at;
+    bool is_wanted;       /* the loader is to load it */
+    uint64_t wanted_turn; /* its place among those */
+    struct list deferred; /* requests that are not bound yet */
+    size_t deferred_count;
+    uint64_t loads;          /* on demand */
+    uint64_t batches;        /* runs of the back end */
+    uint64_t failed_batches; /* those whose members had to run again, one by one */
+    uint64_t rows;           /* of all batches; a request that cannot share one counts as 1 */
     int64_t total_run_time;
     struct request_stats stats;
     char name[IMUX_MAX_NAME + 1];
+};
+
+enum version_state {
+    VERSION_UNLOADED,
+    VERSION_LOADED,
+    VERSION_DRAINING /* it defers new requests, and is unloaded once the others have ended */
 };
 
 /* What one load or reload made. After it has been replaced, it still runs the requests that it has taken. */
@@ -23,10 +36,14 @@ struct model_version {
     struct model *model;
     uint64_t number;
     struct config settings; /* of its one model */
+    struct model_copy copy;
     struct loaded_model loaded;
+    size_t memory; /* as measured at its load */
     struct quarantine quarantine;
 
     /* The engine's lock guards these. */
+    enum version_state state;
+    int64_t last_used; /* 0 until the loader has first looked at it */
     size_t references; /* requests that have not ended */
     struct version_queue queue;
 
@@ -42,6 +59,12 @@ static inline struct model_version *version_of(const struct version_queue *queue
 static inline const struct model_config *version_config(const struct model_version *version)
 {
     return &version->settings.models[0];
+}
+
+/* Whether it has requests that are queued or running, or will be without another load. */
+static inline bool version_is_busy(const struct model_version *version)
+{
+    return version->references > (version == version->model->current ? version->model->deferred_count : 0);
 }
 
 /* Starts zeroed. */
@@ -61,7 +84,7 @@ imux_status model_table_find(const struct model_table *table, const char *name, 
 imux_status model_table_find_version(const struct model_table *table, const char *name,
                                      struct model_version **version, imux_error *error);
 
-/* Sends the model's new requests to a version that is loaded. */
+/* Sends the model's new requests to this version. */
 void model_switch_version(struct model *model, struct model_version *version);
 
 /* Gives IMUX_QUARANTINED while the model is disabled. */

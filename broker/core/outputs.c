@@ -1,38 +1,37 @@
 #include "broker/core/outputs.h"
 
-#include "shared/util/error.h"
+#include "broker/resources/budget.h"
+#include "shared/util/util.h"
+
+/* An allocation's `user` is its id, and its offset in the part, which is a whole number of cache lines. */
+static void *pack(uint32_t id, size_t offset)
+{
+    return (void *)(offset / CACHE_LINE * OUTPUT_IDS + id);
+}
+
+static uint32_t id_of(const imux_allocation *allocation)
+{
+    return (uintptr_t)allocation->user % OUTPUT_IDS;
+}
+
+static size_t offset_of(const imux_allocation *allocation)
+{
+    return (uintptr_t)allocation->user / OUTPUT_IDS * CACHE_LINE;
+}
 
 static bool allocate_in(struct outputs *outputs, imux_memory memory, imux_allocation *allocation)
 {
-    struct output_part *part = &outputs->parts[memory];
     size_t offset;
-    if (!part->arena)
-        return false;
     allocation->memory = memory;
     if (allocation->size == 0)
         return true;
-    uint32_t range = ranges_allocate(&part->ranges, allocation->size, &offset);
+    uint32_t range = ranges_allocate(&outputs->parts[memory].ranges, allocation->size, &offset);
     if (!range)
         return false;
-    allocation->data = part->arena + part->offset + offset;
-    if (memory == IMUX_HOST)
-        prefetch_to_write(allocation->data);
-    allocation->user = (void *)(uintptr_t)(memory * RANGES_MAX + range);
+    allocation->user = pack(memory * RANGES_MAX + range, offset);
+    if (memory == IMUX_DEVICE)
+        allocation->data = outputs->device + outputs->parts[memory].offset + offset;
     return true;
-}
-
-static imux_status allocate(void *user, const imux_allocation_request *request, imux_allocation *allocation,
-                            imux_error *error)
-{
-    struct outputs *outputs = user;
-    imux_status status = IMUX_OK;
-    pthread_mutex_lock(&outputs->lock);
-    bool on_device = request->preferred == IMUX_DEVICE && allocate_in(outputs, IMUX_DEVICE, allocation);
-    if (!on_device && !allocate_in(outputs, IMUX_HOST, allocation))
-        status =
-            ranges_report_full(&outputs->parts[IMUX_HOST].ranges, IMUX_HOST, "output", request->size, error);
-    pthread_mutex_unlock(&outputs->lock);
-    return status;
 }
 
 static void free_buffer(struct outputs *outputs, uint32_t id)
@@ -42,48 +41,98 @@ static void free_buffer(struct outputs *outputs, uint32_t id)
     pthread_mutex_unlock(&outputs->lock);
 }
 
-static imux_status release(void *user, const imux_allocation *allocation, imux_error *error)
+/* Without the lock, since the budget may wait for room. */
+static imux_status back_with_memory(struct outputs *outputs, imux_allocation *allocation, imux_error *error)
 {
-    (void)error;
-    free_buffer(user, (uint32_t)(uintptr_t)allocation->user);
+    struct extent range = {offset_of(allocation), allocation->size};
+    size_t charged = 0;
+    void *data;
+    TRY(host_arena_reach(outputs->host, ARENA_OUTPUT, range, &data, error));
+    prefetch_to_write(data);
+    TRY(budget_use_pages(&outputs->parts[IMUX_HOST].ranges.pages, range, &charged, error));
+    if (charged)
+        outputs->charged += charged;
+    allocation->data = data;
     return IMUX_OK;
 }
 
-void outputs_init(struct outputs *outputs)
+static imux_status allocate(void *user, const imux_allocation_request *request, imux_allocation *allocation,
+                            imux_error *error)
 {
-    outputs->allocator = (imux_allocator){.allocate = allocate, .release = release, .user = outputs};
-    pthread_mutex_init(&outputs->lock, NULL);
+    struct outputs *outputs = user;
+    imux_status status = IMUX_OK;
+    pthread_mutex_lock(&outputs->lock);
+    bool on_device =
+        request->preferred == IMUX_DEVICE && outputs->device && allocate_in(outputs, IMUX_DEVICE, allocation);
+    if (!on_device && !allocate_in(outputs, IMUX_HOST, allocation))
+        status =
+            ranges_report_full(&outputs->parts[IMUX_HOST].ranges, IMUX_HOST, "output", request->size, error);
+    pthread_mutex_unlock(&outputs->lock);
+    if (status != IMUX_OK || on_device || allocation->size == 0)
+        return status;
+    if ((status = back_with_memory(outputs, allocation, error)) != IMUX_OK)
+        free_buffer(outputs, id_of(allocation));
+    return status;
 }
 
-void outputs_destroy(struct outputs *outputs)
+static imux_status release(void *user, const imux_allocation *allocation, imux_error *error)
 {
-    ranges_destroy(&outputs->parts[IMUX_HOST].ranges);
-    ranges_destroy(&outputs->parts[IMUX_DEVICE].ranges);
-    pthread_mutex_destroy(&outputs->lock);
+    (void)error;
+    free_buffer(user, id_of(allocation));
+    return IMUX_OK;
 }
 
-imux_status outputs_plan(struct outputs *outputs, imux_memory memory, struct wire_span part,
-                         imux_error *error)
+static imux_status plan(struct outputs *outputs, imux_memory memory, struct wire_span part, imux_error *error)
 {
     outputs->parts[memory].offset = part.offset;
     return ranges_init(&outputs->parts[memory].ranges, part.size, memory, error);
 }
 
-void outputs_attach(struct outputs *outputs, imux_memory memory, char *arena)
+imux_status outputs_init(struct outputs *outputs, struct host_arena *host, imux_error *error)
+{
+    outputs->allocator = (imux_allocator){.allocate = allocate, .release = release, .user = outputs};
+    pthread_mutex_init(&outputs->lock, NULL);
+    outputs->host = host;
+    TRY(plan(outputs, IMUX_HOST, host->layout.output, error));
+    page_map_init(&outputs->parts[IMUX_HOST].ranges.pages, &outputs->host_pages, host->layout.output.size);
+    return IMUX_OK;
+}
+
+void outputs_destroy(struct outputs *outputs)
+{
+    budget_adjust(-(ptrdiff_t)outputs->charged);
+    ranges_destroy(&outputs->parts[IMUX_HOST].ranges);
+    ranges_destroy(&outputs->parts[IMUX_DEVICE].ranges);
+    pthread_mutex_destroy(&outputs->lock);
+}
+
+imux_status outputs_plan_device(struct outputs *outputs, struct wire_span part, imux_error *error)
+{
+    return plan(outputs, IMUX_DEVICE, part, error);
+}
+
+void outputs_attach_device(struct outputs *outputs, char *arena)
 {
     pthread_mutex_lock(&outputs->lock);
-    outputs->parts[memory].arena = arena;
+    outputs->device = arena;
     pthread_mutex_unlock(&outputs->lock);
+}
+
+void outputs_sweep(struct outputs *outputs, size_t from, struct sweep *sweep)
+{
+    const struct page_map *pages = &outputs->parts[IMUX_HOST].ranges.pages;
+    size_t released = host_arena_sweep(outputs->host, ARENA_OUTPUT, pages, from, sweep);
+    outputs->charged -= released;
+    budget_adjust(-(ptrdiff_t)released);
 }
 
 struct wire_place outputs_give(struct outputs *outputs, const imux_allocation *allocation)
 {
     if (!allocation->data)
         return (struct wire_place){0, 0};
-    uint32_t id = (uint32_t)(uintptr_t)allocation->user;
-    atomic_store_explicit(&outputs->given[id], true, memory_order_release);
-    return (struct wire_place){(size_t)((char *)allocation->data - outputs->parts[allocation->memory].arena),
-                               id};
+    atomic_store_explicit(&outputs->given[id_of(allocation)], true, memory_order_release);
+    return (struct wire_place){outputs->parts[allocation->memory].offset + offset_of(allocation),
+                               id_of(allocation)};
 }
 
 bool outputs_take_back(struct outputs *outputs, uint32_t id)

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "broker/resources/host_arena.h"
 #include "shared/protocol/ranges.h"
 #include "shared/protocol/wire.h"
 
@@ -10,7 +11,7 @@
 enum { OUTPUT_IDS = 2 * RANGES_MAX };
 
 struct output_part {
-    char *arena; /* NULL until it is attached */
+
     size_t offset;
     struct ranges ranges;
 };
@@ -19,17 +20,24 @@ struct output_part {
 struct outputs {
     imux_allocator allocator;
     pthread_mutex_t lock;
-    struct output_part parts[2];   /* by imux_memory */
+    struct output_part parts[2]; /* by imux_memory */
+    struct host_arena *host;
+    char *device;           /* NULL until it is attached */
+    _Atomic size_t charged; /* to the memory budget */
+    struct page_states host_pages;
     atomic_bool given[OUTPUT_IDS]; /* the client holds it, and so may release it */
 };
 
-void outputs_init(struct outputs *outputs);
+/* Call outputs_destroy whatever it returns. */
+imux_status outputs_init(struct outputs *outputs, struct host_arena *host, imux_error *error);
 void outputs_destroy(struct outputs *outputs);
 
-/* Sets up the bookkeeping of an arena's output part. It is used once the arena is attached. */
-imux_status outputs_plan(struct outputs *outputs, imux_memory memory, struct wire_span part,
-                         imux_error *error);
-void outputs_attach(struct outputs *outputs, imux_memory memory, char *arena);
+/* Sets up the bookkeeping of a device arena's output part. It is used once the arena is attached. */
+imux_status outputs_plan_device(struct outputs *outputs, struct wire_span part, imux_error *error);
+void outputs_attach_device(struct outputs *outputs, char *arena);
+
+/* Gives back the idle pages of the host arena's part, from offset `from` on. */
+void outputs_sweep(struct outputs *outputs, size_t from, struct sweep *sweep);
 
 /* Passes an allocation to the client. */
 struct wire_place outputs_give(struct outputs *outputs, const imux_allocation *allocation);

@@ -8,7 +8,7 @@
 #include "shared/util/clock.h"
 
 enum blame {
-    BLAME_LOAD,    /* the model was being loaded, while the broker started */
+    BLAME_LOAD,    /* the model was being loaded, while the broker started or on demand */
     BLAME_REQUEST, /* one request of this model, and nothing else */
     BLAME_MODEL,   /* several of its requests */
     BLAME_SHARED   /* this model or another */

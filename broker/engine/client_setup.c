@@ -16,7 +16,7 @@ static size_t mapping_size(uint32_t window)
     return sizeof(struct client) + window * (sizeof(struct request) + sizeof(void *));
 }
 
-static imux_status set_up(struct client *client, int *arena_file, imux_error *error)
+static imux_status set_up(struct client *client, imux_error *error)
 {
     const struct class_config *config = client->class->config;
     const struct device_arena_pool *pool = &client->class->device_arenas;
@@ -24,21 +24,17 @@ static imux_status set_up(struct client *client, int *arena_file, imux_error *er
     window->requests = (void *)(client + 1);
     TRY(sequencer_init(&window->sequencer, (void *)(window->requests + config->window), config->window,
                        error));
-    TRY(host_arena_create(&client->arena, config, arena_file, error));
-    pins_init(&client->pins, &client->arena, config->pinned);
-    client->shm = (void *)client->arena.base;
+    TRY(host_arena_create(&client->arena, config, error));
+    if (pool->device->context)
+        TRY(pins_init(&client->pins, &client->arena, config->pinned, error));
+    client->shm = (void *)client->arena.head;
     client->intake.ring.ring = &client->shm->submissions;
-    outputs_attach(&client->outputs, IMUX_HOST, client->arena.base);
-    imux_status status = outputs_plan(&client->outputs, IMUX_HOST, client->arena.layout.output, error);
-    if (status == IMUX_OK && pool->count)
-        status = outputs_plan(&client->outputs, IMUX_DEVICE, pool->layout.output, error);
-    if (status != IMUX_OK)
-        close(*arena_file);
-    return status;
+    TRY(outputs_init(&client->outputs, &client->arena, error));
+    return pool->count ? outputs_plan_device(&client->outputs, pool->layout.output, error) : IMUX_OK;
 }
 
 imux_status client_create(struct client_class *class, int socket, const struct ucred *credentials,
-                          const char *name, struct client **created, int *arena_file, imux_error *error)
+                          const char *name, struct client **created, imux_error *error)
 {
     void *pages;
     TRY(pages_map(mapping_size(class->config->window), &pages, error));
@@ -49,8 +45,7 @@ imux_status client_create(struct client_class *class, int socket, const struct u
     text_escape(client->name, sizeof client->name, name);
     list_init(&client->window.unfinished);
     account_init(&client->account, class->config->weight, class->config->priority);
-    outputs_init(&client->outputs);
-    imux_status status = set_up(client, arena_file, error);
+    imux_status status = set_up(client, error);
     if (status != IMUX_OK) {
         client_destroy(client);
         return status;
@@ -69,6 +64,8 @@ void client_destroy(struct client *client)
         sched_yield();
     if (client->socket >= 0)
         close(client->socket);
+    for (uint32_t slot = 0; slot < client->window.sequencer.capacity; slot++)
+        request_destroy(&client->window.requests[slot]);
     free(client->identity.groups);
     outputs_destroy(&client->outputs);
     host_arena_destroy(&client->arena);

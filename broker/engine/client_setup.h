@@ -4,9 +4,9 @@
 
 #include "broker/core/client.h"
 
-/* On success the client owns `socket`, and the caller passes `*arena_file` on and closes it. */
+/* On success the client owns `socket`. */
 imux_status client_create(struct client_class *class, int socket, const struct ucred *credentials,
-                          const char *name, struct client **created, int *arena_file, imux_error *error);
+                          const char *name, struct client **created, imux_error *error);
 
 /* It is slow if the client touched much memory. It does not give the lease back. */
 void client_destroy(struct client *client);

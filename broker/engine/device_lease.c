@@ -32,7 +32,7 @@ static imux_status swap(struct engine *engine, struct client *client, struct dev
         *client->memory.lease = *spare;
         client->memory.lease->leased = true;
         *spare = old;
-        outputs_attach(&client->outputs, IMUX_DEVICE, client->memory.lease->base);
+        outputs_attach_device(&client->outputs, client->memory.lease->base);
     }
     engine_unlock(engine);
     if (is_in_use)

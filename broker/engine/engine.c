@@ -64,11 +64,14 @@ static void begin_effects(struct engine *engine, struct deferred *deferred)
         set_ticking(&engine->ticker, true);
     if (effects->must_interrupt)
         interrupt_unwanted_runs(&engine->core);
-    if (effects->has_gone_idle)
+    if (effects->wakes_loader)
         pthread_cond_broadcast(&engine->models_changed);
-    if (!list_is_empty(&effects->to_destroy) || !list_is_empty(&effects->to_pin))
+    bool starts_sweeping = effects->has_used_memory && engine->sweeping.due == NEVER;
+    if (starts_sweeping)
+        engine->sweeping.due = 0;
+    if (starts_sweeping || !list_is_empty(&effects->to_destroy) || !list_is_empty(&effects->to_pin))
         pthread_cond_signal(&engine->clients_changed);
-    effects->must_interrupt = effects->has_gone_idle = false;
+    effects->must_interrupt = effects->wakes_loader = false;
 }
 
 static void end_effects(struct engine *engine, const struct deferred *deferred)
@@ -168,6 +171,7 @@ imux_status engine_init(struct engine *engine, const struct config *config, stru
     /* The lock is held for well under a microsecond, so a thread that finds it taken spins first. */
     engine->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     sem_init(&engine->parking.semaphore, 0, 0);
+    engine->sweeping = (struct sweeping){PTHREAD_MUTEX_INITIALIZER, 0};
     core_init(&engine->core, page);
     if (!config->workers)
         engine->core.scheduler.shared_workers = config_workers_for(config, 1);

@@ -21,6 +21,12 @@ struct ticker {
     bool is_running;
 };
 
+/* The reclaimer sweeps only while memory changes hands, so that an idle broker uses no CPU. */
+struct sweeping {
+    pthread_mutex_t lock; /* held for a sweep, and for pinning. It is taken before the engine's. */
+    int64_t due;          /* NEVER while the reclaimer waits for the core's `has_used_memory` */
+};
+
 struct engine {
     struct fatal_latch latch; /* needs no lock */
 
@@ -31,6 +37,7 @@ struct engine {
     struct polling polling;
     struct parking parking;
     struct ticker ticker;
+    struct sweeping sweeping;
     struct core core;
 };
 

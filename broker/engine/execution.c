@@ -88,7 +88,9 @@ static int64_t run_traced(const struct execution *execution, struct work *const 
         thread_status_end(execution->thread);
     if (was_split)
         note_failed_batch(execution, members, count, &why);
-    return instance_now(instance) - instance->stopwatch.started;
+    int64_t time = instance_now(instance) - instance->stopwatch.started;
+    staging_rewind(&instance->staging, 0);
+    return time;
 }
 
 static void run_quarantined(const struct execution *execution)

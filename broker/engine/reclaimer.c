@@ -6,8 +6,11 @@
 #include "broker/engine/client_setup.h"
 #include "broker/engine/device_lease.h"
 #include "broker/engine/loan_mapping.h"
+#include "broker/engine/sweeper.h"
 #include "shared/util/error.h"
 #include "shared/util/log.h"
+
+enum { TRAILING_SWEEPS = 2 };
 
 static imux_status perform(struct engine *engine, const struct control_request *request,
                            struct wire_control_reply *reply, int *reply_file)
@@ -55,9 +58,11 @@ static void pin(struct reclaimer *reclaimer, struct client *client)
     imux_error error;
     list_remove(&client->memory.pinning_link);
     engine_unlock(reclaimer->engine);
+    pthread_mutex_lock(&reclaimer->engine->sweeping.lock);
     if (fatal_latch_check(&reclaimer->engine->latch, NULL) == IMUX_OK &&
         pins_grow(&client->pins, &reclaimer->pin_budget, &error) != IMUX_OK)
         report_pinning(reclaimer, client, &error);
+    pthread_mutex_unlock(&reclaimer->engine->sweeping.lock);
     engine_lock(reclaimer->engine);
 }
 
@@ -80,11 +85,12 @@ static void reclaim(struct reclaimer *reclaimer, struct client *client)
     core_free_room(&engine->core, class);
 }
 
-/* A client to destroy that no control request and no pinning refers to any more. */
+/* A client to destroy that no control request, sweep or pinning refers to any more. */
 static struct client *find_reclaimable(const struct core_effects *effects)
 {
     list_for_each(struct client, client, &effects->to_destroy, lifetime.link)
-        if (client->lifetime.control_requests == 0 && !list_is_linked(&client->memory.pinning_link))
+        if (client->lifetime.control_requests == 0 && !client->lifetime.is_being_swept &&
+            !list_is_linked(&client->memory.pinning_link))
             return client;
     return NULL;
 }
@@ -105,6 +111,24 @@ bool reclaimer_step(struct reclaimer *reclaimer)
     return request || to_pin || to_destroy;
 }
 
+/* The sweeps go on a little longer than the requests, for the releases that follow those. */
+static void sweep_if_due(struct reclaimer *reclaimer)
+{
+    struct engine *engine = reclaimer->engine;
+    struct sweep sweep = {.is_urgent = false};
+    if (clock_now() < engine->sweeping.due)
+        return;
+    if (engine->core.effects.has_used_memory)
+        reclaimer->sweeps_left = TRAILING_SWEEPS;
+    engine->core.effects.has_used_memory = false;
+    engine_unlock(engine);
+    sweeper_run(engine, &sweep);
+    engine_lock(engine);
+    bool goes_on = reclaimer->sweeps_left > 0 || sweep.has_more || engine->core.effects.has_used_memory;
+    reclaimer->sweeps_left -= reclaimer->sweeps_left > 0;
+    engine->sweeping.due = goes_on ? clock_now() + SWEEP_PERIOD : NEVER;
+}
+
 static void *serve(void *argument)
 {
     struct reclaimer *reclaimer = argument;
@@ -116,11 +140,12 @@ static void *serve(void *argument)
     engine_lock(engine);
     for (;;) {
         engine_check_latch(engine);
+        sweep_if_due(reclaimer);
         if (reclaimer_step(reclaimer))
             continue;
         if (reclaimer->stop_requested)
             break;
-        engine_wait(engine, &engine->clients_changed, NEVER);
+        engine_wait(engine, &engine->clients_changed, engine->sweeping.due);
     }
     engine_unlock(engine);
     return NULL;

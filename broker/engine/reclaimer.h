@@ -1,4 +1,5 @@
-/* The thread that does the slow work on clients' memory: it maps and pins it, and reclaims what they leave.
+/* The thread that does the slow work on clients' memory: it maps, pins and sweeps it, and reclaims what they
+ * leave.
  */
 #pragma once
 
@@ -8,6 +9,7 @@ struct reclaimer {
     struct engine *engine;
     const struct device *device;
     size_t pin_budget; /* what is left */
+    unsigned sweeps_left;
     pthread_t thread;
     bool is_running;
 

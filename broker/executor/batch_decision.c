@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "broker/backends/onnx/graph_file.h"
+#include "broker/backends/onnx/model.h"
 #include "broker/backends/onnx/signature.h"
 #include "broker/executor/element.h"
 #include "broker/executor/pad_layout.h"
@@ -16,8 +16,7 @@ enum { DEFAULT_MAX_ROWS = 256 };
 
 /*
  * A batch on the CPU saves reading the weights for each request. Once its largest tensor has outgrown the
- * cache and is no longer small beside the weights, it only takes memory. Even trying one would, since ONNX
- * Runtime keeps its peak.
+ * cache and is no longer small beside the weights, it only takes memory.
  */
 #define CACHED_TENSOR (4 * MIB)
 enum { WEIGHTS_PER_TENSOR = 16 };
@@ -119,6 +118,18 @@ static bool can_move_rows(const imux_tensor_spec *spec, int row_axis, struct ref
 
 /* Rows */
 
+/* The two tensors that stand for one have no rows. */
+static bool has_sequence(const struct loaded_model *model)
+{
+    const struct onnx_signature *signature = &((const struct onnx_model *)model->loaded)->signature;
+    bool is_found = false;
+    for (size_t i = 0; i < signature->input_count; i++)
+        is_found |= signature->input_forms[i] == ONNX_SEQUENCE_ELEMENTS;
+    for (size_t i = 0; i < signature->output_count; i++)
+        is_found |= signature->rules[i].form == ONNX_SEQUENCE_ELEMENTS;
+    return is_found;
+}
+
 static bool prove_rows(const struct onnx_graph *graph, struct loaded_model *model, struct refusal *refusal)
 {
     const imux_signature *signature = &model->signature;
@@ -182,7 +193,7 @@ static void decide_by_proof(struct loaded_model *model, const struct stat *file)
 {
     struct batch_rules *batching = &model->batching;
     struct refusal refusal;
-    struct onnx_graph *graph = onnx_graph_file_read(model->config->path, file, &refusal);
+    struct onnx_graph *graph = onnx_model_read_graph(model->loaded, file, &refusal);
     if ((batching->are_rows_proven = prove_rows(graph, model, &refusal)))
         decide_padding(graph, model);
     else if (model->config->batching == BATCHING_TRUST && refusal.remedy != REMEDY_QUANTIZE_STATICALLY)
@@ -226,7 +237,12 @@ imux_status batch_decision_make(struct loaded_model *model, void *tables, const 
     for (uint32_t i = 0; i < signature->input_count; i++)
         layout->inputs[i] = (struct input_layout){.padded_axis = NO_AXIS, .same_length_as = i};
     TRY(pad_layout_configure(layout, model->config, signature, error));
-    if (batching->max_rows > 1 && model->config->backend == BACKEND_ONNX)
+    bool is_onnx = model->config->backend == BACKEND_ONNX;
+    if (batching->max_rows > 1 && is_onnx && has_sequence(model))
+        batch_decision_refuse_rows(
+            batching, &(struct refusal){{IMUX_UNSUPPORTED, false, "it takes or gives a sequence of tensors"},
+                                        REMEDY_CHANGE_SIGNATURE});
+    else if (batching->max_rows > 1 && is_onnx)
         decide_by_proof(model, file);
     else if (batching->max_rows > 1)
         trust_rows(model);

@@ -124,10 +124,11 @@ static imux_status allocate_output(const imux_batch *batch, uint32_t index, uint
 static void discard_outputs(const imux_batch *batch)
 {
     struct instance *instance = CONTAINER_OF(batch, struct instance, batch);
+    instance->output_error.status = IMUX_OK;
     staging_settle(&instance->staging, &instance->output_error);
     instance->staging.is_busy = instance->staging.memory == IMUX_DEVICE;
     response_release(&instance->response);
-    instance->staging.used = instance->staged_inputs_end;
+    staging_rewind(&instance->staging, instance->staged_inputs_end);
 }
 
 static imux_status unstage_outputs(struct instance *instance, imux_error *error)
@@ -148,7 +149,7 @@ static imux_status unstage_outputs(struct instance *instance, imux_error *error)
 
 imux_status instance_begin(struct instance *instance, imux_error *error)
 {
-    instance->staging.used = 0;
+    staging_rewind(&instance->staging, 0);
     instance->response.count = 0;
     TRY(fatal_latch_check(instance->model->latch, error));
     return device_enter(instance->model->device, error);

@@ -1,13 +1,18 @@
 #include "broker/executor/loaded_model.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "broker/backends/aoti/backend.h"
 #include "broker/backends/onnx/backend.h"
+#include "broker/backends/onnx/model.h"
 #include "broker/executor/batch_decision.h"
+#include "broker/executor/model_record.h"
 #include "broker/executor/model_resources.h"
 
+#include "broker/executor/signature.h"
 #include "broker/executor/warm_up.h"
 #include "broker/executor/weights.h"
 #include "shared/util/cpus.h"
@@ -18,7 +23,7 @@ static const imux_backend *const built_in_backends[] = {
     [BACKEND_ONNX] = &onnx_backend, [BACKEND_AOTI] = &aoti_backend};
 
 /* Opening a pipe would block the loader. A plugin's model may be a folder, or a device. */
-static imux_status check_file(const struct model_config *config, struct stat *file, imux_error *error)
+imux_status loaded_model_check_file(const struct model_config *config, struct stat *file, imux_error *error)
 {
     if (access(config->path, R_OK) != 0 || stat(config->path, file) != 0)
         return error_from_errno(error, "cannot read '%s'", config->path);
@@ -28,33 +33,49 @@ static imux_status check_file(const struct model_config *config, struct stat *fi
     return IMUX_OK;
 }
 
-static imux_status load(struct loaded_model *model, imux_error *error)
+static imux_status describe(struct loaded_model *model, imux_error *error)
 {
-    const struct model_config *config = model->config;
-
-    if (config->backend == BACKEND_PLUGIN)
-        TRY(plugin_open(config->plugin, &model->library, &model->backend, error));
-    else
-        model->backend = *built_in_backends[config->backend];
-    bool may_use_gpu = model->device->context && config->device != DEVICE_CPU;
-    model->backend_config = (imux_model_config){
-        sizeof(imux_model_config), config->name,         config->path,
-        config->options,           config->option_count, may_use_gpu ? cuda_function : NULL,
-        config->instances};
-    error_clear(error);
-    TRY(error_adopt(error, model->backend.load(&model->backend_config, &model->loaded, error)));
-    model->is_loaded = true;
     model->backend.describe(model->loaded, &model->signature);
-    model->scalars = config->backend == BACKEND_ONNX ? SCALARS_HAVE_ANY_SHAPE : SCALARS_HAVE_RANK_ZERO;
     if (model->backend.locate)
         model->backend.locate(model->loaded, &model->placement);
+    if (model->backend.list_metadata)
+        model->metadata_count = model->backend.list_metadata(model->loaded, &model->metadata);
+    TRY(signature_validate(&model->signature, error));
+    return model_record_make(model, error);
+}
+
+/* A plugin opens its model's file for itself, so only its own code comes from the copy. */
+static imux_status load(struct loaded_model *model, const struct model_copy *copy, imux_error *error)
+{
+    const struct model_config *config = model->config;
+    bool is_copied = copy->path && (!config->plugin || strcmp(config->plugin, config->path) == 0);
+    model->content_path = is_copied ? copy->path : config->path;
+
+    if (config->backend == BACKEND_PLUGIN)
+        TRY(plugin_open(copy->path ?: config->plugin, &model->library, &model->backend, error));
+
+    bool may_use_gpu = model->device->context && config->device != DEVICE_CPU;
+    model->backend_config = (struct built_in_config){
+        .config = {sizeof(imux_model_config), config->name,
+                   config->plugin ? config->path : model->content_path, config->options, config->option_count,
+                   may_use_gpu ? cuda_function : NULL, config->instances},
+        .source = config->path,
+        .identity = copy->identity.text,
+        .is_copy = is_copied};
+    error_clear(error);
+    TRY(error_adopt(error, model->backend.load(&model->backend_config.config, &model->loaded, error)));
+    model->is_loaded = true;
+    model->mapped_bytes = config->backend == BACKEND_ONNX
+                              ? ((const struct onnx_model *)model->loaded)->mapped_bytes
+                              : copy->size;
+    TRY(describe(model, error));
     model->declared_instances =
         model->signature.memory == IMUX_DEVICE ? config->gpu_instances : config->instances;
     int threads = model->backend.thread_count ? model->backend.thread_count(model->loaded) : 1;
     model->is_parallel = model->signature.memory == IMUX_DEVICE || 2 * threads > cpu_count();
     model->can_use_one_thread = model->backend.can_narrow && model->declared_instances >= (uint32_t)threads &&
                                 model->backend.can_narrow(model->loaded);
-    return signature_validate(&model->signature, error);
+    return IMUX_OK;
 }
 
 static imux_status check_placement(const struct loaded_model *model, const struct backend_memory *memory,
@@ -75,7 +96,7 @@ static imux_status check_placement(const struct loaded_model *model, const struc
                          IMUX_MAX_DECLARATIONS);
     for (size_t i = 0; i < memory->count; i++)
         on_device |= memory->declarations[i].memory == IMUX_DEVICE;
-    if (on_device && !model->backend_config.cuda_function)
+    if (on_device && !model->backend_config.config.cuda_function)
         return error_set(error, IMUX_UNSUPPORTED, "back end %s needs device memory, but it has no GPU",
                          model->backend.name);
     return IMUX_OK;
@@ -109,20 +130,22 @@ static imux_status run_warm_up(void *warm_up, imux_error *error)
     return warm_up_run(warm_up, error);
 }
 
-static imux_status prepare(struct loaded_model *model, imux_error *error)
+static imux_status prepare(struct loaded_model *model, const struct model_copy *copy, struct warm_up *warm_up,
+                           imux_error *error)
 {
     struct backend_memory memory = {.count = 0};
-    struct warm_up warm_up;
+
     void *table;
-    struct stat file;
-    TRY(check_file(model->config, &file, error));
-    TRY(load(model, error));
+    struct stat file = {.st_size = (off_t)copy->size};
+    if (!copy->path || (model->config->plugin && strcmp(model->config->plugin, model->config->path) != 0))
+        TRY(loaded_model_check_file(model->config, &file, error));
+    TRY(load(model, copy, error));
     if (model->backend.declare)
         memory.count = model->backend.declare(model->loaded, memory.declarations);
     TRY(check_placement(model, &memory, error));
-    TRY(warm_up_plan(&warm_up, model, error));
+    TRY(warm_up_plan(warm_up, model, error));
     TRY(manager_create(&system_allocator_ops, model->latch, &model->manager, error));
-    TRY(model_resources_prepare(model, &memory, warm_up.zeros, error));
+    TRY(model_resources_prepare(model, &memory, warm_up->zeros, error));
     TRY(manager_container_allocate(model->manager, OWNER_MODEL,
                                    model->declared_instances * sizeof(struct instance *), &table, error));
     model->instances = table;
@@ -131,28 +154,52 @@ static imux_status prepare(struct loaded_model *model, imux_error *error)
     TRY(batch_decision_make(model, table, &file, error));
     while (model->instance_count < model->declared_instances)
         TRY(add_instance(model, &memory, error));
-    TRY(warm_up_borrow(&warm_up, error));
-    return manager_activate(model->manager, run_warm_up, &warm_up, error);
+    TRY(warm_up_borrow(warm_up, error));
+    return manager_activate(model->manager, run_warm_up, warm_up, error);
 }
 
-imux_status loaded_model_open(struct loaded_model *model, const struct model_config *config,
+void loaded_model_init(struct loaded_model *model, const struct model_config *config)
+{
+    model->config = config;
+    model->backend = config->backend == BACKEND_PLUGIN ? (imux_backend){.name = "plugin"}
+                                                       : *built_in_backends[config->backend];
+    model->batching.max_rows = 1;
+}
+
+imux_status loaded_model_open(struct loaded_model *model, const struct model_copy *copy,
                               const struct device *device, struct fatal_latch *latch, imux_error *error)
 {
-    *model = (struct loaded_model){.config = config, .device = device, .latch = latch};
-    return error_within(prepare(model, error), error, "model '%s'", config->name);
+    model->device = device;
+    model->latch = latch;
+    struct warm_up warm_up = {.model = model};
+    imux_status status = prepare(model, copy, &warm_up, error);
+    synthetic_request_destroy(&warm_up.request);
+    if (status != IMUX_OK)
+        model_copy_name_source(copy, model->config, error);
+    return error_within(status, error, "model '%s'", model->config->name);
 }
 
 /* Borrowers go before what they borrow. */
-void loaded_model_close(struct loaded_model *model)
+void loaded_model_unload(struct loaded_model *model)
 {
     while (model->instance_count > 0) {
         struct instance *instance = model->instances[--model->instance_count];
+        staging_rewind(&instance->staging, 0);
         if (model->backend.destroy_instance)
             model->backend.destroy_instance(instance->state);
     }
-    weights_close(model->weights);
     if (model->is_loaded)
         model->backend.unload(model->loaded);
     manager_destroy(model->manager);
     plugin_close(model->library);
+    model->is_loaded = false;
+    model->manager = NULL;
+    model->library = NULL;
+}
+
+void loaded_model_close(struct loaded_model *model)
+{
+    loaded_model_unload(model);
+    weights_close(model->weights);
+    free(model->record);
 }

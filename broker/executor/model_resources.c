@@ -7,6 +7,9 @@
 #include "shared/util/error.h"
 #include "shared/util/util.h"
 
+/* Enough for small requests, which then need not take the heap's lock. */
+#define DECLARED_HOST_STAGING (64 * KIB)
+
 enum { MAX_REQUESTS = KEY_DECLARED + IMUX_MAX_DECLARATIONS };
 
 struct request_list {
@@ -54,7 +57,8 @@ static void list_instance_resources(const struct loaded_model *model, const stru
                                     struct request_list *list)
 {
     bool on_device = model->signature.memory == IMUX_DEVICE;
-    size_t staging = on_device ? model->config->device_staging : model->config->host_staging;
+    size_t staging =
+        on_device ? model->config->device_staging : MIN(model->config->host_staging, DECLARED_HOST_STAGING);
     add(list, KEY_STAGING, kind_of(model->signature.memory), staging, "staging");
     add_declared(list, memory, true);
     if (model->device->context) {
@@ -171,8 +175,11 @@ imux_status model_resources_assign(const struct loaded_model *model, const struc
         pointers[i] = view.handle;
     }
     TRY(manager_lookup(model->manager, owner, KEY_STAGING, kind_of(model->signature.memory), &view, error));
-    instance->staging =
-        (struct staging){.memory = model->signature.memory, .base = view.handle, .capacity = view.size};
+    instance->staging = (struct staging){
+        .memory = model->signature.memory,
+        .base = view.handle,
+        .base_size = view.size,
+        .capacity = model->signature.memory == IMUX_DEVICE ? view.size : model->config->host_staging};
     TRY(manager_lookup_borrow(model->manager, owner, KEY_LOADED_MODEL, BORROW_MODEL_DATA, &borrowed, error));
     instance->state = *(void **)borrowed->handle;
     if (!model->device->context)

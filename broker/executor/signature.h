@@ -3,6 +3,8 @@
 
 #include "shared/abi/public_types.h"
 
+struct loaded_model;
+
 /* Checks what a back end describes against the limits that the rest of the broker relies on. */
 imux_status signature_validate(const imux_signature *signature, imux_error *error);
 
@@ -12,16 +14,12 @@ imux_status signature_find_input(const imux_signature *signature, const char *na
 /* Marks each of the signature's `inputs` as left out. */
 void signature_clear_inputs(const imux_signature *signature, imux_tensor *inputs);
 
-/* ONNX Runtime checks no shape of an input that is declared a scalar, and exporters rely on that. */
-enum scalar_check { SCALARS_HAVE_RANK_ZERO, SCALARS_HAVE_ANY_SHAPE };
-
 /* Checks a tensor, and puts it at its place in `inputs` under the signature's own copy of its name. */
-imux_status signature_bind_input(const imux_signature *signature, enum scalar_check scalars,
-                                 const imux_tensor *tensor, size_t guess, imux_tensor *inputs,
-                                 imux_error *error);
+imux_status signature_bind_input(const struct loaded_model *model, const imux_tensor *tensor, size_t guess,
+                                 imux_tensor *inputs, imux_error *error);
 
 /* Marks an input as given, although its tensor is still to come. */
-imux_status signature_reserve_input(const imux_signature *signature, const char *name, imux_tensor *inputs,
+imux_status signature_reserve_input(const struct loaded_model *model, const char *name, imux_tensor *inputs,
                                     size_t *index, imux_error *error);
 
 imux_status signature_require_inputs(const imux_signature *signature, const imux_tensor *inputs,

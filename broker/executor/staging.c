@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "broker/resources/device.h"
+#include "broker/resources/heap.h"
 #include "shared/util/error.h"
 #include "shared/util/tensor.h"
 #include "shared/util/util.h"
@@ -12,6 +13,23 @@ enum { STAGING_ALIGNMENT = 256 };
 /* Below this, a memcpy takes less time than a call to the driver, and lets transfers merge. */
 #define LARGE_TRANSFER (64 * KIB)
 
+/* Just before its tensor. */
+struct staging_spill {
+    struct staging_spill *earlier;
+    size_t position, size;
+};
+
+static imux_status spill(struct staging *staging, size_t size, void **data, imux_error *error)
+{
+    struct staging_spill *added = heap_allocate(CACHE_LINE + size, error);
+    if (!added)
+        return error_known_failure(error->status);
+    *added = (struct staging_spill){staging->spills, staging->used, CACHE_LINE + size};
+    staging->spills = added;
+    *data = (char *)added + CACHE_LINE;
+    return IMUX_OK;
+}
+
 imux_status staging_take(struct staging *staging, const char *name, size_t size, void **data,
                          imux_error *error)
 {
@@ -20,9 +38,31 @@ imux_status staging_take(struct staging *staging, const char *name, size_t size,
                          "no room to stage %zu bytes of '%s', with %zu of %zu in use; raise the model's "
                          "%s_staging in the broker's config",
                          size, name, staging->used, staging->capacity, memory_name(staging->memory));
-    *data = staging->base + staging->used;
+    if (staging->used + size <= staging->base_size)
+        *data = staging->base + staging->used;
+    else if (size == 0)
+        *data = staging->base;
+    else
+        TRY(error_within(spill(staging, size, data, error), error, "staging '%s'", name));
     staging->used = MIN(align_up(staging->used + size, STAGING_ALIGNMENT), staging->capacity);
     return IMUX_OK;
+}
+
+void staging_rewind(struct staging *staging, size_t used)
+{
+    for (struct staging_spill *latest; (latest = staging->spills) && latest->position >= used;) {
+        staging->spills = latest->earlier;
+        heap_free(latest);
+    }
+    staging->used = used;
+}
+
+bool staging_holds(const struct staging *staging, const void *data)
+{
+    for (const struct staging_spill *taken = staging->spills; taken; taken = taken->earlier)
+        if ((uintptr_t)data - (uintptr_t)taken < taken->size)
+            return true;
+    return (uintptr_t)data - (uintptr_t)staging->base < staging->base_size;
 }
 
 imux_status staging_flush(struct staging *staging, imux_error *error)

@@ -6,23 +6,25 @@
 
 struct staging {
     imux_memory memory;
-    char *base;
-    size_t capacity, used;
-    CUstream stream; /* NULL without a GPU, like `event` */
+    char *base; /* declared memory, of `base_size` bytes. On the host, what does not fit there goes to the
+                   heap. */
+    size_t base_size, capacity, used;
+    struct staging_spill *spills; /* the latest first */
+    CUstream stream;              /* NULL without a GPU, like `event` */
     CUevent event;
     struct bounce *bounce; /* a GPU model's only */
     struct pins *pins;     /* of the client whose tensors are being copied, or NULL */
     bool is_busy;          /* work may be queued on the stream */
 };
 
-/* Room for a tensor, until `used` is wound back. */
+/* Room for a tensor, until it is wound back. */
 imux_status staging_take(struct staging *staging, const char *name, size_t size, void **data,
                          imux_error *error);
 
-static inline bool staging_holds(const struct staging *staging, const void *data)
-{
-    return (uintptr_t)data - (uintptr_t)staging->base < staging->capacity;
-}
+/* Frees what has been taken since `used` had this value. */
+void staging_rewind(struct staging *staging, size_t used);
+
+bool staging_holds(const struct staging *staging, const void *data);
 
 /* A copy that touches the device is complete only after staging_settle. */
 imux_status staging_copy(struct staging *staging, void *to, imux_memory to_memory, const void *from,

@@ -21,15 +21,24 @@ static imux_status release(void *user, const imux_allocation *allocation, imux_e
     return IMUX_OK;
 }
 
-void synthetic_request_init(struct synthetic_request *request, const struct loaded_model *model)
+imux_status synthetic_request_init(struct synthetic_request *request, const struct loaded_model *model,
+                                   imux_error *error)
 {
     static const imux_allocator heap = {.allocate = allocate, .release = release};
-    *request = (struct synthetic_request){.model = model};
+    *request = (struct synthetic_request){
+        .model = model, .inputs = calloc(model->signature.input_count + 1, sizeof(imux_tensor))};
     request->work = (struct work){.inputs = request->inputs,
                                   .wanted = request->wanted,
                                   .wanted_count = signature_want_all(&model->signature, request->wanted),
                                   .preferred = IMUX_HOST,
                                   .allocator = &heap};
+    return request->inputs ? IMUX_OK : error_from_errno(error, "cannot allocate a request");
+}
+
+void synthetic_request_destroy(struct synthetic_request *request)
+{
+    synthetic_request_free_outputs(request);
+    free(request->inputs);
 }
 
 void synthetic_request_free_outputs(struct synthetic_request *request)

@@ -26,8 +26,7 @@ static imux_status plan_input(struct warm_up *warm_up, const struct warm_up_inpu
         TRY(tensor_size(&tensor, &tensor.size, error));
     }
     warm_up->zeros = MAX(warm_up->zeros, tensor.size);
-    return signature_bind_input(signature, warm_up->model->scalars, &tensor, index, warm_up->request.inputs,
-                                error);
+    return signature_bind_input(warm_up->model, &tensor, index, warm_up->request.inputs, error);
 }
 
 imux_status warm_up_plan(struct warm_up *warm_up, struct loaded_model *model, imux_error *error)
@@ -35,8 +34,7 @@ imux_status warm_up_plan(struct warm_up *warm_up, struct loaded_model *model, im
     const struct model_config *config = model->config;
     warm_up->model = model;
     warm_up->zeros = 0;
-    synthetic_request_init(&warm_up->request, model);
-    imux_status status = IMUX_OK;
+    imux_status status = synthetic_request_init(&warm_up->request, model, error);
     for (size_t i = 0; status == IMUX_OK && i < config->warm_up_count; i++)
         status = plan_input(warm_up, &config->warm_up[i], error);
     if (status == IMUX_OK && config->warm_up_count)
@@ -139,6 +137,6 @@ imux_status warm_up_run(struct warm_up *warm_up, imux_error *error)
         if (status == IMUX_OK && rows > 1)
             status = warm_up_unasked(&warm_up->request, 1, error);
     }
-    synthetic_request_free_outputs(&warm_up->request);
+
     return error_within(status, error, "warm_up");
 }

@@ -9,7 +9,8 @@ struct warm_up {
     size_t zeros; /* the size of the largest, since all read the same memory */
 };
 
-/* Checks the config's shapes against the signature, before anything is allocated. */
+/* Checks the config's shapes against the signature, before anything is allocated. The caller destroys
+ * `request`. */
 imux_status warm_up_plan(struct warm_up *warm_up, struct loaded_model *model, imux_error *error);
 
 /* Resolves its borrowed tensors. */

@@ -18,7 +18,7 @@
 /* By its contents, since deploying the same model again changes its inode and its time. */
 static imux_status hash_model(struct weights *weights, imux_error *error)
 {
-    const char *path = weights->model->config->path;
+    const char *path = weights->model->content_path;
     FILE *file = fopen(path, "re");
     if (!file)
         return error_from_errno(error, "cannot read '%s'", path);

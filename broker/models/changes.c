@@ -1,7 +1,7 @@
 #include "broker/models/changes.h"
 
 #include <inttypes.h>
-#include <malloc.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -37,8 +37,9 @@ static imux_status prepare(struct registry *registry, struct model_version *vers
                            struct journal_entry *entry, imux_error *error)
 {
     entry->version++;
-    entry->stamp = version_stamp(version);
-    TRY(registry_load_version(registry, version, error));
+    entry->copy.text[0] = '\0';
+    version_take_files(version, entry);
+    TRY(registry_load_version(registry, version, ACTIVITY_LOADING, error));
     entry->since = clock_now();
     TRY(registry_commit(registry, version_config(version)->name, entry, error));
     model_log_version(version);
@@ -65,8 +66,7 @@ static imux_status add(struct registry *registry, struct model_version *version,
     /* A reload from a file of another name must not rename it. */
     if (json_object_set_new(entry->changes, "name", json_string(name)) != 0)
         return error_set(error, IMUX_OUT_OF_MEMORY, "no memory for the model's name");
-    TRY(workers_start(registry->workers, config_workers_for(registry->config, engine->core.models.count + 1),
-                      error));
+    TRY(registry_start_workers(registry, 1, error));
     TRY(registry_create_model(name, &model, error));
     imux_status status = prepare(registry, version, entry, error);
     if (status != IMUX_OK) {
@@ -104,6 +104,7 @@ static imux_status reload(struct registry *registry, struct change *change, stru
     if (json_object_update_missing(change->settings, entry.changes) != 0)
         return error_set(error, IMUX_OUT_OF_MEMORY, "no memory for the model's settings");
     entry.changes = change->settings;
+    TRY(registry_start_workers(registry, !model->current || !model->current->loaded.is_loaded, error));
     TRY(registry_create_version(registry, model->name, &entry, &version, error));
     imux_status status = prepare(registry, version, &entry, error);
     if (status != IMUX_OK) {
@@ -123,6 +124,8 @@ static imux_status unload(struct registry *registry, struct change *change, stru
     change->outgoing = model->current;
     change->version = model->current ? model->current->number : 0;
     engine_lock(registry->engine);
+    core_fail_deferred(&registry->engine->core, model,
+                       &(imux_error){IMUX_NOT_FOUND, false, "it has been unloaded"});
     model_table_remove(&registry->engine->core.models, model);
     model->current = NULL;
     engine_unlock(registry->engine);
@@ -191,8 +194,7 @@ static void finish(struct task *task, struct registry *registry)
     struct change *change = CONTAINER_OF(task, struct change, task);
     json_t *answer = NULL;
     (void)registry;
-    /* Parsing a model leaves freed memory of about its size on the heap. */
-    malloc_trim(0);
+
     if (change->error.status != IMUX_OK) {
         log_line("cannot %s a model: %s", change_name(change->kind), change->error.message);
     } else {

@@ -38,9 +38,16 @@ void model_log_version(const struct model_version *version)
 void model_log_versions(const struct list *versions)
 {
     const char *explained = "";
+    size_t unloaded = 0;
     list_for_each(struct model_version, version, versions, link) {
+        if (!version->loaded.is_loaded) {
+            unloaded++;
+            continue;
+        }
         log_placement(&version->loaded, explained);
         if (version->loaded.placement.why_cpu)
             explained = version->loaded.placement.why_cpu;
     }
+    if (unloaded)
+        log_line("models that are loaded on demand: %zu", unloaded);
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "broker/models/eviction.h"
 #include "broker/models/version.h"
 #include "shared/util/error.h"
 #include "shared/util/log.h"
@@ -11,6 +12,7 @@ void registry_init(struct registry *registry)
 {
     registry->entries = NULL;
     list_init(&registry->versions);
+    registry->loader = pthread_self();
 }
 
 void registry_close(struct registry *registry)
@@ -39,16 +41,18 @@ imux_status registry_create_version(const struct registry *registry, const char 
     return version_create(registry->config, base, entry->changes, version, error);
 }
 
-imux_status registry_load_version(struct registry *registry, struct model_version *version, imux_error *error)
+imux_status registry_load_version(struct registry *registry, struct model_version *version,
+                                  enum activity_kind activity, imux_error *error)
 {
     struct model_version *current = NULL;
     model_table_find_version(&registry->engine->core.models, version_config(version)->name, &current, NULL);
-    list_append(&registry->versions, &version->link);
-    return version_load(version, registry->engine, registry->device, &registry->weights_place,
-                        current ? current->loaded.weights : NULL, error);
+    TRY(eviction_make_room_to_load(registry, version, current, error));
+    struct load_context context = {registry->engine, registry->device, &registry->weights_place,
+                                   current ? current->loaded.weights : NULL, activity};
+    return version_load(version, &context, error);
 }
 
-void registry_switch(const struct registry *registry, struct model *model, struct model_version *version,
+void registry_switch(struct registry *registry, struct model *model, struct model_version *version,
                      const struct journal_entry *entry)
 {
     imux_error error;
@@ -56,8 +60,13 @@ void registry_switch(const struct registry *registry, struct model *model, struc
         log_line("model '%s': %s", model->name, error.message);
     version->number = (uint64_t)entry->version;
     quarantine_init(&version->quarantine, registry->crash_history, model->name, entry->since, clock_now());
+    list_append(&registry->versions, &version->link);
     engine_lock(registry->engine);
+    if (model->current && model->current->number == version->number)
+        version->quarantine = model->current->quarantine;
     model_switch_version(model, version);
+    core_resume_deferred(&registry->engine->core, model);
+    registry->engine->core.effects.has_used_memory = true;
     engine_unlock(registry->engine);
 }
 
@@ -86,7 +95,16 @@ imux_status registry_create_model(const char *name, struct model **model, imux_e
     if (!(*model = calloc(1, sizeof **model)))
         return error_from_errno(error, "cannot allocate model '%s'", name);
     text_append((*model)->name, sizeof(*model)->name, "%s", name);
+    list_init(&(*model)->deferred);
     return IMUX_OK;
+}
+
+imux_status registry_start_workers(const struct registry *registry, size_t more, imux_error *error)
+{
+    size_t count = more;
+    list_for_each(struct model_version, version, &registry->versions, link)
+        count += version->loaded.is_loaded && version == version->model->current;
+    return workers_start(registry->workers, config_workers_for(registry->config, count), error);
 }
 
 imux_status registry_commit(struct registry *registry, const char *name, const struct journal_entry *entry,

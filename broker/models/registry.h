@@ -13,13 +13,19 @@ struct registry {
     const struct config *config;
     struct engine *engine;
     struct worker_pool *workers;
+    struct task_queue *tasks;
     const struct device *device;
     struct journal *journal;
     const struct crash_history *crash_history;
     struct weights_place weights_place;
 
     json_t *entries;      /* the journal's */
-    struct list versions; /* all that are loaded, the oldest first */
+    struct list versions; /* all that there are, the oldest first */
+    pthread_t loader;
+
+    /* The engine's lock guards these. */
+    size_t room_wanted;   /* by a request that waits for models to be evicted, or 0 */
+    uint64_t room_rounds; /* how often the loader has answered that */
 };
 
 /* The caller has set the first group of fields. */
@@ -34,16 +40,21 @@ imux_status registry_create_version(const struct registry *registry, const char 
                                     const struct journal_entry *entry, struct model_version **version,
                                     imux_error *error);
 
-/* Loads it, warms it up and restores its weights. It leaves the saved weights as they are. */
+/* It has its files. Evicts idle models to make room, loads it, warms it up and restores its weights. It
+ * leaves the saved weights as they are. */
 imux_status registry_load_version(struct registry *registry, struct model_version *version,
-                                  imux_error *error);
+                                  enum activity_kind activity, imux_error *error);
 
-/* Sends the model's new requests to this version, which is loaded and in the journal. */
-void registry_switch(const struct registry *registry, struct model *model, struct model_version *version,
+/* Sends the model's new requests to this version, which is in the journal. If it is loaded, so do its
+ * deferred ones. */
+void registry_switch(struct registry *registry, struct model *model, struct model_version *version,
                      const struct journal_entry *entry);
 
 /* No request refers to it. The last version of a model that has been unloaded takes the model with it. */
 void registry_drop_version(struct registry *registry, struct model_version *version);
+
+/* Starts as many workers as the models that are loaded, and `more`, call for. */
+imux_status registry_start_workers(const struct registry *registry, size_t more, imux_error *error);
 
 /* The caller frees the model until it is in the core's table. */
 imux_status registry_create_model(const char *name, struct model **model, imux_error *error);

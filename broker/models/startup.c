@@ -1,6 +1,5 @@
 #include "broker/models/startup.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -21,17 +20,6 @@ static imux_status list_configured(struct registry *registry, imux_error *error)
     return status;
 }
 
-/* Files that were replaced without a reload make a new version now, which no earlier crash counts against. */
-static void note_files(struct journal_entry *entry, const struct model_version *version)
-{
-    int64_t stamp = version_stamp(version);
-    if (entry->version > 0 && stamp == entry->stamp)
-        return;
-    entry->version++;
-    entry->stamp = stamp;
-    entry->since = clock_now();
-}
-
 static imux_status check_crash_history(const struct registry *registry, const char *name,
                                        const struct journal_entry *entry, imux_error *error)
 {
@@ -44,12 +32,18 @@ static imux_status check_crash_history(const struct registry *registry, const ch
 
 /* The journal comes first, so that a crash while loading is held against these files. */
 static imux_status note_entry(struct registry *registry, const char *name, struct journal_entry *entry,
-                              const struct model_version *version, imux_error *error)
+                              struct model_version *version, imux_error *error)
 {
-    json_int_t before = entry->version;
-    note_files(entry, version);
+    const struct model_config *config = version_config(version);
+    bool is_replaced = false;
+    if (!config->is_on_demand || entry->stamp)
+        is_replaced = version_take_files(version, entry);
+    else
+        TRY(error_within(loaded_model_check_file(config, &(struct stat){0}, error), error, "model '%s'",
+                         name));
+    if (is_replaced || entry->version == 0)
+        journal_entry_renew(entry);
     TRY(journal_entry_store(registry->entries, name, entry, error));
-    bool is_replaced = before > 0 && entry->version != before;
     return is_replaced ? journal_write(registry->journal, registry->entries, error) : IMUX_OK;
 }
 
@@ -62,8 +56,8 @@ static imux_status open_version(struct registry *registry, struct model *model, 
     imux_status status = note_entry(registry, model->name, &entry, version, error);
     if (status == IMUX_OK)
         status = check_crash_history(registry, model->name, &entry, error);
-    if (status == IMUX_OK)
-        status = registry_load_version(registry, version, error);
+    if (status == IMUX_OK && !version_config(version)->is_on_demand)
+        status = registry_load_version(registry, version, ACTIVITY_LOADING, error);
     if (status != IMUX_OK) {
         registry_drop_version(registry, version);
         return status;
@@ -127,8 +121,7 @@ imux_status startup_load_models(struct registry *registry, imux_error *error)
     json_object_foreach(registry->entries, name, stored)
         if (is_still_starting(registry->engine))
             TRY(open_model(registry, name, error));
-    /* Parsing a model leaves freed memory of about its size on the heap. */
-    malloc_trim(0);
+
     return journal_write(registry->journal, registry->entries, error);
 }
 

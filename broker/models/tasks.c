@@ -25,6 +25,7 @@ static struct task *find_ready(const struct task_queue *queue, enum task_thread 
     bool is_stopping = queue->engine->core.state > BROKER_OPERATIONAL;
     list_for_each(struct task, task, &queue->tasks, link)
         if (task->type->thread == thread && !task->status &&
+            !(queue->loading && strcmp(queue->loading, task->model) == 0) &&
             (is_stopping ||
              ((!task->type->is_ready || task->type->is_ready(task)) && is_first_of_its_model(queue, task))))
             return task;
@@ -73,19 +74,6 @@ bool task_queue_step(struct task_queue *queue, size_t status_index)
     return true;
 }
 
-bool task_queue_serve(struct task_queue *queue, bool (*is_done)(const struct core *core), int64_t deadline)
-{
-    struct engine *engine = queue->engine;
-    engine_lock(engine);
-    engine_check_latch(engine);
-    while (task_queue_step(queue, THREAD_LOADER) ||
-           (!is_done(&engine->core) && engine_wait(engine, &engine->models_changed, deadline)))
-        ;
-    bool done = is_done(&engine->core);
-    engine_unlock(engine);
-    return done;
-}
-
 static void *run_updater(void *argument)
 {
     struct updater *updater = argument;
@@ -104,6 +92,14 @@ bool task_queue_has(const struct task_queue *queue, const char *model)
 {
     list_for_each(struct task, task, &queue->tasks, link)
         if (strcmp(task->model, model) == 0)
+            return true;
+    return false;
+}
+
+bool task_queue_is_stepping(const struct task_queue *queue, const char *model)
+{
+    list_for_each(struct task, task, &queue->tasks, link)
+        if (task->status && strcmp(task->model, model) == 0)
             return true;
     return false;
 }

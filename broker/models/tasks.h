@@ -38,6 +38,7 @@ struct task_queue {
     /* The engine's lock guards these. */
     struct list tasks;
     size_t counts[2], in_step[2]; /* of tasks, by thread */
+    const char *loading;          /* a model that is being loaded on demand, and whose tasks wait for that */
     bool stop_requested;
     size_t updater_count;
     struct updater {
@@ -53,18 +54,13 @@ void task_queue_add(struct task_queue *queue, struct task *task, const char *mod
 
 /* With the lock held. */
 bool task_queue_has(const struct task_queue *queue, const char *model);
+bool task_queue_is_stepping(const struct task_queue *queue, const char *model);
 
 /*
  * Runs one step that is ready, as THREAD_LOADER or as one of the updaters, and releases the lock meanwhile.
  * Returns false if there is none.
  */
 bool task_queue_step(struct task_queue *queue, size_t status_index);
-
-/*
- * Makes the caller the loader, until nothing is ready and `is_done`, which it calls under the lock, or until
- * the deadline. Returns `is_done`'s answer.
- */
-bool task_queue_serve(struct task_queue *queue, bool (*is_done)(const struct core *core), int64_t deadline);
 
 /* Starts the first. Another starts whenever all are busy, so that a paused model need not wait. */
 imux_status task_queue_start_updaters(struct task_queue *queue, imux_error *error);

@@ -15,11 +15,13 @@ struct weight_update {
     struct task task;
     struct control_request *request;
     struct weights_file file;
+    const struct model
+        *awaited; /* while it waits for that to be loaded; it cannot be unloaded by name meanwhile */
     struct model_version *paused; /* from the first step to the second; no reload can replace it meanwhile */
     struct wire_control_reply reply;
 };
 
-static imux_status find_version(struct engine *engine, const struct weight_update *update,
+static imux_status find_version(struct engine *engine, struct weight_update *update,
                                 struct model_version **version, imux_error *error)
 {
     engine_lock(engine);
@@ -27,6 +29,10 @@ static imux_status find_version(struct engine *engine, const struct weight_updat
     if (status == IMUX_OK)
         status = access_find_updatable(&engine->core.models, &update->request->client->identity,
                                        update->task.model, version, error);
+    update->awaited = status == IMUX_OK && (*version)->state != VERSION_LOADED ? (*version)->model : NULL;
+    if (update->awaited)
+        status = error_within(core_want_model(&engine->core, (*version)->model, clock_now(), error), error,
+                              "model '%s'", update->task.model);
     engine_unlock(engine);
     return status;
 }
@@ -57,8 +63,10 @@ static void set_paused(struct engine *engine, struct model_version *version, boo
 static imux_status prepare(struct weight_update *update, struct engine *engine, imux_error *error)
 {
     struct model_version *version;
-    TRY(weights_file_map(&update->file, update->request->file, error));
     TRY(find_version(engine, update, &version, error));
+    if (update->awaited)
+        return IMUX_OK;
+    TRY(weights_file_map(&update->file, update->request->file, error));
     TRY(error_within(write_draft(update, version, error), error, "model '%s'", update->task.model));
     set_paused(engine, update->paused = version, true);
     return IMUX_OK;
@@ -87,6 +95,8 @@ static imux_status commit(const struct weight_update *update, struct engine *eng
 static bool update_is_ready(const struct task *task)
 {
     const struct weight_update *update = CONTAINER_OF(task, struct weight_update, task);
+    if (update->awaited)
+        return !update->awaited->is_wanted;
     return !update->paused || update->paused->queue.running == 0;
 }
 

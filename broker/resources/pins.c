@@ -15,12 +15,15 @@ static size_t step_end(size_t offset)
     return end;
 }
 
-void pins_init(struct pins *pins, const struct host_arena *arena, size_t limit)
+imux_status pins_init(struct pins *pins, struct host_arena *arena, size_t limit, imux_error *error)
 {
-    const struct wire_span spans[] = {arena->layout.input, arena->layout.output};
-    for (size_t i = 0; i < COUNT_OF(spans); i++)
-        pins->parts[i] = (struct pinned_part){.base = arena->base + spans[i].offset,
-                                              .limit = MIN(align_up(limit, 4 * KIB), spans[i].size)};
+    for (enum arena_side side = ARENA_INPUT; side <= ARENA_OUTPUT; side++) {
+        size_t size = arena->parts[side].span.size;
+        void *base;
+        TRY(host_arena_reach(arena, side, (struct extent){0, size}, &base, error));
+        pins->parts[side] = (struct pinned_part){.base = base, .limit = MIN(align_up(limit, 4 * KIB), size)};
+    }
+    return IMUX_OK;
 }
 
 size_t pins_reach(struct pins *pins, const void *address, size_t size)

@@ -19,7 +19,8 @@ struct pins {
     struct pinned_part parts[2];
 };
 
-void pins_init(struct pins *pins, const struct host_arena *arena, size_t limit);
+/* Maps the whole arena, since pinned memory must keep one address. A zeroed struct pins nothing. */
+imux_status pins_init(struct pins *pins, struct host_arena *arena, size_t limit, imux_error *error);
 
 /*
  * How many of the `size` bytes at `address` one direct copy may take, since none may span two steps. With 0

@@ -84,7 +84,7 @@ static size_t merge_suspects(const struct thread_status **suspects, size_t count
     return kept;
 }
 
-/* A live load that crashes never reaches the journal, so the version that was serving is not blamed. */
+/* An admin's load that crashes never reaches the journal, so the version that was serving is not blamed. */
 static void record_crash(struct crash_history *crash_history, const struct status_page *page,
                          const struct thread_status *suspect, enum blame blame, int64_t now)
 {
@@ -94,7 +94,8 @@ static void record_crash(struct crash_history *crash_history, const struct statu
         record.sender = suspect->sender;
         record.fingerprint = suspect->fingerprint;
     }
-    if (record.blame != BLAME_LOAD || page->state == BROKER_INITIALIZATION)
+    if (record.blame != BLAME_LOAD || page->state == BROKER_INITIALIZATION ||
+        (suspect->kind == ACTIVITY_LOADING_ON_DEMAND && blame != BLAME_SHARED))
         crash_history_add(crash_history, &record);
 }
 

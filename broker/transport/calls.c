@@ -67,6 +67,17 @@ static void put_signature(struct wire_writer *writer, const void *described)
         wire_put_spec(writer, &signature->outputs[i]);
 }
 
+static void put_signature_and_metadata(struct wire_writer *writer, const void *described)
+{
+    const struct loaded_model *model = described;
+    put_signature(writer, &model->signature);
+    wire_put_u32(writer, (uint32_t)model->metadata_count);
+    for (size_t i = 0; i < model->metadata_count; i++) {
+        wire_put_string(writer, model->metadata[i].key);
+        wire_put_string(writer, model->metadata[i].value);
+    }
+}
+
 static void put_info(struct wire_writer *writer, const void *info)
 {
     wire_put(writer, info, sizeof(struct wire_model_info));
@@ -77,12 +88,19 @@ static void put_lease(struct wire_writer *writer, const void *lease)
     wire_put(writer, lease, sizeof(struct wire_lease));
 }
 
-static imux_status describe(struct call *call, const struct core *core, const char *name, imux_error *error)
+static imux_status describe(struct call *call, struct core *core, const char *name, imux_error *error)
 {
     struct model_version *version;
     TRY(access_check_model(&core->models, &call->client->identity, name, error));
     TRY(model_table_find_version(&core->models, name, &version, error));
-    return write_reply(call, put_signature, &version->loaded.signature);
+    if (!version->loaded.record) {
+        TRY(error_within(core_want_model(core, version->model, clock_now(), error), error, "model '%s'",
+                         name));
+        return error_set(error, IMUX_WOULD_BLOCK, "model '%s' is being loaded", name);
+    }
+    return call->number == WIRE_WITH_METADATA
+               ? write_reply(call, put_signature_and_metadata, &version->loaded)
+               : write_reply(call, put_signature, &version->loaded.signature);
 }
 
 static imux_status inspect(struct call *call, const struct core *core, const char *name, imux_error *error)
@@ -132,7 +150,7 @@ static imux_status answer(struct call *call, const struct admin *admin, imux_err
     case WIRE_LIST:
         return write_reply(call, put_names, &(struct listing){&admin->core->models, &call->client->identity});
     case WIRE_DESCRIBE:
-        return describe(call, admin->core, argument, error);
+        return describe(call, &admin->engine->core, argument, error);
     case WIRE_INSPECT:
         return inspect(call, admin->core, argument, error);
     case WIRE_LEASE:

@@ -6,6 +6,7 @@
 
 struct call {
     enum wire_type type;
+    uint64_t number;
     struct wire_reader arguments;
     struct client *client;     /* NULL for an admin */
     struct change_reply later; /* where the reply goes, and how the loader sends one that is deferred */

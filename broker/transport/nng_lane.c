@@ -61,6 +61,7 @@ static void handle_record(struct nng_lane *lane, struct pipe *pipe, const struct
     else
         handle_call(lane, pipe,
                     (struct call){.type = header.type,
+                                  .number = header.number,
                                   .arguments = reader,
                                   .later = {reply_to_change, pipe, record->request_id}});
 }

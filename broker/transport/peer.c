@@ -84,7 +84,7 @@ static imux_status check_hello(const struct peer *peer, const struct wire_hello 
 
 /* Only this thread adds clients, so the room that it finds is still there after the slow part. */
 static imux_status add_client(struct peer *peer, struct engine *engine, const struct config *config,
-                              const struct wire_hello *hello, int *arena_file, imux_error *error)
+                              const struct wire_hello *hello, imux_error *error)
 {
     struct client_class *class;
     struct client *client;
@@ -94,7 +94,7 @@ static imux_status add_client(struct peer *peer, struct engine *engine, const st
     imux_status status = core_find_room(&engine->core, class_name, &class, error);
     engine_unlock(engine);
     TRY(status);
-    TRY(client_create(class, peer->socket, &peer->credentials, hello->name, &client, arena_file, error));
+    TRY(client_create(class, peer->socket, &peer->credentials, hello->name, &client, error));
     client->sender = (struct sender){hello->sender ? hello->sender : (uint64_t)peer->credentials.pid,
                                      hash_add(peer->credentials.uid, hello->name, strlen(hello->name))};
     client->identity = peer->identity;
@@ -115,7 +115,8 @@ static imux_status welcome(struct peer *peer, struct engine *engine, const struc
         if (getrandom(&welcome.token, sizeof welcome.token, 0) < 0)
             return error_from_errno(error, "cannot make a token");
     if (hello->role == WIRE_ROLE_CLIENT) {
-        TRY(add_client(peer, engine, config, hello, &arena_file, error));
+        TRY(add_client(peer, engine, config, hello, error));
+        arena_file = peer->client->arena.file;
         welcome.window = peer->client->class->config->window;
         welcome.arena = peer->client->arena.layout;
     }
@@ -125,10 +126,7 @@ static imux_status welcome(struct peer *peer, struct engine *engine, const struc
     engine_unlock(engine);
     bool sent =
         packet_send(peer->socket, &welcome, sizeof welcome, (struct packet_files){{arena_file, -1}, false});
-    imux_status status = sent ? IMUX_OK : error_from_errno(error, "cannot send a welcome");
-    if (arena_file >= 0)
-        close(arena_file);
-    return status;
+    return sent ? IMUX_OK : error_from_errno(error, "cannot send a welcome");
 }
 
 imux_status peer_greet(struct peer *peer, struct engine *engine, const struct config *config,

@@ -144,6 +144,10 @@ typedef struct imux_backend {
      * other, and that a run may be repeated. The broker then merges requests, up to that many rows.
      */
     uint32_t (*max_batch)(void *model);
+
+    /** Optional. Gives key-value pairs for clients to read, and returns how many. They must last until
+     * `unload`. */
+    size_t (*list_metadata)(void *model, const imux_option **pairs);
 } imux_backend;
 
 /** The one symbol that a plugin exports. The table lasts as long as the plugin is loaded. */

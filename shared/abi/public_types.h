@@ -9,7 +9,8 @@
 
 enum {
     IMUX_MAX_RANK = 16,
-    IMUX_MAX_TENSORS = 256, /* inputs of one model, and again its outputs */
+    IMUX_MAX_INPUTS = 4096, /* of one model */
+    IMUX_MAX_TENSORS = 256, /* outputs of one model, and links of one request */
     IMUX_MAX_NAME = 255,    /* bytes in the name of a model, tensor, class or client */
     IMUX_MAX_MESSAGE = 503
 };

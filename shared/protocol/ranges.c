@@ -1,11 +1,13 @@
 #include "shared/protocol/ranges.h"
 
+#include <stdlib.h>
+
 #include "shared/util/error.h"
-#include "shared/util/pages.h"
+
 #include "shared/util/tensor.h"
 #include "shared/util/util.h"
 
-enum { DEVICE_ALIGNMENT = 256 };
+enum { DEVICE_ALIGNMENT = 256, FIRST_TABLE_LENGTH = 512 };
 
 struct range {
     size_t offset, size;
@@ -50,10 +52,11 @@ imux_status ranges_init(struct ranges *ranges, size_t capacity, imux_memory memo
     size_t alignment = memory == IMUX_DEVICE ? DEVICE_ALIGNMENT : CACHE_LINE;
     *ranges =
         (struct ranges){.alignment = alignment, .capacity = capacity & ~(alignment - 1), .unused_from = 2};
-    void *table;
-    TRY(pages_map(RANGES_MAX * sizeof(struct range), &table, error));
-    ranges->table = table;
-    ranges->table[1].size = ranges->capacity;
+    if (!(ranges->table = malloc(FIRST_TABLE_LENGTH * sizeof(struct range))))
+        return error_from_errno(error, "cannot allocate an arena's table");
+    ranges->table_length = FIRST_TABLE_LENGTH;
+    ranges->table[0] = (struct range){.size = 0};
+    ranges->table[1] = (struct range){.size = ranges->capacity};
     if (ranges->capacity)
         add_gap(ranges, 1);
     return IMUX_OK;
@@ -61,7 +64,7 @@ imux_status ranges_init(struct ranges *ranges, size_t capacity, imux_memory memo
 
 void ranges_destroy(struct ranges *ranges)
 {
-    pages_unmap(ranges->table, RANGES_MAX * sizeof(struct range));
+    free(ranges->table);
     ranges->table = NULL;
 }
 
@@ -78,12 +81,23 @@ static uint32_t find_gap(const struct ranges *ranges, size_t size)
     return id;
 }
 
+static bool grow_table(struct ranges *ranges)
+{
+    size_t length = 2 * ranges->table_length;
+    struct range *table = length <= RANGES_MAX ? realloc(ranges->table, length * sizeof *table) : NULL;
+    if (!table)
+        return false;
+    ranges->table = table;
+    ranges->table_length = length;
+    return true;
+}
+
 static uint32_t take_id(struct ranges *ranges)
 {
     uint32_t id = ranges->spare;
     if (id)
         ranges->spare = ranges->table[id].next;
-    else if (ranges->unused_from < RANGES_MAX)
+    else if (ranges->unused_from < ranges->table_length || grow_table(ranges))
         id = ranges->unused_from++;
     return id;
 }
@@ -136,7 +150,8 @@ void ranges_free(struct ranges *ranges, uint32_t id)
 {
     uint32_t below = ranges->table[id].below;
     uint32_t above = ranges->table[id].above;
-    ranges->used -= ranges->table[id].size;
+    struct extent freed = {ranges->table[id].offset, ranges->table[id].size};
+    ranges->used -= freed.size;
     if (ranges->table[above].is_gap) {
         remove_gap(ranges, above);
         absorb_above(ranges, id);
@@ -147,12 +162,15 @@ void ranges_free(struct ranges *ranges, uint32_t id)
         id = below;
     }
     add_gap(ranges, id);
+    if (page_map_tracks(&ranges->pages, freed))
+        page_map_free(&ranges->pages, freed,
+                      (struct extent){ranges->table[id].offset, ranges->table[id].size});
 }
 
 imux_status ranges_report_full(const struct ranges *ranges, imux_memory memory, const char *part, size_t size,
                                imux_error *error)
 {
-    if (!ranges->spare && ranges->unused_from == RANGES_MAX)
+    if (!ranges->spare && ranges->unused_from == ranges->table_length)
         return error_set(error, IMUX_OUT_OF_MEMORY, "the %s arena holds too many %s buffers; release some",
                          memory_name(memory), part);
     return error_set(error, IMUX_OUT_OF_MEMORY,

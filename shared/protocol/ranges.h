@@ -5,6 +5,7 @@
 #pragma once
 
 #include "shared/abi/public_types.h"
+#include "shared/protocol/page_map.h"
 
 /* Used ranges and the gaps between them, so at least half as many buffers. */
 enum { RANGES_MAX = 1 << 20 };
@@ -15,7 +16,10 @@ struct ranges {
     uint32_t spare;       /* a chain of ids to use again */
     uint32_t bins[64];    /* chains of gaps, by the highest bit of their size */
     uint64_t filled_bins;
+    size_t table_length;
     size_t alignment, capacity, used;
+    struct page_map
+        pages; /* optional. Freeing a range marks it there, and whoever allocates one does that. */
 };
 
 /* Each range is aligned for the given memory type. */

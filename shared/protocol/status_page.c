@@ -23,7 +23,7 @@ const char *broker_state_name(enum broker_state state)
 
 const char *activity_kind_name(enum activity_kind kind)
 {
-    static const char *const names[] = {"running", "loading", "unloading", "updating"};
+    static const char *const names[] = {"running", "loading", "unloading", "updating", "loading"};
     return kind < COUNT_OF(names) ? names[kind] : "unknown";
 }
 

@@ -17,7 +17,13 @@ enum broker_state {
     BROKER_RESTARTING /* the supervisor's, between two brokers */
 };
 
-enum activity_kind { ACTIVITY_RUNNING, ACTIVITY_LOADING, ACTIVITY_UNLOADING, ACTIVITY_UPDATING };
+enum activity_kind {
+    ACTIVITY_RUNNING,
+    ACTIVITY_LOADING,
+    ACTIVITY_UNLOADING,
+    ACTIVITY_UPDATING,
+    ACTIVITY_LOADING_ON_DEMAND
+};
 
 /* Who asked for something. Either is 0 if unknown. */
 struct sender {

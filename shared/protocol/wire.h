@@ -7,12 +7,14 @@
 #include <string.h>
 
 #include "shared/abi/public_types.h"
+#include "shared/protocol/page_map.h"
 #include "shared/protocol/ring.h"
 
 enum {
     WIRE_VERSION = 1,
-    WIRE_MAX_RECORD = 200 * 1024, /* holds any submission or completion within the public limits */
-    WIRE_MAX_RELEASES = 256,      /* in one record */
+    WIRE_MAX_RECORD =
+        200 * 1024, /* holds any completion, and a submission of about 4,000 inputs with short names */
+    WIRE_MAX_RELEASES = 256, /* in one record */
     WIRE_MAX_WINDOW = 4096,
     WIRE_MAX_LOANS = 256,
     WIRE_MAX_COMMAND = 64 * 1024
@@ -84,6 +86,7 @@ struct wire_shm_header {
     _Atomic int64_t window_was_full, arena_was_full;
     struct ring submissions;
     _Atomic uint64_t completions[WIRE_MAX_WINDOW]; /* a ring of `window` entries, each naming a slot */
+    struct page_states input_pages; /* the client marks the free blocks, and the broker releases them */
 };
 
 /* After the header comes a body for each slot of the window: a 32-bit size, and that slot's completion. */
@@ -120,6 +123,9 @@ enum wire_type {
     WIRE_LEASE,
     WIRE_ADMIN
 };
+
+/* The `number` of a WIRE_DESCRIBE that asks for the model's metadata after its signature. */
+enum { WIRE_WITH_METADATA = 1 };
 
 /* Followed by `release_count` 32-bit buffer ids. */
 struct wire_header {

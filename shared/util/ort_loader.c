@@ -105,9 +105,16 @@ static imux_status open_library(imux_error *error)
     if (!ort)
         return error_set(error, IMUX_UNSUPPORTED, "ONNX Runtime %s is older than 1.%d", ort_version,
                          ORT_OLDEST_RELEASE);
-    /* Errors reach the caller as statuses; logging them as well would let clients flood the log. */
-    return ort_check(ort->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "infermux", &ort_environment), IMUX_SYSTEM_ERROR,
-                     error);
+    return IMUX_OK;
+}
+
+/* Errors reach the caller as statuses; logging them as well would let clients flood the log. */
+imux_status ort_open_environment(const OrtThreadingOptions *threads, imux_error *error)
+{
+    return ort_check(threads ? ort->CreateEnvWithGlobalThreadPools(ORT_LOGGING_LEVEL_FATAL, "infermux",
+                                                                   threads, &ort_environment)
+                             : ort->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "infermux", &ort_environment),
+                     IMUX_SYSTEM_ERROR, error);
 }
 
 static void open_library_once(void)

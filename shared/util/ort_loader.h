@@ -5,7 +5,7 @@
 
 #include "shared/util/error.h"
 
-/* Valid once ort_load has succeeded, and until the process exits. */
+/* Valid once ort_load has succeeded, and until the process exits. The environment needs a further call. */
 extern const OrtApi *ort;
 extern OrtEnv *ort_environment;
 extern const char *ort_version;
@@ -17,6 +17,9 @@ enum { ORT_OLDEST_RELEASE = 16 };
 
 /* Safe to repeat, from any thread. */
 imux_status ort_load(imux_error *error);
+
+/* Once, after ort_load. With `threads`, the sessions can share a pool. */
+imux_status ort_open_environment(const OrtThreadingOptions *threads, imux_error *error);
 
 /* Makes one line of a message of the runtime's, without the places in its source. */
 void ort_write_error(imux_error *error, imux_status status, const char *message);

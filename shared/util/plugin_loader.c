@@ -4,8 +4,10 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "shared/util/error.h"
+#include "shared/util/files.h"
 #include "shared/util/text.h"
 #include "shared/util/util.h"
 
@@ -67,6 +69,18 @@ imux_status plugin_open(const char *path, void **library, imux_backend *backend,
     }
     *library = opened;
     return IMUX_OK;
+}
+
+bool plugin_can_load_copy(const char *copy)
+{
+    static const char *const signs[] = {"$ORIGIN", "${ORIGIN}", "dladdr"};
+    struct statvfs disk;
+    struct mapped_file code = file_map(copy);
+    bool can_load = code.bytes && statvfs(copy, &disk) == 0 && !(disk.f_flag & ST_NOEXEC);
+    for (size_t i = 0; can_load && i < COUNT_OF(signs); i++)
+        can_load = !memmem(code.bytes, code.size, signs[i], strlen(signs[i]));
+    file_unmap(&code);
+    return can_load;
 }
 
 void plugin_close(void *library)

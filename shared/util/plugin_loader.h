@@ -11,3 +11,6 @@ void plugin_close(void *library);
 
 /* dlopen, for the file that is at `path` now, even if one that it replaced is still loaded. */
 void *plugin_open_current(const char *path, int flags);
+
+/* Whether a library can be loaded from this copy of it. One that may look for files beside itself cannot. */
+bool plugin_can_load_copy(const char *copy);

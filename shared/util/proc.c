@@ -58,3 +58,19 @@ size_t proc_resident_bytes(pid_t pid)
     size_t bytes;
     return proc_read_size(pid, "status", "VmRSS", &bytes) ? bytes : 0;
 }
+
+size_t proc_mapped_bytes(pid_t pid, const char *part_of_path)
+{
+    FILE *file = open_file(pid, "maps");
+    char *line = NULL, *dash;
+    size_t capacity = 0, total = 0;
+    while (file && getline(&line, &capacity, file) > 0) {
+        size_t start = strtoull(line, &dash, 16);
+        if (strstr(line, part_of_path))
+            total += strtoull(dash + 1, NULL, 16) - start;
+    }
+    free(line);
+    if (file)
+        fclose(file);
+    return total;
+}

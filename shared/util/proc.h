@@ -21,3 +21,6 @@ bool proc_read_size(pid_t pid, const char *file_name, const char *field, size_t 
 
 /* Returns 0 if it is unknown. */
 size_t proc_resident_bytes(pid_t pid);
+
+/* The size of its mappings of files whose paths hold this text. */
+size_t proc_mapped_bytes(pid_t pid, const char *part_of_path);

@@ -478,7 +478,7 @@ def test_a_file_that_is_no_model_is_refused(serve, deep_path, content):
 
 def test_missing_external_weights_are_refused(serve, deep_path):
     save_with_external_weights(deep_path).with_name("weights.data").unlink()
-    assert_refused(serve, deep_path, r"weights is missing; put that in the folder .*\[weights.data\]$")
+    assert_refused(serve, deep_path, r"weights is missing; put that in the folder .*\"weights.data\"$")
 
 
 def test_external_weights_that_are_a_git_lfs_pointer_are_refused(serve, deep_path):
@@ -490,7 +490,7 @@ def test_external_weights_outside_the_models_folder_are_refused(serve, deep_path
     weights = save_with_external_weights(deep_path).with_name("weights.data")
     weights.symlink_to(weights.rename(tmp_path / "elsewhere"))
     assert_refused(
-        serve, deep_path, 'weights lies outside its folder; move or copy .*"weights.data" escapes$'
+        serve, deep_path, 'weights lies outside its folder; move or copy .*escapes .*"weights.data"$'
     )
 
 

@@ -118,7 +118,7 @@ static void put_input(struct actor *actor, const struct slot *slot, struct wire_
     size_t offset = arena->layout.input.offset + slot->submit.slot * CACHE_LINE;
     imux_tensor x = {"x", IMUX_INT32, .size = (size_t)slot->rows * sizeof *slot->x, .rank = 2,
                      .shape = {slot->rows, 1}};
-    memcpy(arena->base + offset, slot->x, x.size);
+    memcpy(threadless_locate(actor->client, offset, x.size), slot->x, x.size);
     wire_put_tensor(writer, &x, (struct wire_place){offset, 0});
 }
 
@@ -215,7 +215,7 @@ static void check_success(const struct actor *actor, struct slot *slot, struct w
     wire_get(reader, &stats, sizeof stats);
     verify(wire_finished(reader) && y.shape[0] == slot->rows && stats.model_version == slot->version);
     verify(!is_poisoned(slot) && (!slot->source || slot->source->status == IMUX_OK));
-    memcpy(slot->y, actor->client->arena.base + place.offset, y.size);
+    memcpy(slot->y, threadless_locate(actor->client, place.offset, y.size), y.size);
     slot->buffer = place.buffer;
     const uint32_t *x = slot->source ? slot->source->y : slot->x;
     uint32_t bias = operator_bias_of(slot->model, stats.weights_version);
@@ -274,7 +274,7 @@ static bool collect(struct actor *actor)
     struct wire_reader reader = {.broken = false};
     verify(slot->is_in_flight);
     check_order(actor, slot);
-    reader.next = wire_find_completion(actor->client->arena.base, slot->submit.slot, &reader.left);
+    reader.next = wire_find_completion(actor->client->arena.head, slot->submit.slot, &reader.left);
     if ((slot->status = wire_get_outcome(&reader, NULL)) == IMUX_OK)
         check_success(actor, slot, &reader);
     else

@@ -1,7 +1,7 @@
 /* The arguments of infermuxd, and the defaults. */
 #include <sched.h>
 
-#include "shared/util/cpus.h"
+#include "shared/util/cgroups.h"
 #include "tests/unit/config_fixture.h"
 
 START_TEST(one_model_is_enough_and_all_else_has_a_default)
@@ -28,8 +28,9 @@ START_TEST(workers_follow_the_affinity_mask_from_two_to_sixteen)
     cpu_set_t all, one = {0};
     ck_assert_int_eq(sched_getaffinity(0, sizeof all, &all), 0);
     assert_ok(load("m.onnx"));
-    ck_assert_int_eq(config_workers_for(&config, 1),
-                     MAX(2, MIN(MIN(CPU_COUNT(&all), cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup")), 16)));
+    ck_assert_int_eq(
+        config_workers_for(&config, 1),
+        MAX(2, MIN(MIN(CPU_COUNT(&all), (int)MIN(cgroup_cpu_quota(OWN_CGROUPS), INT32_MAX)), 16)));
     int cpu = sched_getcpu();
     CPU_SET(cpu, &one);
     ck_assert_int_eq(sched_setaffinity(0, sizeof one, &one), 0);

@@ -1,4 +1,5 @@
-/* The broker's own response allocator, over ordinary memory that stands in for a client's two arenas. */
+/* The broker's own response allocator, over a host arena and ordinary memory that stands in for a device
+ * arena. */
 #include "broker/core/outputs.h"
 #include "shared/protocol/response.h"
 #include "shared/util/util.h"
@@ -7,24 +8,27 @@
 enum { PART = 64 * 1024, THREADS = 4 };
 
 static struct outputs outputs;
-static _Alignas(256) char arenas[2][2 * PART];
+static struct host_arena host;
+static _Alignas(256) char device[2 * PART];
 static imux_error error;
 
-static void attach(imux_memory memory)
+static void attach_device(void)
 {
-    assert_ok(outputs_plan(&outputs, memory, (struct wire_span){PART, PART}, &error));
-    outputs_attach(&outputs, memory, arenas[memory]);
+    assert_ok(outputs_plan_device(&outputs, (struct wire_span){PART, PART}, &error));
+    outputs_attach_device(&outputs, device);
 }
 
 static void set_up(void)
 {
-    outputs_init(&outputs);
-    attach(IMUX_HOST);
+    assert_ok(
+        host_arena_create(&host, &(struct class_config){.window = 1, .host_arena = {PART, PART}}, &error));
+    assert_ok(outputs_init(&outputs, &host, &error));
 }
 
 static void tear_down(void)
 {
     outputs_destroy(&outputs);
+    host_arena_destroy(&host);
 }
 
 static imux_status allocate(size_t size, imux_memory preferred, imux_allocation *allocation)
@@ -42,10 +46,10 @@ START_TEST(the_host_stands_in_for_a_device_arena_that_is_absent_or_full)
     imux_allocation allocation;
     assert_ok(allocate(8, IMUX_DEVICE, &allocation));
     ck_assert_int_eq(allocation.memory, IMUX_HOST);
-    attach(IMUX_DEVICE);
+    attach_device();
     assert_ok(allocate(PART, IMUX_DEVICE, &allocation));
     ck_assert_int_eq(allocation.memory, IMUX_DEVICE);
-    ck_assert_ptr_eq(allocation.data, arenas[IMUX_DEVICE] + PART);
+    ck_assert_ptr_eq(allocation.data, device + PART);
     assert_ok(allocate(8, IMUX_DEVICE, &allocation));
     ck_assert_int_eq(allocation.memory, IMUX_HOST);
     assert_fails(allocate(PART, IMUX_DEVICE, &allocation), IMUX_OUT_OF_MEMORY, "host_arena.output");
@@ -58,7 +62,7 @@ START_TEST(a_client_can_release_only_what_it_was_given_and_only_once)
     assert_ok(allocate(100, IMUX_HOST, &allocation));
     ck_assert(!outputs_take_back(&outputs, (uint32_t)(uintptr_t)allocation.user));
     struct wire_place place = outputs_give(&outputs, &allocation);
-    ck_assert_uint_eq(place.offset, PART);
+    ck_assert_uint_eq(place.offset, host.layout.output.offset);
     ck_assert(!outputs_take_back(&outputs, UINT32_MAX));
     ck_assert(outputs_take_back(&outputs, place.buffer));
     ck_assert(!outputs_take_back(&outputs, place.buffer));

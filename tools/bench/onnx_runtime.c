@@ -27,6 +27,7 @@ static imux_status load_onnx(const struct setting *setting, imux_error *error)
     signature = setting->target->signature;
     ort_configure(NULL);
     TRY(ort_load(error));
+    TRY(ort_open_environment(NULL, error));
     TRY_ORT(ort->CreateSessionOptions(&options));
     TRY_ORT(ort->SetIntraOpNumThreads(options, setting_threads(setting)));
     TRY_ORT(

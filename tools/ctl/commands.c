@@ -56,7 +56,7 @@ const struct command commands[] = {
     {"infer", run_infer, "MODEL [NAME=]FILE...", "run one request, with inputs from .npy files",
      "NAME may be left out if the model needs one input. A FILE of - is standard input.\n"
      "Outputs that are not saved are printed; large ones in full only with --json.\n",
-     .least = 1, .most = 1 + IMUX_MAX_TENSORS, .first = WORD_MODEL, .later = WORD_INPUT,
+     .least = 1, .most = 1 + IMUX_MAX_INPUTS, .first = WORD_MODEL, .later = WORD_INPUT,
      .options = TAKES(OUTPUT) | TAKES(SAVE) | TAKES(CLASS), .timeout = 60},
     {"load", run_load, "[NAME=]FILE", "start serving a model",
      "NAME defaults to the file's stem.\n" SETTINGS_HELP, .least = 1, .most = 1, .first = WORD_FILE,

@@ -76,6 +76,9 @@ static void examine_models(struct examination *examination)
         if (report_text(model, "disabled"))
             find_problem(examination, "model", "mend it, and run infermuxctl reload", "'%s': %s", name,
                          report_text(model, "disabled"));
+        if (report_text(model, "load_error"))
+            find_problem(examination, "model", "mend it, and run infermuxctl reload", "'%s': %s", name,
+                         report_text(model, "load_error"));
         if (report_text(model, "why_cpu"))
             find_warning(examination, "model",
                          "install the GPU runtime (docs/gpu.md), or give it device: cpu",

@@ -14,7 +14,7 @@
 #include "tools/common/report.h"
 #include "tools/ctl/findings.h"
 
-enum { DESCRIPTORS_PER_CLIENT = 3, SPARE_DESCRIPTORS = 64, DEFAULT_CLIENTS = 128, STRICT_OVERCOMMIT = 2 };
+enum { DESCRIPTORS_PER_CLIENT = 4, SPARE_DESCRIPTORS = 64, DEFAULT_CLIENTS = 128, STRICT_OVERCOMMIT = 2 };
 
 /* The broker makes the folder if it is missing, but not that folder's parent. */
 static void examine_folder(struct examination *examination, struct sockaddr_un address)

@@ -15,7 +15,7 @@ struct inference {
     imux_client *client;
     imux_signature *signature;
     imux_request request;
-    imux_tensor inputs[IMUX_MAX_TENSORS];
+    imux_tensor inputs[IMUX_MAX_INPUTS];
     const char *outputs[IMUX_MAX_TENSORS];
     const char *files[IMUX_MAX_TENSORS]; /* for each output, or NULL */
     imux_result *result;

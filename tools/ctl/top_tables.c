@@ -73,6 +73,7 @@ static const struct ranked_column model_columns[] = {
     {6, {"FILL", "", format_fill}},
     {4, {"QUEUE", "queued", format_plain}},
     {9, {"BUSY", "", format_instances}},
+    {16, {"MEMORY", "memory_bytes", format_size}},
     {11, {"GPU MEM", "device_bytes", format_size}},
     {2, {"HELD BY", "", format_limits}},
 };

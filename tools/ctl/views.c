@@ -24,6 +24,13 @@ static void format_lanes(struct cell *cell, json_t *requests)
     fill_in(cell, "{by_ring} by ring, {by_nng} by nng", requests);
 }
 
+static void format_budget(struct cell *cell, json_t *status)
+{
+    format_size(cell, report_get(status, "memory_used_bytes"));
+    APPEND(cell, " of ");
+    format_size(cell, report_get(status, "memory_budget_bytes"));
+}
+
 void view_status(json_t *report)
 {
     static const struct column fields[] = {
@@ -41,6 +48,7 @@ void view_status(json_t *report)
         {"ONNX Runtime", "onnxruntime", format_plain},
         {"GPU", "device", format_gpu},
         {"Memory", "resident_bytes", format_size},
+        {"Budget", "", format_budget},
         {"Models", "models", format_plain},
         {"Clients", "clients", format_plain},
         {"Requests", "requests", format_requests},
@@ -109,6 +117,14 @@ static void format_instances(struct cell *cell, json_t *model)
         format_size(cell, limit);
 }
 
+static void format_memory(struct cell *cell, json_t *model)
+{
+    if (json_is_false(report_get(model, "loaded")))
+        APPEND(cell, "unloaded");
+    else
+        format_size(cell, report_get(model, "memory_bytes"));
+}
+
 static void print_notes(json_t *models, const char *key, const char *introduction, const char *remedy_key)
 {
     const char *gap = "\n";
@@ -132,6 +148,7 @@ void view_models(json_t *report)
         {"BACK END", "backend", format_plain},
         {"DEVICE", "", format_placement},
         {"INSTANCES", "", format_instances},
+        {"MEMORY", "", format_memory},
         {"WEIGHTS", "weights_version", format_plain},
         {"QUEUED", "queued", format_plain},
         {"RUNNING", "running", format_plain},
@@ -150,6 +167,7 @@ void view_models(json_t *report)
     };
     table_print(models, report);
     print_notes(report, "disabled", "is disabled: ", NULL);
+    print_notes(report, "load_error", "has failed: ", NULL);
     print_notes(report, "why_cpu", "is not on the GPU: ", NULL);
     print_notes(report, "batching_refusal", "", "batching_remedy");
     json_t *rows = json_array();

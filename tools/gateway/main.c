@@ -1,4 +1,5 @@
 /* infermux-gateway: one event loop between HTTP callers and the broker. */
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -22,6 +23,7 @@
 
 #define TICK (20 * MILLISECOND)
 #define IDLE_TICK SECOND
+#define TRIM_DELAY (2 * SECOND) /* after the last large body, so that steady traffic keeps its pages */
 #define SPIN_TIME (100 * MICROSECOND)
 
 enum { OWN_DESCRIPTORS = 32 };
@@ -32,6 +34,7 @@ struct loop {
     struct spinner spinner;
     bool spinning_pays;
     int64_t last_tick;
+    int64_t trim_time; /* when freed memory goes back to the kernel, or NEVER */
     int64_t drain_end; /* NEVER until it drains */
 };
 
@@ -96,7 +99,7 @@ static int64_t next_tick(const struct loop *loop)
 {
     if (!peers_are_idle() || peers_are_draining())
         return loop->last_tick + TICK;
-    return peers_count() ? loop->last_tick + IDLE_TICK : NEVER;
+    return peers_count() ? loop->last_tick + IDLE_TICK : loop->trim_time;
 }
 
 static void tick(struct loop *loop, int64_t now)
@@ -106,6 +109,10 @@ static void tick(struct loop *loop, int64_t now)
     uploads_tick();
     input_alloc_tick(now);
     dispatch_tick(now);
+    if (now >= loop->trim_time) {
+        malloc_trim(0);
+        loop->trim_time = NEVER;
+    }
 }
 
 static bool spin_for_events(struct loop *loop, int64_t start)
@@ -147,6 +154,8 @@ static void run_once(struct loop *loop)
     if (upstream_is_evicted() && !peers_are_draining())
         start_draining(loop);
     int64_t now = clock_now();
+    if (bytes_have_freed_large())
+        loop->trim_time = now + TRIM_DELAY;
     if (now >= next_tick(loop))
         tick(loop, now);
 }
@@ -158,7 +167,7 @@ static bool has_drained(void)
 
 static imux_status serve(imux_error *error)
 {
-    struct loop loop = {.drain_end = NEVER};
+    struct loop loop = {.drain_end = NEVER, .trim_time = NEVER};
     TRY(socket_paths_init(&(struct socket_paths){.is_default = false}, settings.socket, error));
     TRY(open_sources(&loop, error));
     upstream_start_probe();
@@ -180,6 +189,8 @@ int main(int argc, char **argv)
 {
     imux_error error;
     settings_parse(argc, argv);
+    /* malloc_trim leaves the ends of other threads' heaps alone. */
+    mallopt(M_ARENA_MAX, 1);
     bytes_set_budget((size_t)settings.memory);
     fit_descriptor_limit();
     return exit_code(serve(&error), &error);

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "shared/util/clock.h"
 #include "shared/util/log.h"
@@ -9,6 +10,9 @@
 #include "tools/gateway/settings.h"
 
 #define CALL_TIMEOUT (2 * SECOND)
+
+/* Between questions about a model that is being loaded. Other jobs ask theirs meanwhile. */
+enum { LOAD_PAUSE_US = 5000 };
 
 enum state { STATE_UNKNOWN, STATE_UP, STATE_DOWN, STATE_REFUSED, STATE_EVICTED };
 
@@ -121,11 +125,14 @@ static imux_status ask(upstream_call *call, void *context, imux_error *error)
 
 imux_status upstream_ask(upstream_call *call, void *context, imux_error *error)
 {
-    deadline = clock_now() + CALL_TIMEOUT;
-    pthread_mutex_lock(&lock);
-    imux_status status = ask(call, context, error);
-    pthread_mutex_unlock(&lock);
-    return status;
+    for (int64_t limit = clock_now() + settings.queue_timeout;; usleep(LOAD_PAUSE_US)) {
+        deadline = clock_now() + CALL_TIMEOUT;
+        pthread_mutex_lock(&lock);
+        imux_status status = ask(call, context, error);
+        pthread_mutex_unlock(&lock);
+        if (status != IMUX_WOULD_BLOCK || clock_now() > limit)
+            return status;
+    }
 }
 
 imux_status upstream_probe(imux_error *error)

@@ -8,7 +8,8 @@
 
 typedef imux_status upstream_call(imux_client *client, void *context, imux_error *error);
 
-/* In a job. Gives up on a silent broker after a few seconds. The client's calls take a timeout of 0. */
+/* In a job. Gives up on a silent broker after a few seconds, and repeats a call that gives IMUX_WOULD_BLOCK.
+ * The client's calls take a timeout of 0. */
 imux_status upstream_ask(upstream_call *call, void *context, imux_error *error);
 
 /* In a job: whether the broker answers, and takes requests. */

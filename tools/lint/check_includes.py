@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-_BROKER = "supervisor transport admin models engine core scheduler executor backends resources config"
+_BROKER = "supervisor transport admin models engine core scheduler executor backends cache resources config"
 _SHARED = [f"shared/{name}/" for name in ("protocol", "gpu", "util", "abi")]
 
 # In each stack, a folder may include itself and the folders after it.

@@ -12,7 +12,7 @@
 struct aoti_instance {
     struct aoti_model *model;
     int threads;
-    torch_tensor *inputs[IMUX_MAX_TENSORS];
+    torch_tensor *inputs[IMUX_MAX_INPUTS];
     /* torch allocates them. On the GPU they stay until the next run, since their copies are only queued. */
     torch_tensor *outputs[IMUX_MAX_TENSORS];
 };

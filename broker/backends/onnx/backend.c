@@ -4,12 +4,16 @@
 #include <string.h>
 
 #include "broker/backends/onnx/denormals.h"
+#include "broker/backends/onnx/environment.h"
 #include "broker/backends/onnx/gpu.h"
 #include "broker/backends/onnx/model.h"
+#include "broker/backends/onnx/sequence.h"
 #include "broker/backends/onnx/session.h"
 #include "broker/backends/onnx/value.h"
 #include "shared/util/log.h"
 #include "shared/util/tensor.h"
+
+enum { FIRST_RELEASE_THAT_SHOWS_SHAPES = 24 };
 
 /* A value over our memory. It is kept, since a client's next request usually has the same place and shape. */
 struct view {
@@ -91,14 +95,35 @@ static imux_status point_view(const struct onnx_model *model, struct view *view,
                      IMUX_EXECUTION_FAILED, error);
 }
 
+/* The tensor after a sequence's elements is its shapes. */
+static imux_status fill_sequence(struct view *view, const imux_tensor *elements, imux_error *error)
+{
+    return error_within(onnx_sequence_create(elements, elements + 1, &view->value, error), error,
+                        "input '%s'", elements->name);
+}
+
+/* Strings and sequences are copies, which would otherwise stay until the next run. */
+static void release_copied_inputs(struct onnx_instance *instance)
+{
+    const struct onnx_signature *signature = &instance->model->signature;
+    for (size_t i = 0; i < signature->input_count; i++) {
+        if (signature->inputs[i].dtype != IMUX_STRING && signature->input_forms[i] == ONNX_TENSOR)
+            continue;
+        ort->ReleaseValue(instance->views[i].value);
+        instance->views[i].value = NULL;
+    }
+}
+
 static imux_status bind_inputs(struct onnx_instance *instance, const imux_batch *batch,
                                struct onnx_call *call, imux_error *error)
 {
     call->input_count = 0;
     for (size_t i = 0; i < instance->model->signature.input_count; i++) {
-        if (!batch->inputs[i].name)
+        enum onnx_form form = instance->model->signature.input_forms[i];
+        if (!batch->inputs[i].name || form == ONNX_SEQUENCE_SHAPES)
             continue;
-        TRY(point_view(instance->model, &instance->views[i], &batch->inputs[i], error));
+        TRY(form == ONNX_TENSOR ? point_view(instance->model, &instance->views[i], &batch->inputs[i], error)
+                                : fill_sequence(&instance->views[i], &batch->inputs[i], error));
         call->input_names[call->input_count] = batch->inputs[i].name;
         call->inputs[call->input_count++] = instance->views[i].value;
     }
@@ -142,6 +167,37 @@ static void check_declared_shape(struct onnx_model *model, const imux_batch *bat
         model->options.config->name, model->signature.outputs[index].name);
 }
 
+static imux_status copy_out(const struct onnx_instance *instance, const imux_batch *batch, uint32_t index,
+                            OrtValue *value, imux_error *error)
+{
+    const struct onnx_signature *signature = &instance->model->signature;
+    switch (signature->rules[index].form) {
+    case ONNX_SEQUENCE_ELEMENTS:
+        return onnx_sequence_copy_elements(value, signature->outputs[index].dtype, index, batch, error);
+    case ONNX_SEQUENCE_SHAPES:
+        return onnx_sequence_copy_shapes(value, signature->outputs[index - 1].dtype, index, batch, error);
+    default:
+        check_declared_shape(instance->model, batch, index, value);
+        return onnx_value_copy_out(signature, index, value, instance->gpu.session ? IMUX_DEVICE : IMUX_HOST,
+                                   batch, error);
+    }
+}
+
+/* Newer runtimes reshape an output of one element, where they refuse any other that has the wrong shape. */
+static imux_status check_in_place(struct view *view, imux_error *error)
+{
+    ONNXTensorElementDataType type;
+    const int64_t *shape;
+    size_t rank;
+    if (ort_release < FIRST_RELEASE_THAT_SHOWS_SHAPES)
+        return IMUX_OK;
+    TRY_ORT(ort->GetTensorElementTypeAndShapeDataReference(view->value, &type, &shape, &rank));
+    if (rank == view->rank && (rank == 0 || memcmp(shape, view->shape, rank * sizeof *shape) == 0))
+        return IMUX_OK;
+    view->rank = UINT32_MAX;
+    return error_set(error, IMUX_EXECUTION_FAILED, "an output does not have the shape that it declares");
+}
+
 static imux_status invoke(struct onnx_instance *instance, const imux_batch *batch, struct onnx_call *call,
                           imux_error *error)
 {
@@ -150,30 +206,31 @@ static imux_status invoke(struct onnx_instance *instance, const imux_batch *batc
     bool flushes_denormals = instance->model->options.flushes_denormals;
     if (flushes_denormals)
         denormals_flush(true);
+    onnx_environment_enter();
     imux_status status =
         instance->gpu.session
             ? onnx_gpu_run(&instance->gpu, instance->options, call, error)
             : ort_check(ort->Run(session, instance->options, call->input_names, call->inputs,
                                  call->input_count, call->output_names, call->output_count, call->outputs),
                         IMUX_EXECUTION_FAILED, error);
+    status = onnx_environment_leave(status, error);
     if (flushes_denormals)
         denormals_flush(false);
     for (size_t i = 0; i < batch->wanted_count; i++) {
+        if (call->in_place[i] && status == IMUX_OK)
+            status = check_in_place(
+                &instance->views[instance->model->signature.input_count + batch->wanted[i]], error);
         if (call->in_place[i])
             continue;
-        if (status == IMUX_OK) {
-            check_declared_shape(instance->model, batch, batch->wanted[i], call->outputs[i]);
-            status = onnx_value_copy_out(&instance->model->signature, batch->wanted[i], call->outputs[i],
-                                         instance->gpu.session ? IMUX_DEVICE : IMUX_HOST, batch, error);
-        }
+        if (status == IMUX_OK)
+            status = copy_out(instance, batch, batch->wanted[i], call->outputs[i], error);
         ort->ReleaseValue(call->outputs[i]);
     }
     return status;
 }
 
-static imux_status run(void *state, const imux_batch *batch, imux_error *error)
+static imux_status bind_and_invoke(struct onnx_instance *instance, const imux_batch *batch, imux_error *error)
 {
-    struct onnx_instance *instance = state;
     struct onnx_model *model = instance->model;
     struct onnx_call call;
     if (instance->interrupted) {
@@ -181,14 +238,24 @@ static imux_status run(void *state, const imux_batch *batch, imux_error *error)
         TRY_ORT(ort->RunOptionsUnsetTerminate(instance->options));
     }
     TRY(bind_inputs(instance, batch, &call, error));
-    TRY(bind_outputs(instance, batch, !model->shapes_unreliable, &call, error));
-    imux_status status = invoke(instance, batch, &call, error);
-    if (status != IMUX_EXECUTION_FAILED || !call.any_in_place || instance->interrupted)
-        return status;
+    if (bind_outputs(instance, batch, !model->shapes_unreliable, &call, error) == IMUX_OK) {
+        imux_status status = invoke(instance, batch, &call, error);
+        if (status != IMUX_EXECUTION_FAILED || !call.any_in_place || instance->interrupted)
+            return status;
+    } else if (error->fatal) {
+        return error->status;
+    }
     /* Only a second run tells a wrongly declared output shape from any other failure. */
     batch->discard_outputs(batch);
     TRY(bind_outputs(instance, batch, false, &call, error));
     return invoke(instance, batch, &call, error);
+}
+
+static imux_status run(void *state, const imux_batch *batch, imux_error *error)
+{
+    imux_status status = bind_and_invoke(state, batch, error);
+    release_copied_inputs(state);
+    return status;
 }
 
 static void interrupt(void *state)
@@ -222,4 +289,5 @@ const imux_backend onnx_backend = {
     .thread_count = thread_count,
     .can_narrow = can_narrow,
     .locate = onnx_model_locate,
+    .list_metadata = onnx_model_list_metadata,
 };

@@ -7,8 +7,8 @@
 struct onnx_call {
     size_t input_count, output_count;
     bool any_in_place;
-    const char *input_names[IMUX_MAX_TENSORS];
-    const OrtValue *inputs[IMUX_MAX_TENSORS];
+    const char *input_names[IMUX_MAX_INPUTS];
+    const OrtValue *inputs[IMUX_MAX_INPUTS];
     const char *output_names[IMUX_MAX_TENSORS];
     OrtValue *outputs[IMUX_MAX_TENSORS];
     bool in_place[IMUX_MAX_TENSORS];

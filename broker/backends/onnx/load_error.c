@@ -9,6 +9,8 @@
 #define TOO_NEW                                                                                              \
     "it is newer than this runtime; export it for an older one (IR version 8 with opset 17 is safe), or "    \
     "give a newer runtime with --onnxruntime"
+#define MISSING "a file of its weights is missing; put that in the folder that the model's path names"
+#define OUTSIDE "a file of its weights lies outside its folder; move or copy that there"
 #define CUSTOM "it needs a custom operator; name its library in the option custom_operators"
 
 /* A symptom's one or two groups are the part of the runtime's message that is worth quoting. */
@@ -29,15 +31,15 @@ static const struct {
     {"(Failed to construct locale with name:[^:]*)",
      "it needs a locale that this machine lacks; install that, or export it for C.UTF-8, in skl2onnx with "
      "options={TfidfVectorizer: {'locale': 'C.UTF-8'}}"},
-    {"(Protobuf parsing failed|ModelProto does not have a graph)",
+    {"(Protobuf parsing failed|ModelProto does not have a graph|No graph was found)",
      "it is not an ONNX file, or not a whole one; export it as ONNX, or download it again, with "
      "'git lfs pull' if it is a Git LFS pointer"},
-    {"cannot get file size: ([^[]*\\[).*/([^/]*)$",
-     "a file of its weights is missing; put that in the folder that the model's path names"},
+    {"(External data path does not exist: \").*/([^/]*)$", MISSING},
+    {"(External data path escapes model directory\\. External data path: \"[^\"]*\")", OUTSIDE},
+    {"cannot get file size: ([^[]*\\[).*/([^/]*)$", MISSING},
     {"(External initializer: .*out of bounds.*)",
      "a file of its weights is too short; download it again, with 'git lfs pull' if it is a Git LFS pointer"},
-    {"(External data path: \"[^\"]*\").*( escapes)",
-     "a file of its weights lies outside its folder; move or copy that there"},
+    {"(External data path: \"[^\"]*\").*( escapes)", OUTSIDE},
 };
 
 static bool quote(const char *message, const char *symptom, char *quotation, size_t capacity)
@@ -75,12 +77,12 @@ static void explain(const char *message, const char *path, imux_error *error)
     error_add_context(error, "ONNX Runtime %s cannot load it", ort_version);
 }
 
-imux_status onnx_load_error_check(OrtStatus *result, const char *path, imux_error *error)
+imux_status onnx_load_error_check(OrtStatus *result, const char *path, const char *source, imux_error *error)
 {
     if (!result)
         return IMUX_OK;
     explain(ort->GetErrorMessage(result), path, error);
     ort->ReleaseStatus(result);
-    error_add_context(error, "%.80s", basename(path));
+    error_add_context(error, "%.80s", basename(source));
     return IMUX_INVALID_ARGUMENT;
 }

@@ -4,4 +4,4 @@
 #include "shared/util/ort_loader.h"
 
 /* Like ort_check, for what CreateSession returned for the file at `path`. */
-imux_status onnx_load_error_check(OrtStatus *result, const char *path, imux_error *error);
+imux_status onnx_load_error_check(OrtStatus *result, const char *path, const char *source, imux_error *error);

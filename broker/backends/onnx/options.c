@@ -42,12 +42,13 @@ static imux_status check_provider_key(const char *key, imux_error *error)
     return IMUX_OK;
 }
 
-static imux_status read_provider(const char *text, enum onnx_provider *provider, imux_error *error)
+static void read_provider(const char *text, struct onnx_options *options)
 {
     int64_t index;
-    TRY(parse_word(text, provider_names + PROVIDER_CUDA, &index, error));
-    *provider = (enum onnx_provider)(PROVIDER_CUDA + index);
-    return IMUX_OK;
+    if (parse_word(text, provider_names + PROVIDER_CUDA, &index, NULL) == IMUX_OK)
+        options->provider = (enum onnx_provider)(PROVIDER_CUDA + index);
+    else
+        options->named_provider = text;
 }
 
 static imux_status read_optimization(const char *text, enum onnx_optimization *level, imux_error *error)
@@ -71,8 +72,10 @@ static imux_status read_option(struct onnx_options *options, const imux_option *
         return parse_number(option->value, 1, MAX_THREADS, &options->threads, error);
     if (strcmp(key, "gpu_memory_limit") == 0)
         return parse_size(option->value, MIB, 1024 * GIB, &options->gpu_memory_limit, error);
-    if (strcmp(key, "provider") == 0)
-        return read_provider(option->value, &options->provider, error);
+    if (strcmp(key, "provider") == 0) {
+        read_provider(option->value, options);
+        return IMUX_OK;
+    }
     if (strcmp(key, "optimization") == 0)
         return read_optimization(option->value, &options->optimization, error);
     if (strcmp(key, "custom_operators") == 0) {
@@ -83,12 +86,17 @@ static imux_status read_option(struct onnx_options *options, const imux_option *
         return check_provider_key(strchr(key, '/') + 1, error);
     if (strcmp(key, ONNX_SESSION_PREFIX "session.set_denormal_as_zero") == 0)
         options->flushes_denormals = strcmp(as_flag(option->value), "1") == 0;
-    if (without(ONNX_SESSION_PREFIX, key) || without(ONNX_RUN_PREFIX, key))
+    options->configures_threads |= options->flushes_denormals ||
+                                   without(ONNX_SESSION_PREFIX "session.intra_op", key) ||
+                                   strcmp(key, ONNX_SESSION_PREFIX "session.dynamic_block_base") == 0;
+    if (without(ONNX_SESSION_PREFIX, key) || without(ONNX_RUN_PREFIX, key) ||
+        without(ONNX_PROVIDER_PREFIX, key))
         return IMUX_OK;
     return error_set(error, IMUX_INVALID_ARGUMENT,
                      "unknown option, expected threads, optimization, custom_operators, provider, "
                      "gpu_memory_limit, or a key of the runtime's after " ONNX_SESSION_PREFIX
-                     ", " ONNX_RUN_PREFIX ", " ONNX_CUDA_PREFIX " or " ONNX_TENSORRT_PREFIX);
+                     ", " ONNX_RUN_PREFIX ", " ONNX_PROVIDER_PREFIX ", " ONNX_CUDA_PREFIX
+                     " or " ONNX_TENSORRT_PREFIX);
 }
 
 imux_status onnx_options_read(struct onnx_options *options, const imux_model_config *config,
@@ -106,6 +114,10 @@ imux_status onnx_options_read(struct onnx_options *options, const imux_model_con
         onnx_options_next(options, ONNX_TENSORRT_PREFIX, &(size_t){0}, &unused))
         return error_set(error, IMUX_INVALID_ARGUMENT,
                          "option '" ONNX_TENSORRT_PREFIX "%s' needs 'provider: tensorrt'", unused.key);
+    if (!options->named_provider && onnx_options_next(options, ONNX_PROVIDER_PREFIX, &(size_t){0}, &unused))
+        return error_set(error, IMUX_INVALID_ARGUMENT,
+                         "option '" ONNX_PROVIDER_PREFIX "%s' needs a provider other than cuda and tensorrt",
+                         unused.key);
     return IMUX_OK;
 }
 

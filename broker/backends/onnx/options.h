@@ -6,6 +6,7 @@
 /* Keys with one of these prefixes go to the runtime, without it. */
 #define ONNX_SESSION_PREFIX "session/"
 #define ONNX_RUN_PREFIX "run/"
+#define ONNX_PROVIDER_PREFIX "provider/"
 #define ONNX_CUDA_PREFIX "cuda/"
 #define ONNX_TENSORRT_PREFIX "tensorrt/"
 
@@ -19,9 +20,11 @@ struct onnx_options {
     int64_t threads;
     int64_t gpu_memory_limit;
     enum onnx_provider provider;
+    const char *named_provider; /* any other than those of the enum */
     enum onnx_optimization optimization;
     const char *custom_operators; /* paths of libraries, between colons */
     bool flushes_denormals;
+    bool configures_threads; /* in a way that the shared pool would ignore */
 };
 
 imux_status onnx_options_read(struct onnx_options *options, const imux_model_config *config,

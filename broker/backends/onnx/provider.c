@@ -4,9 +4,14 @@
 #include <string.h>
 
 #include "broker/backends/onnx/engine_cache.h"
+#include "shared/util/text.h"
 
 #define STREAM_KEY "user_compute_stream"
 #define CACHE_KEY "trt_engine_cache_path"
+
+#define PROVIDER_SUFFIX "ExecutionProvider"
+
+enum { PROVIDER_NAME_SIZE = 128, FIRST_RELEASE_WITH_FULL_NAMES = 22 };
 
 /* A mapping in the config file has no more keys than this. */
 enum { MAX_OPTIONS = IMUX_MAX_TENSORS };
@@ -96,7 +101,7 @@ static imux_status configure_tensorrt(OrtTensorRTProviderOptionsV2 *settings,
     char cache[PATH_MAX];
     collect(&entries, target, options, ONNX_TENSORRT_PREFIX);
     if (!has(&entries, CACHE_KEY)) {
-        TRY(onnx_engine_cache_make(options->config->path, cache, error));
+        TRY(onnx_engine_cache_make(built_in_config_of(options->config), cache, error));
         add_unless_present(&entries, CACHE_KEY, cache);
     }
     add_unless_present(&entries, "trt_engine_cache_enable", "1");
@@ -118,6 +123,45 @@ static imux_status append_tensorrt(OrtSessionOptions *session, const struct onnx
                            IMUX_UNSUPPORTED, error);
     ort->ReleaseTensorRTProviderOptions(settings);
     return status;
+}
+
+static imux_status find_available(const char *given, char name[PROVIDER_NAME_SIZE], imux_error *error)
+{
+    char **names, known[IMUX_MAX_MESSAGE] = "";
+    int count;
+    TRY_ORT(ort->GetAvailableProviders(&names, &count));
+    name[0] = '\0';
+    for (int i = 0; i < count; i++) {
+        int length = (int)(strlen(names[i]) - strlen(PROVIDER_SUFFIX));
+        text_append(known, sizeof known, "%s%.*s", i ? ", " : "", length, names[i]);
+        if (strcasecmp(given, names[i]) == 0 || (strncasecmp(given, names[i], length) == 0 && !given[length]))
+            snprintf(name, PROVIDER_NAME_SIZE, "%s", names[i]);
+    }
+    TRY_ORT(ort->ReleaseAvailableProviders(names, count));
+    if (!name[0])
+        return error_set(error, IMUX_INVALID_ARGUMENT,
+                         "option 'provider': ONNX Runtime %s has no '%.60s', but %s; see --onnxruntime",
+                         ort_version, given, known);
+    return IMUX_OK;
+}
+
+imux_status onnx_provider_append_named(OrtSessionOptions *session, const struct onnx_options *options,
+                                       imux_error *error)
+{
+    char name[PROVIDER_NAME_SIZE];
+    struct entries entries = {.count = 0};
+    imux_option option;
+    TRY(find_available(options->named_provider, name, error));
+    if (strcmp(name, "CPU" PROVIDER_SUFFIX) == 0)
+        return IMUX_OK;
+    if (ort_release < FIRST_RELEASE_WITH_FULL_NAMES)
+        name[strlen(name) - strlen(PROVIDER_SUFFIX)] = '\0';
+    for (size_t position = 0; onnx_options_next(options, ONNX_PROVIDER_PREFIX, &position, &option);)
+        add_unless_present(&entries, option.key, option.value);
+    OrtStatus *result = ort->SessionOptionsAppendExecutionProvider(session, name, entries.keys,
+                                                                   entries.values, entries.count);
+    return error_within(ort_check(result, IMUX_INVALID_ARGUMENT, error), error, "provider '%s'",
+                        options->named_provider);
 }
 
 /* What TensorRT cannot run goes to the next provider. */

@@ -1,4 +1,4 @@
-/* Adds ONNX Runtime's GPU providers to a session's options. The GPU's context must be current. */
+/* Adds ONNX Runtime's providers to a session's options. For CUDA's, the GPU's context must be current. */
 #pragma once
 
 #include "broker/backends/onnx/options.h"
@@ -17,3 +17,7 @@ struct onnx_target {
  */
 imux_status onnx_provider_append(OrtSessionOptions *session, const struct onnx_target *target,
                                  const struct onnx_options *options, void *stream, imux_error *error);
+
+/* Adds the provider that the options name, which takes and gives host tensors. */
+imux_status onnx_provider_append_named(OrtSessionOptions *session, const struct onnx_options *options,
+                                       imux_error *error);

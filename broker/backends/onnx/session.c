@@ -1,13 +1,16 @@
 #include "broker/backends/onnx/session.h"
 
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "broker/backends/built_in.h"
 #include "broker/backends/onnx/denormals.h"
+#include "broker/backends/onnx/environment.h"
+#include "broker/backends/onnx/files.h"
 #include "broker/backends/onnx/gpu.h"
 #include "broker/backends/onnx/load_error.h"
+#include "broker/backends/onnx/weight_files.h"
 #include "shared/util/cpus.h"
+#include "shared/util/plugin_loader.h"
 
 enum { FIRST_RELEASE_WITH_ASSIGNMENTS = 24 };
 
@@ -19,28 +22,29 @@ int onnx_session_threads(const struct onnx_target *target, const struct onnx_opt
     return target->provider == PROVIDER_CPU ? cpu_count() : 1;
 }
 
-/* A relative path starts in the model's folder, as those of external weights do. */
-static imux_status add_library(OrtSessionOptions *settings, const char *model, const char *name, int length,
-                               imux_error *error)
+struct setup {
+    OrtSessionOptions *settings;
+    const struct built_in_config *model;
+};
+
+static imux_status add_library(void *context, const char *source, const char *name, imux_error *error)
 {
-    char path[PATH_MAX];
-    int folder_length = name[0] == '/' ? 0 : (int)(basename(model) - model);
-    /* Without a slash, dlopen would search the system's folders. */
-    const char *start = name[0] == '/' || folder_length ? "" : "./";
-    if (snprintf(path, sizeof path, "%s%.*s%.*s", start, folder_length, model, length, name) >= PATH_MAX)
-        return error_set(error, IMUX_INVALID_ARGUMENT, "a path is longer than %d bytes", PATH_MAX - 1);
-    return ort_check(ort->RegisterCustomOpsLibrary_V2(settings, path), IMUX_INVALID_ARGUMENT, error);
+    const struct setup *setup = context;
+    char copy[PATH_MAX];
+    TRY(onnx_files_resolve(copy, setup->model->config.path, name, error));
+    const char *path = setup->model->is_copy && plugin_can_load_copy(copy) ? copy : source;
+    return ort_check(ort->RegisterCustomOpsLibrary_V2(setup->settings, path), IMUX_INVALID_ARGUMENT, error);
 }
 
-static imux_status add_custom_operators(OrtSessionOptions *settings, const struct onnx_options *options,
-                                        imux_error *error)
+static imux_status choose_threads(OrtSessionOptions *settings, const struct onnx_target *target,
+                                  const struct onnx_options *options, imux_error *error)
 {
-    for (const char *name = options->custom_operators; name && *(name += strspn(name, ":"));) {
-        int length = (int)strcspn(name, ":");
-        TRY(error_within(add_library(settings, options->config->path, name, length, error), error,
-                         "option '%s'", "custom_operators"));
-        name += length;
-    }
+    int threads = onnx_session_threads(target, options);
+    if (threads > 1 && !options->threads && !options->configures_threads && onnx_environment_has_pool())
+        return ort_check(ort->DisablePerSessionThreads(settings), IMUX_EXECUTION_FAILED, error);
+    TRY_ORT(ort->SetIntraOpNumThreads(settings, threads));
+    /* Otherwise the session's threads spin for 30 ms after a run, on the cores that clients need. */
+    TRY_ORT(ort->AddSessionConfigEntry(settings, "session.force_spinning_stop", "1"));
     return IMUX_OK;
 }
 
@@ -53,15 +57,40 @@ static imux_status configure(OrtSessionOptions *settings, const struct onnx_targ
         [OPTIMIZATION_BASIC] = ORT_ENABLE_BASIC,
         [OPTIMIZATION_NONE] = ORT_DISABLE_ALL,
     };
+    struct setup setup = {settings, built_in_config_of(options->config)};
     TRY_ORT(ort->SetSessionGraphOptimizationLevel(settings, levels[options->optimization]));
-    TRY_ORT(ort->SetIntraOpNumThreads(settings, onnx_session_threads(target, options)));
-    /* Otherwise the session's threads spin for 30 ms after a run, on the cores that clients need. */
-    TRY_ORT(ort->AddSessionConfigEntry(settings, "session.force_spinning_stop", "1"));
+    TRY(choose_threads(settings, target, options, error));
+    TRY_ORT(ort->AddSessionConfigEntry(settings, "session.use_env_allocators", "1"));
+    /* The runtime would keep a plan for every shape of input that it has ever seen. */
+    if (target->provider == PROVIDER_CPU)
+        TRY_ORT(ort->DisableMemPattern(settings));
     imux_option option;
     for (size_t position = 0; onnx_options_next(options, ONNX_SESSION_PREFIX, &position, &option);)
         TRY(ort_check(ort->AddSessionConfigEntry(settings, option.key, option.value), IMUX_INVALID_ARGUMENT,
                       error));
-    return add_custom_operators(settings, options, error);
+    if (options->named_provider)
+        TRY(onnx_provider_append_named(settings, options, error));
+    return error_within(onnx_files_visit_libraries(options->custom_operators, setup.model->source,
+                                                   add_library, &setup, error),
+                        error, "option '%s'", "custom_operators");
+}
+
+imux_status onnx_session_configure(const struct onnx_target *target, const struct onnx_options *options,
+                                   OrtSessionOptions **settings, imux_error *error)
+{
+    *settings = NULL;
+    TRY(ort_check(ort->CreateSessionOptions(settings), IMUX_OUT_OF_MEMORY, error));
+    return configure(*settings, target, options, error);
+}
+
+imux_status onnx_session_create(const OrtSessionOptions *settings, const struct onnx_options *options,
+                                const char *path, OrtSession **session, imux_error *error)
+{
+    onnx_environment_enter();
+    OrtStatus *result = ort->CreateSession(ort_environment, path, settings, session);
+    denormals_flush(false);
+    return onnx_environment_leave(
+        onnx_load_error_check(result, path, built_in_config_of(options->config)->source, error), error);
 }
 
 static imux_status create_on_gpu(OrtSessionOptions *settings, const struct onnx_target *target,
@@ -81,16 +110,18 @@ static imux_status create_on_gpu(OrtSessionOptions *settings, const struct onnx_
 imux_status onnx_session_open(const struct onnx_target *target, const struct onnx_options *options,
                               void *stream, OrtSession **session, imux_error *error)
 {
-    const char *path = options->config->path;
     OrtSessionOptions *settings;
-    TRY(ort_check(ort->CreateSessionOptions(&settings), IMUX_OUT_OF_MEMORY, error));
-    imux_status status = configure(settings, target, options, error);
+    struct onnx_weight_files weights = {.count = 0};
+    const struct built_in_config *model = built_in_config_of(options->config);
+    imux_status status = onnx_session_configure(target, options, &settings, error);
+    if (status == IMUX_OK && !model->is_copy)
+        status = onnx_weight_files_lend(&weights, model->source, settings, error);
     if (status == IMUX_OK && target->provider == PROVIDER_CPU)
-        status =
-            onnx_load_error_check(ort->CreateSession(ort_environment, path, settings, session), path, error);
+        status = onnx_session_create(settings, options, options->config->path, session, error);
     else if (status == IMUX_OK)
         status = create_on_gpu(settings, target, options, stream, session, error);
     ort->ReleaseSessionOptions(settings);
+    onnx_weight_files_release(&weights);
     denormals_flush(false);
     return status;
 }

@@ -7,6 +7,7 @@
 #include "shared/util/tensor.h"
 
 #define KEYS_SUFFIX ".keys"
+#define SHAPES_SUFFIX ".shapes"
 
 /* The runtime's calls for one list of a session's values. */
 struct value_list {
@@ -17,12 +18,37 @@ struct value_list {
                        imux_error *error);
 };
 
+/* The second tensor of a sequence. */
+static imux_status name_companion(imux_tensor_spec *spec, const char *name, const char *suffix,
+                                  imux_error *error)
+{
+    char *joined;
+    if (asprintf(&joined, "%s%s", name, suffix) < 0)
+        return error_from_errno(error, "cannot copy a name");
+    spec->name = joined;
+    return IMUX_OK;
+}
+
+static imux_tensor_spec shapes_spec(bool is_optional)
+{
+    return (imux_tensor_spec){
+        .dtype = IMUX_INT64, .rank = 2, .optional = is_optional, .shape = {IMUX_ANY, IMUX_ANY}};
+}
+
 static imux_status add_input(struct onnx_signature *signature, const char *name, const OrtTypeInfo *type,
                              imux_error *error)
 {
-    imux_tensor_spec *spec = &signature->inputs[signature->input_count++];
+    size_t index = signature->input_count++;
+    imux_tensor_spec *spec = &signature->inputs[index];
+    bool is_sequence;
     TRY(onnx_copy_text(name, &spec->name, error));
-    return onnx_type_read_input(type, spec, error);
+    TRY(onnx_type_read_input(type, spec, &is_sequence, error));
+    if (!is_sequence)
+        return IMUX_OK;
+    signature->input_forms[index] = ONNX_SEQUENCE_ELEMENTS;
+    signature->input_forms[index + 1] = ONNX_SEQUENCE_SHAPES;
+    signature->inputs[signature->input_count++] = shapes_spec(spec->optional);
+    return name_companion(spec + 1, name, SHAPES_SUFFIX, error);
 }
 
 /* Some exporters list every weight this way. Those past the limits keep their defaults. */
@@ -35,16 +61,25 @@ static imux_status add_input_with_default(struct onnx_signature *signature, cons
     return add_input(signature, name, type, error);
 }
 
-static imux_status add_keys(struct onnx_signature *signature, const char *name, imux_dtype key_type,
-                            imux_error *error)
+static imux_status add_companion(struct onnx_signature *signature, const char *name, imux_dtype key_type,
+                                 imux_error *error)
 {
-    char *keys_name;
-    if (asprintf(&keys_name, "%s" KEYS_SUFFIX, name) < 0)
-        return error_from_errno(error, "cannot copy a name");
-    signature->rules[signature->output_count] =
-        (struct onnx_output_rule){.form = ONNX_MAP_KEYS, .value_name = name};
-    signature->outputs[signature->output_count++] =
-        (imux_tensor_spec){.name = keys_name, .dtype = key_type, .rank = 1, .shape = {IMUX_ANY}};
+    size_t index = signature->output_count++;
+    signature->rules[index] = (struct onnx_output_rule){
+        .form = key_type ? ONNX_MAP_KEYS : ONNX_SEQUENCE_SHAPES, .value_name = name};
+    signature->outputs[index] =
+        key_type ? (imux_tensor_spec){.dtype = key_type, .rank = 1, .shape = {IMUX_ANY}} : shapes_spec(false);
+    return name_companion(&signature->outputs[index], name, key_type ? KEYS_SUFFIX : SHAPES_SUFFIX, error);
+}
+
+/* The limits of the broker's own, past which an output is left out. */
+static imux_status check_output(const imux_tensor_spec *spec, size_t index, bool is_sequence,
+                                imux_error *error)
+{
+    if (index + is_sequence >= IMUX_MAX_TENSORS)
+        return error_set(error, IMUX_UNSUPPORTED, "at most %d outputs are served", IMUX_MAX_TENSORS);
+    if (strlen(spec->name) + (is_sequence ? strlen(SHAPES_SUFFIX) : 0) > IMUX_MAX_NAME)
+        return error_set(error, IMUX_UNSUPPORTED, "its name must have 1 to %d bytes", IMUX_MAX_NAME);
     return IMUX_OK;
 }
 
@@ -61,7 +96,7 @@ static imux_status omit_last_output(struct onnx_signature *signature, const imux
     imux_tensor_spec *spec = &signature->outputs[--signature->output_count];
     if (signature->omitted_count++ == 0) {
         error_copy(&signature->first_omission, reason);
-        error_add_context(&signature->first_omission, "output '%s'", spec->name);
+        error_add_context(&signature->first_omission, "output '%.80s'", spec->name);
     }
     free_spec(spec);
     return IMUX_OK;
@@ -77,12 +112,15 @@ static imux_status add_output(struct onnx_signature *signature, const char *name
     imux_tensor_spec *spec = &signature->outputs[signature->output_count++];
     imux_dtype key_type;
     TRY(onnx_copy_text(name, &spec->name, error));
-    imux_status status = onnx_type_read_output(type, spec, &key_type, error);
+    bool is_sequence;
+    imux_status status = onnx_type_read_output(type, spec, &is_sequence, &key_type, error);
+    if (status == IMUX_OK)
+        status = check_output(spec, index, is_sequence, error);
     if (status != IMUX_OK)
         return status == IMUX_UNSUPPORTED ? omit_last_output(signature, error) : status;
-    signature->rules[index] =
-        (struct onnx_output_rule){.form = key_type ? ONNX_MAP_VALUES : ONNX_TENSOR, .value_name = spec->name};
-    return key_type ? add_keys(signature, spec->name, key_type, error) : IMUX_OK;
+    enum onnx_form form = !is_sequence ? ONNX_TENSOR : key_type ? ONNX_MAP_VALUES : ONNX_SEQUENCE_ELEMENTS;
+    signature->rules[index] = (struct onnx_output_rule){.form = form, .value_name = spec->name};
+    return is_sequence ? add_companion(signature, spec->name, key_type, error) : IMUX_OK;
 }
 
 static imux_status read_list(struct onnx_signature *signature, const OrtSession *session,
@@ -139,11 +177,12 @@ imux_status onnx_signature_read(struct onnx_signature *signature, const OrtSessi
     TRY_ORT(ort->SessionGetInputCount(session, &inputs));
     TRY_ORT(ort->SessionGetOverridableInitializerCount(session, &defaults));
     TRY_ORT(ort->SessionGetOutputCount(session, &outputs));
-    /* Each output may bring its keys along, and calloc may refuse zero. */
-    signature->inputs = calloc(inputs + defaults + 1, sizeof *signature->inputs);
+    /* Each value may be a sequence, and calloc may refuse zero. */
+    signature->inputs = calloc(2 * inputs + defaults + 1, sizeof *signature->inputs);
+    signature->input_forms = calloc(2 * inputs + defaults + 1, sizeof *signature->input_forms);
     signature->outputs = calloc(2 * outputs + 1, sizeof *signature->outputs);
     signature->rules = calloc(2 * outputs + 1, sizeof *signature->rules);
-    if (!signature->inputs || !signature->outputs || !signature->rules)
+    if (!signature->inputs || !signature->input_forms || !signature->outputs || !signature->rules)
         return error_from_errno(error, "cannot describe the model");
     TRY(read_list(
         signature, session,
@@ -178,6 +217,7 @@ void onnx_signature_destroy(struct onnx_signature *signature)
 {
     free_specs(signature->inputs, signature->input_count);
     free_specs(signature->outputs, signature->output_count);
+    free(signature->input_forms);
     free(signature->rules);
 }
 

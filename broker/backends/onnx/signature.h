@@ -8,9 +8,11 @@ struct onnx_dimension_source {
     uint16_t input, dimension;
 };
 
-/* A sequence of maps is served as two outputs: a table of its values, and "NAME.keys", which names the
- * columns. */
-enum onnx_form { ONNX_TENSOR, ONNX_MAP_VALUES, ONNX_MAP_KEYS };
+/*
+ * A sequence is served as two tensors in a row. Maps become a table of their values, and "NAME.keys", which
+ * names the columns. Tensors become all of their elements, and "NAME.shapes": see sequence.h.
+ */
+enum onnx_form { ONNX_TENSOR, ONNX_MAP_VALUES, ONNX_MAP_KEYS, ONNX_SEQUENCE_ELEMENTS, ONNX_SEQUENCE_SHAPES };
 
 struct onnx_output_rule {
     enum onnx_form form;
@@ -22,6 +24,7 @@ struct onnx_output_rule {
 struct onnx_signature {
     imux_tensor_spec *inputs, *outputs;
     size_t input_count, output_count;
+    enum onnx_form *input_forms;
     struct onnx_output_rule *rules;
     size_t omitted_count;
     imux_error first_omission; /* why the first of those outputs is left out */

@@ -1,4 +1,5 @@
 #include "broker/backends/onnx/type.h"
+#include "shared/util/tensor.h"
 
 #include <string.h>
 
@@ -49,13 +50,13 @@ static imux_status read_dimensions(const OrtTensorTypeAndShapeInfo *info, imux_t
 static imux_status refuse(ONNXType kind, imux_error *error)
 {
     const char *way_round =
-        kind == ONNX_TYPE_SEQUENCE
-            ? "a sequence; export its elements as separate tensors, or join them with ConcatFromSequence"
+        kind == ONNX_TYPE_SEQUENCE ? "a nested sequence; export the inner sequences separately"
         : kind == ONNX_TYPE_MAP
             ? "a map; export the model with a tensor in its place, leaving out any DictVectorizer"
         : kind == ONNX_TYPE_OPTIONAL ? "an optional output; unwrap it with OptionalGetElement"
                                      : "a sparse or opaque value; export a dense tensor in its place";
-    return error_set(error, IMUX_UNSUPPORTED, "only tensors are served, and this is %s", way_round);
+    return error_set(error, IMUX_UNSUPPORTED, "only tensors and their sequences are served, and this is %s",
+                     way_round);
 }
 
 static imux_status read_tensor(const OrtTypeInfo *type, imux_tensor_spec *spec, imux_error *error)
@@ -72,34 +73,11 @@ static imux_status read_tensor(const OrtTypeInfo *type, imux_tensor_spec *spec, 
     return read_dimensions(info, spec, error);
 }
 
-static imux_status read_and_release(OrtTypeInfo *type, imux_tensor_spec *spec, imux_error *error)
-{
-    imux_status status = read_tensor(type, spec, error);
-    ort->ReleaseTypeInfo(type);
-    return status;
-}
-
-imux_status onnx_type_read_input(const OrtTypeInfo *type, imux_tensor_spec *spec, imux_error *error)
-{
-    const OrtOptionalTypeInfo *optional;
-    OrtTypeInfo *contained;
-    TRY_ORT(ort->CastTypeInfoToOptionalTypeInfo(type, &optional));
-    if (!optional)
-        return read_tensor(type, spec, error);
-    spec->optional = true;
-    TRY_ORT(ort->GetOptionalContainedTypeInfo(optional, &contained));
-    return read_and_release(contained, spec, error);
-}
-
 /* The runtime's sequences of maps always hold floats, under strings or 64-bit integers. */
-static imux_status read_map(const OrtTypeInfo *element, imux_tensor_spec *spec, imux_dtype *key_type,
+static imux_status read_map(const OrtMapTypeInfo *map, imux_tensor_spec *spec, imux_dtype *key_type,
                             imux_error *error)
 {
-    const OrtMapTypeInfo *map;
     ONNXTensorElementDataType key;
-    TRY_ORT(ort->CastTypeInfoToMapTypeInfo(element, &map));
-    if (!map)
-        return refuse(ONNX_TYPE_SEQUENCE, error);
     TRY_ORT(ort->GetMapKeyType(map, &key));
     *key_type = ort_to_dtype(key);
     spec->dtype = IMUX_FLOAT32;
@@ -108,17 +86,60 @@ static imux_status read_map(const OrtTypeInfo *element, imux_tensor_spec *spec, 
     return IMUX_OK;
 }
 
-imux_status onnx_type_read_output(const OrtTypeInfo *type, imux_tensor_spec *spec, imux_dtype *key_type,
-                                  imux_error *error)
+/* Maps are refused without a `key_type`. */
+static imux_status read_element(const OrtTypeInfo *element, imux_tensor_spec *spec, imux_dtype *key_type,
+                                imux_error *error)
+{
+    const OrtMapTypeInfo *map;
+    const OrtTensorTypeAndShapeInfo *info;
+    ONNXTensorElementDataType type;
+    TRY_ORT(ort->CastTypeInfoToMapTypeInfo(element, &map));
+    if (map)
+        return key_type ? read_map(map, spec, key_type, error) : refuse(ONNX_TYPE_MAP, error);
+    TRY_ORT(ort->CastTypeInfoToTensorInfo(element, &info));
+    if (!info)
+        return refuse(ONNX_TYPE_SEQUENCE, error);
+    TRY_ORT(ort->GetTensorElementType(info, &type));
+    spec->dtype = ort_to_dtype(type);
+    spec->rank = 1;
+    spec->shape[0] = IMUX_ANY;
+    if (spec->dtype != IMUX_STRING && dtype_bits(spec->dtype) < 8)
+        return error_set(error, IMUX_UNSUPPORTED, "sequences of %s are not served", dtype_name(spec->dtype));
+    return IMUX_OK;
+}
+
+static imux_status read_value(const OrtTypeInfo *type, imux_tensor_spec *spec, bool *is_sequence,
+                              imux_dtype *key_type, imux_error *error)
 {
     const OrtSequenceTypeInfo *sequence;
     OrtTypeInfo *element;
-    *key_type = 0;
     TRY_ORT(ort->CastTypeInfoToSequenceTypeInfo(type, &sequence));
-    if (!sequence)
+    if (!(*is_sequence = sequence))
         return read_tensor(type, spec, error);
     TRY_ORT(ort->GetSequenceElementType(sequence, &element));
-    imux_status status = read_map(element, spec, key_type, error);
+    imux_status status = read_element(element, spec, key_type, error);
     ort->ReleaseTypeInfo(element);
     return status;
+}
+
+imux_status onnx_type_read_input(const OrtTypeInfo *type, imux_tensor_spec *spec, bool *is_sequence,
+                                 imux_error *error)
+{
+    const OrtOptionalTypeInfo *optional;
+    OrtTypeInfo *contained;
+    TRY_ORT(ort->CastTypeInfoToOptionalTypeInfo(type, &optional));
+    if (!optional)
+        return read_value(type, spec, is_sequence, NULL, error);
+    spec->optional = true;
+    TRY_ORT(ort->GetOptionalContainedTypeInfo(optional, &contained));
+    imux_status status = read_value(contained, spec, is_sequence, NULL, error);
+    ort->ReleaseTypeInfo(contained);
+    return status;
+}
+
+imux_status onnx_type_read_output(const OrtTypeInfo *type, imux_tensor_spec *spec, bool *is_sequence,
+                                  imux_dtype *key_type, imux_error *error)
+{
+    *key_type = 0;
+    return read_value(type, spec, is_sequence, key_type, error);
 }

@@ -75,23 +75,48 @@ static imux_status copy_strings(const OrtValue *value, size_t count, char *to, i
     return IMUX_OK;
 }
 
+imux_status onnx_value_measure(const OrtValue *value, imux_tensor *tensor, imux_error *error)
+{
+    size_t count, characters = 0;
+    TRY(read_shape(value, tensor, &count, error));
+    if (tensor->dtype != IMUX_STRING)
+        return tensor_size(tensor, &tensor->size, error);
+    if (count)
+        TRY_ORT(ort->GetStringTensorDataLength(value, &characters));
+    tensor->size = strings_size(count, characters);
+    return IMUX_OK;
+}
+
+static imux_status read_into(OrtValue *value, const imux_tensor *tensor, void *stream, imux_error *error)
+{
+    size_t count;
+    if (tensor->dtype != IMUX_STRING)
+        return copy_numbers(value, tensor->data, tensor->size, tensor->memory, stream, error);
+    TRY(tensor_count(tensor, &count, error));
+    return copy_strings(value, count, tensor->data, error);
+}
+
+imux_status onnx_value_read(OrtValue *value, const imux_tensor *tensor, imux_error *error)
+{
+    return read_into(value, tensor, NULL, error);
+}
+
+imux_status onnx_value_allocate_output(const imux_batch *batch, uint32_t index, imux_tensor *output,
+                                       imux_error *error)
+{
+    if (output->dtype == IMUX_STRING)
+        return batch->allocate_strings(batch, index, output->rank, output->shape, output->size, &output->data,
+                                       error);
+    return batch->allocate_output(batch, index, output->rank, output->shape, &output->data, error);
+}
+
 static imux_status copy_tensor(OrtValue *value, imux_dtype dtype, imux_memory memory, uint32_t index,
                                const imux_batch *batch, imux_error *error)
 {
-    imux_tensor output = {.dtype = dtype};
-    size_t count;
-    TRY(read_shape(value, &output, &count, error));
-    if (dtype == IMUX_STRING) {
-        size_t characters = 0;
-        if (count)
-            TRY_ORT(ort->GetStringTensorDataLength(value, &characters));
-        TRY(batch->allocate_strings(batch, index, output.rank, output.shape, strings_size(count, characters),
-                                    &output.data, error));
-        return copy_strings(value, count, output.data, error);
-    }
-    TRY(tensor_size(&output, &output.size, error));
-    TRY(batch->allocate_output(batch, index, output.rank, output.shape, &output.data, error));
-    return copy_numbers(value, output.data, output.size, memory, batch->stream, error);
+    imux_tensor output = {.dtype = dtype, .memory = memory};
+    TRY(onnx_value_measure(value, &output, error));
+    TRY(onnx_value_allocate_output(batch, index, &output, error));
+    return read_into(value, &output, batch->stream, error);
 }
 
 /* The caller releases `*part`. */
@@ -145,13 +170,11 @@ static imux_status copy_map_keys(const OrtValue *maps, imux_dtype dtype, uint32_
                                  const imux_batch *batch, imux_error *error)
 {
     size_t rows;
-    void *nothing;
+
     OrtValue *keys;
     TRY_ORT(ort->GetValueCount(maps, &rows));
     if (rows == 0)
-        return dtype == IMUX_STRING
-                   ? batch->allocate_strings(batch, index, 1, &(int64_t){0}, 0, &nothing, error)
-                   : batch->allocate_output(batch, index, 1, &(int64_t){0}, &nothing, error);
+        return onnx_value_allocate_output(batch, index, &(imux_tensor){.dtype = dtype, .rank = 1}, error);
     TRY(open_row(maps, 0, MAP_KEYS, &keys, error));
     imux_status status = copy_tensor(keys, dtype, IMUX_HOST, index, batch, error);
     ort->ReleaseValue(keys);

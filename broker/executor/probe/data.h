@@ -10,8 +10,8 @@ struct value_range {
 /* What the probe has found that the model accepts. */
 struct probe_data {
     const struct loaded_model *model;
-    const struct probe_input *given[IMUX_MAX_TENSORS]; /* for each input, or NULL */
-    struct value_range ranges[IMUX_MAX_TENSORS];
+    const struct probe_input *given[IMUX_MAX_INPUTS]; /* for each input, or NULL */
+    struct value_range ranges[IMUX_MAX_INPUTS];
     int64_t length; /* of the dynamic dimensions that the config does not give */
 };
 

@@ -16,9 +16,9 @@ enum { ROUNDS = 12 };
 
 imux_status trial_init(struct trial *trial, const struct loaded_model *model, imux_error *error)
 {
-    synthetic_request_init(&trial->alone, model);
-    synthetic_request_init(&trial->repeated, model);
-    synthetic_request_init(&trial->peer, model);
+    TRY(synthetic_request_init(&trial->alone, model, error));
+    TRY(synthetic_request_init(&trial->repeated, model, error));
+    TRY(synthetic_request_init(&trial->peer, model, error));
     trial->repeated.work.inputs = trial->alone.inputs;
     return probe_data_init(&trial->data, model, error);
 }
@@ -26,9 +26,9 @@ imux_status trial_init(struct trial *trial, const struct loaded_model *model, im
 void trial_destroy(struct trial *trial)
 {
     struct synthetic_request *requests[] = {&trial->alone, &trial->repeated, &trial->peer};
-    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+    for (size_t i = 0; i < COUNT_OF(requests) && requests[i]->inputs; i++) {
         probe_data_free(requests[i]);
-        synthetic_request_free_outputs(requests[i]);
+        synthetic_request_destroy(requests[i]);
     }
 }
 

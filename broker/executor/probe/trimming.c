@@ -8,7 +8,7 @@ struct growth {
 };
 
 struct growths {
-    struct growth inputs[IMUX_MAX_TENSORS]; /* zeros for those that are not padded */
+    struct growth inputs[IMUX_MAX_INPUTS]; /* zeros for those that are not padded */
     size_t count;
 };
 

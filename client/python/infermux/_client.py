@@ -1,7 +1,7 @@
 """The client."""
 
-import collections
 import contextlib
+import dataclasses
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from numpy.typing import DTypeLike
 
-from . import _dtypes, _native, _request, _signature, _weights
+from . import _dtypes, _map, _native, _request, _signature, _weights
 from ._device import DeviceArray
 from ._dtypes import Array
 from ._errors import ConversionError, Error, InvalidArgumentError, NotFoundError
@@ -75,8 +75,11 @@ class Client:
         return self._connection.models()
 
     def describe(self, model: str, timeout: float | None = None) -> Signature:
-        """Asks the broker for a model's inputs and outputs."""
-        return self._fetch_converter(model, timeout).signature
+        """Asks the broker for a model's inputs, outputs and metadata."""
+        signature = self._fetch_converter(model, timeout).signature
+        return dataclasses.replace(
+            signature, metadata=_signature.fetch_metadata(self._connection, model, timeout)
+        )
 
     def infer(
         self,
@@ -187,25 +190,19 @@ class Client:
         returns: Returns = "copies",
         ahead: int = 16,
     ) -> Iterator[Outputs]:
-        """Yields the outputs for each of a stream's inputs, in order, with `ahead` requests in flight."""
+        """Yields the outputs for each of a stream's inputs, in order, with up to `ahead` requests in flight."""
         if ahead < 1:
             raise InvalidArgumentError(f"ahead is {ahead}, expected at least 1")
-        pending: collections.deque[Request] = collections.deque()
-        submit = self._connection.submit_leaving_room
-        try:
-            for inputs in stream:
-                # Unordered, so that no other model's results hold these up, or wait behind them.
-                sent = self._send(
-                    submit, ConversionError, model, inputs, outputs, None, returns, True, None, False, None
-                )
-                pending.append(Request(self._connection, sent))
-                if len(pending) == ahead:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            for request in pending:
-                request.cancel()
+        method = self._connection.submit_leaving_room
+
+        def submit(inputs: Inputs) -> Request:
+            # Unordered, so that no other model's results hold these up, or wait behind them.
+            sent = self._send(
+                method, ConversionError, model, inputs, outputs, None, returns, True, None, False, None
+            )
+            return Request(self._connection, sent)
+
+        yield from _map.run(submit, stream, ahead, lambda: self._connection.output_room(model, None))
 
     def update_weights(self, model: str, weights: Mapping[str, Any], timeout: float | None = 60) -> int:
         """Replaces some or all of a model's weights, as from a state_dict, and returns their new version."""

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from . import _native
-from ._errors import TimeoutError, UnavailableError
+from ._errors import TimeoutError, UnavailableError, WouldBlockError
 
 # No event tells of a broker's return, so a task tries to connect this often.
 _BROKER_RETRY_SECONDS = 0.01
@@ -40,7 +40,7 @@ class Deadline:
         return None if self.when is None else self.when - self._clock()
 
     async def retry_while_unavailable(self, attempt: Callable[[], T]) -> T:
-        """Repeats a call, which tries to connect only once, while the broker is away."""
+        """Repeats a call, which tries to connect only once, while the broker is away or loads the model."""
         start, limit = self._clock(), self._connect_timeout if self.when is None else self.left()
         while True:
             try:
@@ -48,6 +48,9 @@ class Deadline:
             except UnavailableError:
                 if limit is not None and self._clock() - start >= limit:
                     raise
+            except WouldBlockError as error:
+                if self.when is not None and self._clock() >= self.when:
+                    raise TimeoutError(f"{error}, after {self.timeout} s") from None
             await asyncio.sleep(_BROKER_RETRY_SECONDS)
 
 

@@ -108,7 +108,7 @@ class Converter(dict[str, int]):
 
     def convert(self, name: str, value: Any) -> Array | _native.Tensor | tuple[_native.PendingRequest, str]:
         if isinstance(value, Link):
-            return value.request._pending, value.output
+            return value._pending, value.output
         if name not in self:
             return _dtypes.encode(_UNFIT, _dtypes.flat_type(_UNFIT.dtype))
         element = _dtypes.BY_NUMBER[self[name]]

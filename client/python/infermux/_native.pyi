@@ -35,6 +35,11 @@ class PendingRequest:
     def listen(self, listener: Callable[[], object], /) -> None:
         """Calls it when the request ends, in whichever thread collects it, or at once if it has ended."""
     def outputs(self) -> Outputs: ...
+    @property
+    def output_size(self) -> int:
+        """In bytes, once it has ended."""
+    def keep_only(self, names: set[str], /) -> None:
+        """Lets go of all other outputs, now or when it ends."""
 
 @final
 class Connection:
@@ -49,6 +54,9 @@ class Connection:
     def close(self) -> None: ...
     def models(self) -> list[str]: ...
     def describe(self, model: str, timeout: float | None, /) -> tuple[list[_Spec], list[_Spec], int]: ...
+    def metadata(self, model: str, timeout: float | None, /) -> list[str]:
+        """Each key, followed by its value."""
+    def output_room(self, model: str, timeout: float | None, /) -> int: ...
     def allocate(self, dtype: int, shape: int | Sequence[int], on_device: bool, /) -> Tensor: ...
     def infer(
         self,

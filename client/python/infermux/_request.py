@@ -17,14 +17,25 @@ from ._outputs import Outputs
 class Link:
     """An output of a request, finished or not, as an input of a later one."""
 
-    request: "Request"
+    _pending: _native.PendingRequest
     output: str
+
+
+class _LinkedNames(set[str]):
+    """Dies with its Request. Only links can reach the outputs then, so they are all that must stay."""
+
+    def __init__(self, pending: _native.PendingRequest) -> None:
+        self._pending = pending
+
+    def __del__(self) -> None:
+        self._pending.keep_only(set(self))
 
 
 class Request:
     """A request from `Client.submit`. `result` or `await` gives its outputs; dropping it discards them."""
 
-    __slots__ = ("_connection", "_pending")
+    __slots__ = ("_connection", "_linked", "_pending")
+    _linked: _LinkedNames
 
     def __init__(self, connection: _native.Connection, pending: _native.PendingRequest) -> None:
         self._connection = connection
@@ -35,7 +46,10 @@ class Request:
 
     def output(self, name: str) -> Link:
         """Stands for that output as an input of this client's later requests, without waiting for it."""
-        return Link(self, name)
+        if not hasattr(self, "_linked"):
+            self._linked = _LinkedNames(self._pending)
+        self._linked.add(name)
+        return Link(self._pending, name)
 
     def cancel(self) -> None:
         """Asks the broker to end it with CancelledError. If it has ended already, its result stands."""

@@ -1,8 +1,16 @@
 """What a model takes and gives."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from . import _native
+from ._errors import TimeoutError, WouldBlockError
+
+T = TypeVar("T")
+
+_PAUSE_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
@@ -21,16 +29,38 @@ class TensorSpec:
 
 @dataclass(frozen=True)
 class Signature:
-    """A model's inputs and outputs by name, in the model's order. `on_device`: it runs on the GPU."""
+    """A model's inputs and outputs by name, in the model's order. `on_device`: it runs on the GPU.
+
+    `metadata` has the key-value pairs of the model's file.
+    """
 
     name: str
     inputs: dict[str, TensorSpec]
     outputs: dict[str, TensorSpec]
     on_device: bool
+    metadata: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+
+def _await_load(ask: Callable[[str, float | None], T], model: str, timeout: float | None) -> T:
+    """Without a timeout, the extension waits only as long as for connecting, and a load may take longer."""
+    while True:
+        try:
+            return ask(model, timeout)
+        except WouldBlockError as error:
+            if timeout == 0:
+                raise
+            if timeout is not None:
+                raise TimeoutError(f"{error}, after {timeout} s") from None
+            time.sleep(_PAUSE_SECONDS)
+
+
+def fetch_metadata(connection: _native.Connection, model: str, timeout: float | None) -> dict[str, str]:
+    texts = _await_load(connection.metadata, model, timeout)
+    return dict(zip(texts[::2], texts[1::2], strict=True))
 
 
 def fetch(connection: _native.Connection, model: str, timeout: float | None) -> Signature:
-    *sides, on_device = connection.describe(model, timeout)
+    *sides, on_device = _await_load(connection.describe, model, timeout)
     inputs, outputs = (
         {
             name: TensorSpec(name, dtype, None if shape is None else tuple(shape), bool(optional))

@@ -50,7 +50,7 @@ bool collection_drain(struct connection *self)
     return !PyErr_Occurred();
 }
 
-static bool wait_for_change(struct connection *self, const uint64_t *count, uint64_t seen, int64_t deadline)
+bool collection_await_change(struct connection *self, const uint64_t *count, uint64_t seen, int64_t deadline)
 {
     for (bool in_time = true; in_time && *count == seen; in_time = clock_now() < deadline)
         if (!collection_advance(self, imux_progress(self->client), deadline))
@@ -69,7 +69,7 @@ PyObject *collection_wait(struct connection *self, PyObject *arguments)
     bool is_request = Py_IS_TYPE(awaited, pending_request_type);
     const uint64_t *count = is_request ? &((struct pending_request *)awaited)->ended : &self->requests.ended;
     uint64_t seen = is_request ? 0 : PyLong_AsUnsignedLongLong(awaited);
-    bool is_ok = wait_for_change(self, count, seen, clock_deadline(timeout_ms));
+    bool is_ok = collection_await_change(self, count, seen, clock_deadline(timeout_ms));
     connection_leave(self);
     return is_ok ? PyBool_FromLong(*count != seen) : NULL;
 }

@@ -7,13 +7,16 @@
 
 #include "client/python/native/connection.h"
 
-/* These two need an entered connection. */
+/* These three need an entered connection. */
 
 /* Collects what has arrived, without waiting. */
 bool collection_drain(struct connection *self);
 
 /* Waits as imux_wait_progress does, or less, and collects a result if there is one. */
 bool collection_advance(struct connection *self, uint64_t seen, int64_t deadline);
+
+/* Collects until `*count` is no longer `seen`, or until the deadline. */
+bool collection_await_change(struct connection *self, const uint64_t *count, uint64_t seen, int64_t deadline);
 
 /* Methods of Connection. */
 PyObject *collection_wait(struct connection *self, PyObject *arguments);

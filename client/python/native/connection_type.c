@@ -61,6 +61,8 @@ static PyMethodDef methods[] = {
     {"close", METHOD(close_method), METH_NOARGS, NULL},
     {"models", METHOD(metadata_models), METH_NOARGS, NULL},
     {"describe", METHOD(metadata_signature), METH_VARARGS, NULL},
+    {"metadata", METHOD(metadata_pairs), METH_VARARGS, NULL},
+    {"output_room", METHOD(metadata_output_room), METH_VARARGS, NULL},
     {"allocate", METHOD(request_allocate), METH_VARARGS, NULL},
     {"infer", METHOD(request_infer), METH_FASTCALL, NULL},
     {"submit", METHOD(request_submit), METH_FASTCALL, NULL},

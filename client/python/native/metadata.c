@@ -47,19 +47,56 @@ static PyObject *list_specs(const imux_tensor_spec *specs, size_t count)
     return list;
 }
 
-PyObject *metadata_signature(struct connection *self, PyObject *arguments)
+/* Reads a model's name and a timeout. After a success, the caller leaves the connection. */
+static bool enter_for_model(struct connection *self, PyObject *arguments, const char **model, int *timeout_ms)
 {
     PyObject *name, *timeout;
+    if (!PyArg_ParseTuple(arguments, "OO", &name, &timeout) || !timeout_from(timeout, timeout_ms))
+        return false;
+    *timeout_ms = *timeout_ms == IMUX_FOREVER ? self->connect_timeout_ms : *timeout_ms;
+    return (*model = name_from(name, "a model")) && connection_enter(self);
+}
+
+PyObject *metadata_pairs(struct connection *self, PyObject *arguments)
+{
+    const char *model, **pairs;
     int timeout_ms;
-    if (!PyArg_ParseTuple(arguments, "OO", &name, &timeout) || !timeout_from(timeout, &timeout_ms))
+    imux_error error;
+    imux_status status;
+    if (!enter_for_model(self, arguments, &model, &timeout_ms))
         return NULL;
-    const char *model = name_from(name, "a model");
-    if (!model || !connection_enter(self))
+    WITHOUT_GIL(status = imux_metadata(self->client, model, timeout_ms, &pairs, &error));
+    connection_leave(self);
+    PyObject *list = succeeded(status, &error) ? PyList_New(0) : NULL;
+    for (size_t i = 0; list && pairs[i]; i++)
+        append(&list, PyUnicode_DecodeUTF8(pairs[i], (Py_ssize_t)strlen(pairs[i]), "surrogateescape"));
+    imux_free(pairs);
+    return list;
+}
+
+PyObject *metadata_output_room(struct connection *self, PyObject *arguments)
+{
+    const char *model;
+    int timeout_ms;
+    imux_model_info info;
+    imux_error error;
+    imux_status status;
+    if (!enter_for_model(self, arguments, &model, &timeout_ms))
+        return NULL;
+    WITHOUT_GIL(status = imux_inspect(self->client, model, timeout_ms, &info, &error));
+    connection_leave(self);
+    return succeeded(status, &error) ? PyLong_FromUnsignedLongLong(info.output_room) : NULL;
+}
+
+PyObject *metadata_signature(struct connection *self, PyObject *arguments)
+{
+    const char *model;
+    int timeout_ms;
+    if (!enter_for_model(self, arguments, &model, &timeout_ms))
         return NULL;
     imux_signature *signature;
     imux_error error;
     imux_status status;
-    timeout_ms = timeout_ms == IMUX_FOREVER ? self->connect_timeout_ms : timeout_ms;
     WITHOUT_GIL(status = imux_describe(self->client, model, timeout_ms, &signature, &error));
     connection_leave(self);
     if (!succeeded(status, &error))

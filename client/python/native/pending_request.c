@@ -35,7 +35,7 @@ void pending_request_discard(struct pending_request *self)
 }
 
 /* Another thread may do the same meanwhile, and the first to finish wins. */
-static PyObject *get_outputs(struct pending_request *self, PyObject *unused)
+PyObject *pending_request_outputs(struct pending_request *self, PyObject *unused)
 {
     (void)unused;
     if (self->outputs)
@@ -54,10 +54,34 @@ static PyObject *get_outputs(struct pending_request *self, PyObject *unused)
     return outputs;
 }
 
+/* Into a new dict, since the user may have the whole one. */
+static bool drop_unwanted(struct pending_request *self)
+{
+    PyObject *name, *value, *wanted = PyDict_New();
+    for (Py_ssize_t position = 0; wanted && PyDict_Next(self->outputs, &position, &name, &value);)
+        if (PySet_Contains(self->kept, name) != 0 && PyDict_SetItem(wanted, name, value) < 0)
+            Py_CLEAR(wanted);
+    if (!wanted)
+        return false;
+    PyObject *whole = self->outputs;
+    self->outputs = wanted;
+    Py_DECREF(whole);
+    return true;
+}
+
+static PyObject *keep_only(struct pending_request *self, PyObject *names)
+{
+    Py_XDECREF(self->kept);
+    self->kept = Py_NewRef(names);
+    return !self->outputs || drop_unwanted(self) ? none() : NULL;
+}
+
 /* Copies leave the arena at once, to make room. After an ordinary error, whoever asks meets it again. */
 static void copy_early(struct pending_request *self)
 {
-    Py_XDECREF(get_outputs(self, NULL));
+    Py_XDECREF(pending_request_outputs(self, NULL));
+    if (self->kept && self->outputs)
+        drop_unwanted(self);
     if (PyErr_ExceptionMatches(PyExc_Exception))
         PyErr_Clear();
 }
@@ -84,6 +108,8 @@ void pending_request_complete(struct pending_set *set, imux_result *result)
     imux_status status = result->error.status;
 
     PyCapsule_SetContext(self->result, result);
+    for (size_t i = 0; i < result->output_count; i++)
+        self->output_size += result->outputs[i].size;
     end(set, self);
     if (status == IMUX_OK && !PyErr_Occurred() && Py_REFCNT(&self->base) > 1)
         copy_early(self);
@@ -102,6 +128,7 @@ void pending_requests_fail_all(struct pending_set *set, const imux_error *reason
 
 static void pending_request_free(struct pending_request *self)
 {
+    Py_XDECREF(self->kept);
     Py_XDECREF(self->listeners);
     Py_XDECREF(self->outputs);
     Py_XDECREF(self->result);
@@ -109,11 +136,13 @@ static void pending_request_free(struct pending_request *self)
 }
 
 static PyMethodDef methods[] = {{"listen", METHOD(add_listener), METH_O, NULL},
-                                {"outputs", METHOD(get_outputs), METH_NOARGS, NULL},
+                                {"outputs", METHOD(pending_request_outputs), METH_NOARGS, NULL},
+                                {"keep_only", METHOD(keep_only), METH_O, NULL},
                                 {NULL}};
 
 static PyMemberDef members[] = {
     {"ended", T_ULONGLONG, offsetof(struct pending_request, ended), READONLY, NULL},
+    {"output_size", T_ULONGLONG, offsetof(struct pending_request, output_size), READONLY, NULL},
 
     {NULL}};
 

@@ -26,6 +26,8 @@ struct pending_request {
     PyObject *result;
     PyObject *outputs;
     const imux_error *failure;
+    uint64_t output_size;
+    PyObject *kept; /* NULL, or the names of the only outputs that anybody can still ask for */
 };
 
 extern PyType_Spec pending_request_spec;
@@ -36,6 +38,9 @@ struct pending_request *pending_request_create(struct pending_set *set, enum ret
 
 /* For a pending request that was never submitted. Drops both references. */
 void pending_request_discard(struct pending_request *self);
+
+/* Its outputs, or its error raised. */
+PyObject *pending_request_outputs(struct pending_request *self, PyObject *unused);
 
 /* Hands a result to its request. It may set an exception such as KeyboardInterrupt, but loses nothing. */
 void pending_request_complete(struct pending_set *set, imux_result *result);

@@ -15,6 +15,8 @@ void request_builder_release(struct request_builder *builder)
 {
     while (builder->held_count > 0)
         Py_XDECREF(builder->held[--builder->held_count]);
+    if (builder->inputs != builder->few_inputs)
+        free(builder->inputs);
 }
 
 static bool has_type(PyObject *value, imux_dtype dtype)
@@ -115,6 +117,8 @@ static bool add_link(struct request_builder *builder, struct connection *connect
                             name);
     if (!source->result)
         return add_taken_output(builder, connection, name, source, PyTuple_GetItem(link, 1));
+    if (builder->request.link_count == IMUX_MAX_TENSORS)
+        return raise_status(IMUX_INVALID_ARGUMENT, "a request has at most %d links", IMUX_MAX_TENSORS);
     builder->links[builder->request.link_count++] = (imux_link){name, source->id, output};
     return hold(builder, Py_NewRef(source->result));
 }
@@ -132,10 +136,9 @@ static bool add_input(struct request_builder *builder, struct connection *connec
                                                : add_tensor(builder, connection, text, value, dtype));
 }
 
-static bool has_room(size_t count, const char *noun)
+static bool has_room(size_t count, size_t limit, const char *noun)
 {
-    return count < IMUX_MAX_TENSORS ||
-           raise_status(IMUX_INVALID_ARGUMENT, "a request has at most %d %s", IMUX_MAX_TENSORS, noun);
+    return count < limit || raise_status(IMUX_INVALID_ARGUMENT, "a request has at most %zu %s", limit, noun);
 }
 
 static PyObject *as_dict(PyObject *inputs)
@@ -148,14 +151,31 @@ static PyObject *as_dict(PyObject *inputs)
                         Py_TYPE(inputs));
 }
 
+static bool make_room(struct request_builder *builder, size_t count)
+{
+    if (count <= FEW_INPUTS)
+        return true;
+    count = count < IMUX_MAX_INPUTS ? count : IMUX_MAX_INPUTS;
+    imux_tensor *inputs = malloc(count * sizeof *inputs + HELD_FOR(count) * sizeof(PyObject *));
+    if (!inputs)
+        return PyErr_NoMemory();
+    builder->request.inputs = builder->inputs = inputs;
+    builder->held =
+        (PyObject **)memcpy(inputs + count, (void *)builder->held, builder->held_count * sizeof(PyObject *));
+    builder->input_capacity = count;
+    return true;
+}
+
 static bool add_inputs(struct request_builder *builder, struct connection *connection, PyObject *converter,
                        PyObject *inputs)
 {
     PyObject *name, *value, *dict = hold(builder, as_dict(inputs));
+    if (dict && !make_room(builder, (size_t)PyDict_Size(dict)))
+        return false;
     for (Py_ssize_t position = 0; dict && PyDict_Next(dict, &position, &name, &value);)
-        if (value != Py_None &&
-            !(has_room(builder->request.input_count + builder->request.link_count, "inputs") &&
-              add_input(builder, connection, converter, name, value)))
+        if (value != Py_None && !(has_room(builder->request.input_count + builder->request.link_count,
+                                           builder->input_capacity, "inputs") &&
+                                  add_input(builder, connection, converter, name, value)))
             return false;
     return dict;
 }
@@ -167,7 +187,7 @@ static bool add_outputs(struct request_builder *builder, PyObject *outputs)
     PyObject *names = hold(builder, PySequence_Tuple(outputs));
     for (Py_ssize_t i = 0; names && i < PyTuple_Size(names); i++) {
         const char *name = name_from(PyTuple_GetItem(names, i), "an output");
-        if (!name || !has_room((size_t)i, "outputs"))
+        if (!name || !has_room((size_t)i, IMUX_MAX_TENSORS, "outputs"))
             return false;
         builder->outputs[builder->request.output_count++] = name;
     }
@@ -176,7 +196,10 @@ static bool add_outputs(struct request_builder *builder, PyObject *outputs)
 
 void request_builder_begin(struct request_builder *builder)
 {
+    builder->inputs = builder->few_inputs;
+    builder->held = builder->few_held;
     builder->held_count = 0;
+    builder->input_capacity = FEW_INPUTS;
     builder->request =
         (imux_request){.inputs = builder->inputs, .links = builder->links, .outputs = builder->outputs};
 }

@@ -3,14 +3,21 @@
 
 #include "client/python/native/connection.h"
 
+enum { FEW_INPUTS = 64 };
+
+#define HELD_FOR(inputs) (4 * (inputs) + 2)
+
 /* It is large, so request_builder_begin initializes only what it must. */
 struct request_builder {
     imux_request request;
-    imux_tensor inputs[IMUX_MAX_TENSORS];
+    imux_tensor *inputs;
+    PyObject **held; /* what the request points into, safe from other threads */
+    size_t held_count, input_capacity;
     imux_link links[IMUX_MAX_TENSORS];
     const char *outputs[IMUX_MAX_TENSORS];
-    PyObject *held[4 * IMUX_MAX_TENSORS + 2]; /* what the request points into, safe from other threads */
-    size_t held_count;
+    /* More inputs than these go to the heap, since a thread's stack may be small. */
+    imux_tensor few_inputs[FEW_INPUTS];
+    PyObject *few_held[HELD_FOR(FEW_INPUTS)];
 };
 
 /* Fill in the request's settings after this, and in the end release the builder. */

@@ -95,17 +95,6 @@ static PyObject *run(struct connection *self, PyObject *const *arguments, Py_ssi
     return answer;
 }
 
-static PyObject *infer(struct connection *self, struct call *call)
-{
-    imux_result *result;
-    imux_error error;
-    imux_status status;
-    WITHOUT_GIL(status = imux_infer(self->client, &call->builder.request, call->timeout_ms, &result, &error));
-    PyObject *outputs = succeeded(status, &error) ? outputs_from(result, call->returns) : NULL;
-    imux_result_release(result);
-    return outputs;
-}
-
 static bool submit_when_there_is_room(struct connection *self, const struct call *call, imux_id *id)
 {
     for (int64_t deadline = clock_deadline(call->timeout_ms);;) {
@@ -158,6 +147,36 @@ static PyObject *submit_leaving_room(struct connection *self, struct call *call)
 {
     call->builder.request.leaves_room = true;
     return submit_and_wait(self, call);
+}
+
+/* imux_infer collects no other results, which would then hold the room that this one's outputs need. */
+static PyObject *infer_while_collecting(struct connection *self, struct call *call)
+{
+    int64_t deadline = clock_deadline(call->timeout_ms);
+    struct pending_request *pending = (struct pending_request *)submit_leaving_room(self, call);
+    if (!pending)
+        return NULL;
+    bool is_ok = collection_await_change(self, &pending->ended, 0, deadline);
+    if (!pending->ended)
+        imux_cancel(self->client, pending->id, NULL);
+    if (is_ok && !pending->ended)
+        is_ok = raise_status(IMUX_TIMEOUT, "no result within %d ms", call->timeout_ms);
+    PyObject *outputs = is_ok ? pending_request_outputs(pending, NULL) : NULL;
+    Py_DECREF(&pending->base);
+    return outputs;
+}
+
+static PyObject *infer(struct connection *self, struct call *call)
+{
+    if (!list_is_empty(&self->requests.unfinished))
+        return infer_while_collecting(self, call);
+    imux_result *result;
+    imux_error error;
+    imux_status status;
+    WITHOUT_GIL(status = imux_infer(self->client, &call->builder.request, call->timeout_ms, &result, &error));
+    PyObject *outputs = succeeded(status, &error) ? outputs_from(result, call->returns) : NULL;
+    imux_result_release(result);
+    return outputs;
 }
 
 static PyObject *try_submit(struct connection *self, struct call *call)
@@ -230,7 +249,10 @@ PyObject *request_allocate(struct connection *self, PyObject *arguments)
         return NULL;
     imux_error error;
     imux_status status;
-    WITHOUT_GIL(status = imux_alloc(self->client, &tensor, &error));
+    /* Requests that have ended unnoticed still hold their inputs. */
+    bool is_drained = collection_drain(self);
+    if (is_drained)
+        WITHOUT_GIL(status = imux_alloc(self->client, &tensor, &error));
     connection_leave(self);
-    return succeeded(status, &error) ? tensor_adopt(&tensor) : NULL;
+    return is_drained && succeeded(status, &error) ? tensor_adopt(&tensor) : NULL;
 }

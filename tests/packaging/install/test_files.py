@@ -32,7 +32,7 @@ def test_no_bundled_library_can_shadow_the_systems(installation):
 def test_bundled_libraries_come_with_their_licences(installation):
     folders = list((installation.prefix / "share/doc/infermux/licences").iterdir())
     packages = {folder.name.rsplit("-", 2)[0] for folder in folders if files_under(folder)}
-    assert packages >= {"jansson", "libgcc", "libstdcxx", "mbedtls", "nng", "onnxruntime-cpp", "yaml"}
+    assert packages >= {"jansson", "libgcc", "libstdcxx", "mbedtls", "nng", "onnxruntime", "yaml"}
     assert packages >= {"gnutls", "libmicrohttpd", "libzlib", "ncurses"}
     assert "dlpack" in packages
     assert len(packages) == len(folders)

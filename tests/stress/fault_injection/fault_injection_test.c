@@ -264,7 +264,7 @@ static void share_plan(void)
     char path[64];
     void *pages;
     int file = memfd_create("plan", MFD_CLOEXEC);
-    if (ftruncate(file, sizeof *plan) != 0 || pages_share(file, sizeof *plan, &pages, NULL) != IMUX_OK)
+    if (ftruncate(file, sizeof *plan) != 0 || pages_share(file, 0, sizeof *plan, &pages, NULL) != IMUX_OK)
         abort();
     plan = pages;
     plan->is_thorough = getenv("INFERMUX_TEST_THOROUGH") != NULL;

@@ -81,7 +81,10 @@ void scribble(struct wire_reader *step)
     size_t start = where[0] < WINDOW ? wire_body_offset(where[0])
                    : where[0] % 2    ? layout->output.offset
                                      : layout->input.offset;
-    memcpy(fuzzed->arena.base + start + where[1], step->next, MIN(step->left, 4 * KIB));
+    size_t size = MIN(step->left, 4 * KIB);
+    memcpy(where[0] < WINDOW ? fuzzed->arena.head + start + where[1]
+                             : threadless_locate(fuzzed, start + where[1], size),
+           step->next, size);
 }
 
 size_t session_number(struct wire_reader *step, uint64_t next, char *record)
@@ -145,11 +148,12 @@ static void expect_bystander_served(uint32_t slot)
     imux_tensor y;
     struct wire_place place;
     expect(bystander->shm->completions[slot] == wire_completion_entry(slot, slot));
-    reader.next = wire_find_completion(bystander->arena.base, slot, &reader.left);
+    reader.next = wire_find_completion(bystander->arena.head, slot, &reader.left);
     expect(wire_get_outcome(&reader, NULL) == IMUX_OK && wire_get_u32(&reader) == 1);
     wire_get_tensor(&reader, &y, &place);
     uint32_t answer = recorder_answer(BYSTANDER_X, BYSTANDER_TAG, FACTOR);
-    expect(y.size == sizeof answer && memcmp(bystander->arena.base + place.offset, &answer, y.size) == 0);
+    expect(y.size == sizeof answer &&
+           memcmp(threadless_locate(bystander, place.offset, y.size), &answer, y.size) == 0);
 }
 
 static struct client *connect_client(bool is_owner)
@@ -187,7 +191,7 @@ void session_play(const uint8_t *data, size_t size, step_action *const *actions,
     core->clients_ever = 0;
     fuzzed = connect_client(size % 8 != 0);
     bystander = connect_client(true);
-    char *inputs = bystander->arena.base + bystander->arena.layout.input.offset;
+    char *inputs = threadless_locate(bystander, bystander->arena.layout.input.offset, 128);
     inputs[0] = BYSTANDER_TAG;
     inputs[64] = BYSTANDER_X;
     uint64_t admitted_before = broker.page.by_ring + broker.page.by_nng;

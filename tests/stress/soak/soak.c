@@ -29,7 +29,7 @@ static void *share_file(const char *path, size_t size)
     imux_error error;
     int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     require(ftruncate(file, (off_t)size) == 0);
-    assert_ok(pages_share(file, size, &pages, &error));
+    assert_ok(pages_share(file, 0, size, &pages, &error));
     close(file);
     return pages;
 }

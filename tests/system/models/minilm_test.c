@@ -27,6 +27,7 @@ static OrtSession *open_session(void)
     OrtSession *session;
     ort_configure(NULL);
     assert_ok(ort_load(&error));
+    assert_ok(ort_open_environment(NULL, &error));
     assert_ort(ort->CreateSessionOptions(&options));
     assert_ort(ort->SetIntraOpNumThreads(options, THREADS));
     assert_ort(ort->CreateSession(ort_environment, "models/minilm.onnx", options, &session));

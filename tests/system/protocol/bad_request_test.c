@@ -144,7 +144,7 @@ START_TEST(names_and_counts_beyond_the_limits)
     memset(long_name, 'n', sizeof long_name - 1);
     assert_fails_in_place(&REQUEST(long_name, INPUTS(good_x())), IMUX_INVALID_ARGUMENT, LIST("255"));
     assert_x_is_invalid(TENSOR(long_name, IMUX_FLOAT32, zeros, 1, 4), LIST("255"));
-    static imux_tensor many[IMUX_MAX_TENSORS + 1];
+    static imux_tensor many[IMUX_MAX_INPUTS + 1];
     for (size_t i = 0; i < COUNT_OF(many); i++)
         many[i] = TENSOR("x", IMUX_FLOAT32, NULL, 0, 4);
     assert_fails_in_place(&REQUEST("affine", .inputs = many, .input_count = COUNT_OF(many)),

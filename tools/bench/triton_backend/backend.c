@@ -83,7 +83,7 @@ static void open_session(const char *path)
 {
     imux_error error;
     OrtSessionOptions *options;
-    if (ort_load(&error) != IMUX_OK)
+    if (ort_load(&error) != IMUX_OK || (!ort_environment && ort_open_environment(NULL, &error) != IMUX_OK))
         fail(error.message);
     must_ort(ort->CreateSessionOptions(&options));
     must_ort(ort->SetIntraOpNumThreads(options, (int)strtol(setting("BENCH_THREADS"), NULL, 10)));

@@ -11,6 +11,7 @@
 
 static size_t budget = SIZE_MAX;
 static atomic_size_t taken;
+static atomic_bool has_freed_large;
 
 void bytes_set_budget(size_t size)
 {
@@ -20,6 +21,11 @@ void bytes_set_budget(size_t size)
 bool bytes_are_scarce(void)
 {
     return taken > budget / 2;
+}
+
+bool bytes_have_freed_large(void)
+{
+    return has_freed_large && atomic_exchange(&has_freed_large, false);
 }
 
 static size_t cost_of(size_t capacity)
@@ -68,8 +74,10 @@ imux_status bytes_check(const struct bytes *bytes, imux_error *error)
 
 void bytes_free(struct bytes *bytes)
 {
-    if (bytes_are_counted(bytes))
+    if (bytes_are_counted(bytes)) {
         taken -= bytes->capacity;
+        has_freed_large = true;
+    }
     free(bytes->data);
     *bytes = (struct bytes){.data = NULL};
 }

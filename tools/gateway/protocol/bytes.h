@@ -59,3 +59,6 @@ imux_status bytes_check(const struct bytes *bytes, imux_error *error);
 
 /* Leaves it zeroed. */
 void bytes_free(struct bytes *bytes);
+
+/* Whether a large buffer has been freed since the last call. */
+bool bytes_have_freed_large(void);

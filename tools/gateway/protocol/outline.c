@@ -67,8 +67,8 @@ static imux_status cut_array(struct scan *scan, struct outline *outline, imux_er
     struct span string;
     if (!passes(scan, '['))
         return error_set(error, IMUX_INVALID_ARGUMENT, "'data' must be an array");
-    if (outline->array_count == IMUX_MAX_TENSORS)
-        return error_set(error, IMUX_INVALID_ARGUMENT, "there are more than %d inputs", IMUX_MAX_TENSORS);
+    if (outline->array_count == IMUX_MAX_INPUTS)
+        return error_set(error, IMUX_INVALID_ARGUMENT, "there are more than %d inputs", IMUX_MAX_INPUTS);
     const char *start = scan->next - 1;
     for (scan->depth++; scan->depth > TENSOR_DEPTH && scan->next < scan->end;)
         TRY(step(scan, &string, error));

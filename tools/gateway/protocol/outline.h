@@ -14,7 +14,7 @@ enum { OUTLINE_MAX_DEPTH = 32 };
 
 struct outline {
     json_t *root;
-    struct span arrays[IMUX_MAX_TENSORS]; /* in the JSON, each from its '[' to the matching ']' */
+    struct span arrays[IMUX_MAX_INPUTS]; /* in the JSON, each from its '[' to the matching ']' */
     size_t array_count;
 };
 

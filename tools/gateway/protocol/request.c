@@ -11,7 +11,7 @@
 #define refuse(error, ...) error_set(error, IMUX_INVALID_ARGUMENT, __VA_ARGS__)
 
 /* Beyond any body, and small enough to be summed. */
-#define LARGEST_SIZE (SIZE_MAX / 2 / IMUX_MAX_TENSORS)
+#define LARGEST_SIZE (SIZE_MAX / 2 / IMUX_MAX_INPUTS)
 
 /* A null counts as absent, as generated clients expect. */
 static json_t *member(const json_t *object, const char *key)
@@ -163,11 +163,11 @@ static imux_status make_tables(struct request *request, size_t inputs, size_t ou
     return IMUX_OK;
 }
 
-static imux_status check_list(const json_t *list, const char *key, imux_error *error)
+static imux_status check_list(const json_t *list, const char *key, int limit, imux_error *error)
 {
-    if (json_is_array(list) && json_array_size(list) <= IMUX_MAX_TENSORS)
+    if (json_is_array(list) && json_array_size(list) <= (size_t)limit)
         return IMUX_OK;
-    return refuse(error, "'%s' must be an array of up to %d objects", key, IMUX_MAX_TENSORS);
+    return refuse(error, "'%s' must be an array of up to %d objects", key, limit);
 }
 
 imux_status request_parse(struct span json, struct request *request, imux_error *error)
@@ -176,9 +176,9 @@ imux_status request_parse(struct span json, struct request *request, imux_error 
     TRY(outline_parse(json, &outline, error));
     request->root = outline.root;
     const json_t *inputs = member(outline.root, "inputs"), *outputs = member(outline.root, "outputs");
-    TRY(check_list(inputs, "inputs", error));
+    TRY(check_list(inputs, "inputs", IMUX_MAX_INPUTS, error));
     if (outputs)
-        TRY(check_list(outputs, "outputs", error));
+        TRY(check_list(outputs, "outputs", IMUX_MAX_TENSORS, error));
     TRY(read_options(outline.root, request, error));
     TRY(make_tables(request, json_array_size(inputs), json_array_size(outputs), error));
     for (size_t i = 0; i < request->input_count; i++) {

@@ -1,4 +1,4 @@
-#include "client/dynamic_array.h"
+#include "shared/util/dynamic_array.h"
 
 #include <stdlib.h>
 
