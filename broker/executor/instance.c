@@ -128,6 +128,8 @@ static void discard_outputs(const imux_batch *batch)
     staging_settle(&instance->staging, &instance->output_error);
     instance->staging.is_busy = instance->staging.memory == IMUX_DEVICE;
     response_release(&instance->response);
+    response_start(&instance->response, instance->work->allocator, instance->allocations,
+                   instance->response.count);
     staging_rewind(&instance->staging, instance->staged_inputs_end);
 }
 

@@ -120,6 +120,14 @@ int64_t eviction_next_due(const struct registry *registry, int64_t now)
     return soonest;
 }
 
+struct model_version *eviction_start_draining(const struct registry *registry)
+{
+    struct model_version *victim = least_recently_used(registry, true);
+    if (victim)
+        victim->state = VERSION_DRAINING;
+    return victim;
+}
+
 bool eviction_is_draining(const struct registry *registry)
 {
     for_each_current(version, registry) if (version->state == VERSION_DRAINING) return true;
@@ -182,12 +190,9 @@ bool eviction_drain_to_load(struct registry *registry, const struct model_versio
         return false;
     make_room(registry, estimate(version, current));
     engine_lock(registry->engine);
-    struct model_version *victim =
-        budget_has_room(estimate(version, current)) ? NULL : least_recently_used(registry, true);
-    if (victim)
-        victim->state = VERSION_DRAINING;
+    bool drains = !budget_has_room(estimate(version, current)) && eviction_start_draining(registry);
     engine_unlock(registry->engine);
-    return victim;
+    return drains;
 }
 
 void eviction_find_room(void *context, size_t bytes)

@@ -13,7 +13,8 @@ bool eviction_step(struct registry *registry, int64_t now);
 /* When the next model will have been idle for too long, at the earliest. With the lock held. */
 int64_t eviction_next_due(const struct registry *registry, int64_t now);
 
-/* With the lock held. */
+/* Picks a model to go, busy or not, and returns its version or NULL. With the lock held, like the next. */
+struct model_version *eviction_start_draining(const struct registry *registry);
 bool eviction_is_draining(const struct registry *registry);
 
 /*

@@ -24,16 +24,6 @@ static struct model *find_wanted(const struct registry *registry)
     return first;
 }
 
-/* The journal comes first, so that a crash while loading is held against these files. */
-static imux_status take_files(struct registry *registry, const char *name, struct model_version *version,
-                              struct journal_entry *entry, imux_error *error)
-{
-    int64_t stamp = entry->stamp;
-    if (version_take_files(version, entry))
-        journal_entry_renew(entry);
-    return entry->stamp == stamp ? IMUX_OK : registry_commit(registry, name, entry, error);
-}
-
 static void replace(struct registry *registry, struct model *model, struct model_version *version,
                     const struct journal_entry *entry)
 {
@@ -54,19 +44,29 @@ static void replace(struct registry *registry, struct model *model, struct model
     registry_drop_version(registry, unloaded);
 }
 
+/* Files that do not load are not journalled, so that the next attempt reads them again. */
+static imux_status load_version(struct registry *registry, const char *name, struct model_version *version,
+                                const struct journal_entry *entry, bool has_new_files, imux_error *error)
+{
+    TRY(registry_start_workers(registry, 1, error));
+    TRY(registry_load_version(registry, version, ACTIVITY_LOADING_ON_DEMAND, error));
+    return has_new_files ? registry_commit(registry, name, entry, error) : IMUX_OK;
+}
+
 /* It also succeeds if the model has to wait for another to drain. */
 static imux_status load(struct registry *registry, struct model *model, imux_error *error)
 {
     struct journal_entry entry;
     struct model_version *version;
     journal_entry_find(registry->entries, model->name, &entry);
+    int64_t stamp = entry.stamp;
     TRY(registry_create_version(registry, model->name, &entry, &version, error));
-    imux_status status = take_files(registry, model->name, version, &entry, error);
-    bool must_wait = status == IMUX_OK && eviction_drain_to_load(registry, version, model->current);
-    if (status == IMUX_OK && !must_wait)
-        status = registry_start_workers(registry, 1, error);
-    if (status == IMUX_OK && !must_wait)
-        status = registry_load_version(registry, version, ACTIVITY_LOADING_ON_DEMAND, error);
+    if (version_take_files(version, &entry))
+        journal_entry_renew(&entry);
+    bool must_wait = eviction_drain_to_load(registry, version, model->current);
+    imux_status status =
+        must_wait ? IMUX_OK
+                  : load_version(registry, model->name, version, &entry, entry.stamp != stamp, error);
     if (status == IMUX_OK && !must_wait)
         replace(registry, model, version, &entry);
     else

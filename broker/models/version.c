@@ -101,6 +101,7 @@ imux_status version_load(struct model_version *version, const struct load_contex
         fatal_latch_set(&engine->latch, error);
     else
         thread_status_end(thread);
+    heap_sweep(&(struct sweep){.is_urgent = true}); /* What loading took, no request needs. */
     ptrdiff_t growth = (ptrdiff_t)(measure_private_memory() - before);
     version->memory = version->loaded.mapped_bytes + (size_t)MAX(growth, 0);
     return status;

@@ -11,9 +11,6 @@
 
 #define LEAST_CHUNK (64 * MIB)
 
-/* Smaller ones come from malloc, whose threads share no lock for them. */
-#define LEAST_SIZE (2 * KIB)
-
 /* ONNX Runtime's kernels may read a few bytes past a tensor's end. */
 enum { OVERRUN = CACHE_LINE };
 
@@ -26,8 +23,7 @@ struct chunk {
 
 /* Just before each allocation. */
 struct header {
-    struct chunk *chunk; /* NULL if it is malloc's */
-    void *block;
+    struct chunk *chunk;
     size_t size;
     uint32_t id;
 };
@@ -88,39 +84,23 @@ static void free_range(const struct header *header)
     pthread_mutex_unlock(&lock);
 }
 
-static char *allocate_large(struct header *header, imux_error *error)
-{
-    struct extent range = {.size = CACHE_LINE + header->size + OVERRUN};
-    if (header->size > MIN(budget_limit(), SIZE_MAX / 4)) {
-        budget_refuse("it", MIN(header->size, SIZE_MAX / 4), error);
-        return NULL;
-    }
-    if (!find_range(header, &range, error))
-        return NULL;
-    if (budget_use_pages(&header->chunk->ranges.pages, range, &(size_t){0}, error) != IMUX_OK) {
-        free_range(header);
-        return NULL;
-    }
-    held += header->size;
-    return header->chunk->base + range.offset + CACHE_LINE;
-}
-
-static char *allocate_small(struct header *header, imux_error *error)
-{
-    char *block = header->block = malloc(sizeof *header + CACHE_LINE + header->size + OVERRUN);
-    if (!block) {
-        error_write_errno(error, "cannot allocate %zu bytes", header->size);
-        return NULL;
-    }
-    return block + (align_up((uintptr_t)block + sizeof *header, CACHE_LINE) - (uintptr_t)block);
-}
-
 void *heap_allocate(size_t size, imux_error *error)
 {
     struct header header = {.size = size};
-    void *data = size < LEAST_SIZE ? allocate_small(&header, error) : allocate_large(&header, error);
-    if (data)
-        ((struct header *)data)[-1] = header;
+    struct extent range = {.size = CACHE_LINE + size + OVERRUN};
+    if (size > MIN(budget_limit(), SIZE_MAX / 4)) {
+        budget_refuse("it", MIN(size, SIZE_MAX / 4), error);
+        return NULL;
+    }
+    if (!find_range(&header, &range, error))
+        return NULL;
+    if (budget_use_pages(&header.chunk->ranges.pages, range, &(size_t){0}, error) != IMUX_OK) {
+        free_range(&header);
+        return NULL;
+    }
+    held += size;
+    void *data = header.chunk->base + range.offset + CACHE_LINE;
+    ((struct header *)data)[-1] = header;
     return data;
 }
 
@@ -129,10 +109,6 @@ void heap_free(void *data)
     if (!data)
         return;
     struct header header = ((struct header *)data)[-1];
-    if (!header.chunk) {
-        free(header.block);
-        return;
-    }
     held -= header.size;
     free_range(&header);
 }

@@ -59,8 +59,11 @@ imux_status plugin_open(const char *path, void **library, imux_backend *backend,
 {
     /* Its code stays mapped, for the threads and exit handlers that its libraries may leave behind. */
     void *opened = plugin_open_current(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!opened)
-        return error_set(error, IMUX_INVALID_ARGUMENT, "cannot load the plugin: %s", dlerror());
+    if (!opened) {
+        error_write(error, IMUX_INVALID_ARGUMENT, "cannot load the plugin: %s", dlerror());
+        dlerror(); /* This frees the message. */
+        return IMUX_INVALID_ARGUMENT;
+    }
     imux_status status = copy_table(opened, backend, error);
     if (status != IMUX_OK) {
         error_add_context(error, "plugin '%s'", path);

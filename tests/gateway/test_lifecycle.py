@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 
@@ -34,11 +35,13 @@ def test_it_starts_first_and_outlives_brokers(tmp_path):
             assert gateway.ask(echo_bytes(b"again")).binary == b"again"
 
 
-def test_what_is_quarantined_gets_a_status_that_balancers_do_not_retry(tmp_path):
+def test_what_is_quarantined_gets_a_status_that_balancers_do_not_retry(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     (plugin := tmp_path / "FP32.so").symlink_to(BUILD / "tests/plugins/echo.so")
     with Broker(tmp_path) as broker, Gateway(tmp_path) as gateway:
         assert broker.control("reload", "FP32", plugin).returncode == 0
         plugin.unlink()
+        shutil.rmtree(tmp_path / "cache")
         os.kill(json.loads(broker.control("status").stdout)["pid"], signal.SIGKILL)
         eventually(lambda: gateway.get(READY).status == 200)
         assert gateway.ask(echo("FP32", [1])).is_error(422, "disabled")

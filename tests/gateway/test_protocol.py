@@ -153,7 +153,7 @@ WRONG = [
     (inference("affine", []), 400, "'inputs'"),
     (affine(), 400, "'x'"),
     (affine(ROW, ROW), 400, "'x'"),
-    (affine(*[ROW] * 257), 400, "256"),
+    (affine(*[ROW] * 4097), 400, "4096"),
     (affine(ROW, id=1), 400, "'id'"),
     (affine(ROW, parameters={"timeout": -1}), 400, "'timeout'"),
     (affine(ROW, outputs=[{"name": "z"}]), 400, "'z'"),

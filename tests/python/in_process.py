@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import onnxruntime
 
 
@@ -17,6 +18,18 @@ def open_session(model):
 def run_session(session, inputs):
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def pack_sequences(values):
+    """Replaces each list of arrays with the two tensors that stand for it in a broker."""
+    packed = dict(values)
+    for name, members in values.items():
+        if isinstance(members, list):
+            rank = max(member.ndim for member in members)
+            packed[name] = np.concatenate([member.ravel() for member in members])
+            shapes = [member.shape + (-1,) * (rank - member.ndim) for member in members]
+            packed[f"{name}.shapes"] = np.array(shapes, "int64").reshape(len(members), rank)
+    return packed
 
 
 def one_thread_config(folder, paths):

@@ -61,7 +61,12 @@ def test_metadata(client):
         (("lookup", {"index": [9]}), {}, infermux.ExecutionFailedError, "lookup"),
         (("float32", {"x": np.zeros((1,) * 17, "f")}), {}, infermux.InvalidArgumentError, "'x'.*rank 17"),
         (("affine\0", {}), {}, infermux.InvalidArgumentError, "null character"),
-        (("affine", dict.fromkeys(map(str, range(300)), X)), {}, infermux.InvalidArgumentError, "256 inputs"),
+        (
+            ("affine", dict.fromkeys(map(str, range(5000)), X)),
+            {},
+            infermux.InvalidArgumentError,
+            "4096 inputs",
+        ),
         (("affine", {"x": X}, ["y"] * 300), {}, infermux.InvalidArgumentError, "256 outputs"),
         (("affine", {"x": X}), {"timeout": -1}, infermux.InvalidArgumentError, "is -1"),
         (("affine", {"x": X}), {"deadline": np.nan}, infermux.InvalidArgumentError, "is nan"),

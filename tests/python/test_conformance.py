@@ -5,6 +5,7 @@ That includes the random operators: those that the runtime has are seeded, and e
 
 import copy
 import ctypes
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -124,10 +125,13 @@ ERASED = {"as_declared": [], "output_shapes_erased": ["output"], "all_shapes_era
 
 @pytest.mark.parametrize("sides", ERASED.values(), ids=ERASED)
 def test_every_case_gives_the_same_bytes(cases, sides, serve, tmp_path):
-    differences = []
+    differences, unprepared = [], []
     for start in range(0, len(cases), MODELS_PER_BROKER):
         group = [erase_shapes(case, sides) for case in cases[start : start + MODELS_PER_BROKER]]
         config = one_thread_config(tmp_path, [save(case, tmp_path) for case in group])
-        with serve(config=config) as broker, broker.connect() as client:
-            differences += filter(None, (find_difference(case, client) for case in group))
+        for _ in ["cold cache"] if sides else ["cold cache", "warm cache"]:
+            with serve(config=config) as broker, broker.connect() as client:
+                differences += filter(None, (find_difference(case, client) for case in group))
+            unprepared += re.findall(".*without being prepared.*", broker.log)
     assert not differences, "\n".join(differences)
+    assert not unprepared, "\n".join(unprepared)

@@ -350,7 +350,6 @@ def test_a_plugins_scalar_takes_no_other_shape(serve, build, tmp_path):
 # What is refused
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 90387606\n"
-SEQUENCE = helper.make_tensor_sequence_value_info("pieces", FLOAT, None)
 
 
 def unary(operator, x=X, y=Y, **options):
@@ -359,20 +358,16 @@ def unary(operator, x=X, y=Y, **options):
 
 
 def test_an_output_that_cannot_be_served_leaves_the_others(serve, tmp_path):
-    nodes = [
-        node("SplitToSequence", ["x"], ["pieces"]),
-        node("Neg", ["x"], ["y"]),
-        node("Optional", ["x"], ["z"]),
-    ]
-    onnx.save(
-        model_of(nodes, [X], [SEQUENCE, Y, optional(tensor("z", FLOAT, ["n"]))]),
-        path := tmp_path / "some.onnx",
-    )
+    names = [f"y{index}" for index in range(258)]
+    nodes = [node("Optional", ["x"], ["z"]), *(node("Neg", ["x"], [name]) for name in names)]
+    outputs = [optional(tensor("z", FLOAT, ["n"])), *(tensor(name, FLOAT, ["n"]) for name in names)]
+    onnx.save(model_of(nodes, [X], outputs), path := tmp_path / "some.onnx")
     with serve(path) as broker, broker.connect() as client:
-        assert contents(client.infer("some", {"x": floats(1, 2)})) == contents({"y": floats(-1, -2)})
-        with pytest.raises(infermux.Error, match="'pieces'"):
-            client.infer("some", {"x": floats(1)}, ["pieces"])
-    assert re.search("without 2 of its outputs, starting with output 'pieces': .* a sequence", broker.log)
+        expected = dict.fromkeys(names[:256], floats(-1, -2))
+        assert contents(client.infer("some", {"x": floats(1, 2)})) == contents(expected)
+        with pytest.raises(infermux.Error, match="'z'"):
+            client.infer("some", {"x": floats(1)}, ["z"])
+    assert re.search("without 3 of its outputs, starting with output 'z': .* an optional output", broker.log)
 
 
 def dictionary_vectorizer():
@@ -392,18 +387,6 @@ def bfloat16_sum():
 
 
 REFUSED_MODELS = {
-    "sequence_output": (
-        unary("SplitToSequence", y=SEQUENCE),
-        "output 'pieces': .* a sequence; .*ConcatFromSequence$",
-    ),
-    "sequence_input": (
-        model_of([node("ConcatFromSequence", ["pieces"], ["y"], axis=0)], [SEQUENCE], [Y]),
-        "input 'pieces': .* a sequence; export its elements as separate tensors",
-    ),
-    "optional_sequence_input": (
-        unary("OptionalHasElement", optional(SEQUENCE), tensor("y", TensorProto.BOOL, [])),
-        "input 'pieces': .* a sequence; export its elements as separate tensors",
-    ),
     "map_input": (dictionary_vectorizer(), "input 'features': .* a map; .* leaving out any DictVectorizer$"),
     "sparse_input": (sparse_product(), "input 'x': .* sparse .*; export a dense tensor in its place$"),
     "optional_output": (

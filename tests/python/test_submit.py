@@ -102,7 +102,7 @@ def test_a_backlog_leaves_room_for_another_model(harness, gate, method):
     client = harness.broker.connect(class_name="small", name=f"backlog-{method}")
     backlogs = {
         "infer": lambda: list(pool.map(lambda each: client.infer("single", each), inputs)),
-        "map": lambda: list(client.map("single", inputs)),
+        "map": lambda: list(client.map("single", [directives(), *inputs]))[1:],
         "submit": lambda: [
             request.result() for request in [client.submit("single", each) for each in inputs]
         ],

@@ -16,7 +16,7 @@ struct slot {
     struct slot *source;
     int64_t rows, submitted;
     uint32_t x[MAX_ROWS];
-    bool was_cancelled, may_be_replaced, may_lack_model;
+    bool was_cancelled, was_deferred, may_be_replaced, may_lack_model;
     uint32_t factor; /* of the version that took it, or 0 */
     uint64_t version;
 
@@ -183,9 +183,16 @@ static void observe(const struct actor *actor, struct slot *slot)
     slot->may_lack_model |= !current;
     if (slot->number >= actor->client->intake.next_record || !list_is_linked(&request->link))
         return;
-    verify(current && version_of(request->job.queue) == current);
-    slot->factor = operator_factor_of(current);
-    slot->version = current->number;
+    /* It follows reloads until it is bound, and fails if its model is unloaded. */
+    slot->was_deferred |= request_is_deferred(request);
+    slot->may_lack_model |= slot->was_deferred;
+    if (request_is_deferred(request))
+        return;
+    const struct model_version *version = version_of(request->job.queue);
+    verify(slot->was_deferred || version == current);
+    world.events[WAITED_FOR_A_LOAD] += slot->was_deferred;
+    slot->factor = operator_factor_of(version);
+    slot->version = version->number;
     slot->may_lack_model = false;
 }
 

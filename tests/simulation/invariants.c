@@ -69,6 +69,8 @@ static void check_version(const struct model_version *version)
     verify(queue->waiting_rows == totals.waiting_rows && queue->waiting_time == totals.waiting_time);
     verify(queue->waiting_bytes == totals.waiting_bytes);
     size_t idle = length_of(&queue->idle_instances);
+    verify(version->state != VERSION_UNLOADED || (!version_is_busy(version) && !version->loaded.is_loaded));
+    verify(length_of(&version->model->deferred) == version->model->deferred_count);
     verify(idle + count_batches(queue) == version->loaded.instance_count);
     /* A job that could start is never forgotten. */
     bool can_start = queue->queued > 0 && idle > 0 && !queue->is_paused;
@@ -84,7 +86,13 @@ static void check_request(const struct client *client, const struct request *req
 {
     const struct job *job = &request->job;
     verify(request->client == client);
-    verify((request->unresolved > 0) + job_is_waiting(job) + (job->batch != NULL) == 1);
+    const struct model_version *version = version_of(job->queue);
+    bool awaits_load = request_is_deferred(request) && request->unresolved == 0;
+    verify((request->unresolved > 0) + awaits_load + job_is_waiting(job) + (job->batch != NULL) == 1);
+    verify(!awaits_load || (version->model->is_wanted && version->state != VERSION_LOADED));
+    verify(!request_is_deferred(request) || version == version->model->current);
+    list_for_each(struct link, link, &request->dependents, link)
+        verify(!request_is_deferred(request) || request_is_deferred(link->request));
     verify(list_is_linked(&request->aborted_link) == (job->work.aborted != IMUX_OK));
     verify(!client->lifetime.has_ended || job->work.aborted);
     length_of(&request->dependents);

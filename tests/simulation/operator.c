@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "broker/models/changes.h"
+#include "broker/models/eviction.h"
+#include "broker/models/loader.h"
 #include "broker/transport/control_dispatch.h"
 #include "shared/protocol/weights_file.h"
 
@@ -73,9 +75,9 @@ void operator_change_model(void)
     }
     bool fails = one_in(8);
     int factor = 1 + (int)draw(100000), instances = 1 + (int)draw(2), max_batch = one_in(3) ? 1 : 4;
-    json_t *settings = json_pack("{ss ss ss si si s{si}}", "name", model_names[index], "path",
-                                 fails ? "/absent.so" : world.plugin, "host_staging", "64KiB", "instances",
-                                 instances, "max_batch", max_batch, "options", "factor", factor);
+    json_t *settings = json_pack("{ss sb ss ss si si s{si}}", "name", model_names[index], "on_demand", true,
+                                 "path", fails ? "/absent.so" : world.plugin, "host_staging", "64KiB",
+                                 "instances", instances, "max_batch", max_batch, "options", "factor", factor);
     /* A size that the plugin declares, unlike one in the config, is reached only as it is seen to pay. */
     if (!model->factor && one_in(2)) {
         json_object_del(settings, "max_batch");
@@ -136,10 +138,17 @@ bool operator_step(void)
 {
     bool is_loader_first = one_in(2);
     struct task_queue *tasks = &world.broker.tasks;
-    bool has_stepped = (is_loader_first && task_queue_step(tasks, THREAD_LOADER)) ||
-                       task_queue_step(tasks, THREAD_FIRST_UPDATER) || task_queue_step(tasks, THREAD_LOADER);
+    bool has_stepped = (is_loader_first && loader_step(tasks->registry, world.now)) ||
+                       task_queue_step(tasks, THREAD_FIRST_UPDATER) ||
+                       loader_step(tasks->registry, world.now);
     take_update_replies();
     return has_stepped;
+}
+
+void operator_evict(void)
+{
+    const struct model_version *victim = eviction_start_draining(&world.broker.registry);
+    world.events[DRAINED_WHILE_BUSY] += victim && version_is_busy(victim);
 }
 
 static bool has_pending_update(size_t model)
@@ -150,7 +159,8 @@ static bool has_pending_update(size_t model)
     return false;
 }
 
-/* The only thing that may hold a model's tasks up is a run of its own, which an update waits for. */
+/* The only thing that may hold a model's tasks up is an update, which waits for a run of its own or for a
+ * load. A load waits only for a busy model to drain. */
 void operator_settle(void)
 {
     while (operator_step())
@@ -159,9 +169,12 @@ void operator_settle(void)
         struct model_version *version;
         bool is_loaded = model_table_find_version(&core->models, model_names[i], &version, NULL) == IMUX_OK;
         if (has_pending_update(i))
-            verify(is_loaded && version->queue.is_paused && version->queue.running > 0);
+            verify(is_loaded &&
+                   (version->model->is_wanted || (version->queue.is_paused && version->queue.running > 0)));
         else
             verify((is_loaded ? operator_factor_of(version) : 0) == models[i].factor);
+        verify(!is_loaded || !version->model->is_wanted || eviction_is_draining(&world.broker.registry));
+        verify(!is_loaded || version->state != VERSION_DRAINING || version_is_busy(version));
     }
     list_for_each(struct model_version, version, &world.broker.registry.versions, link)
         verify(version == version->model->current || version->references > 0);

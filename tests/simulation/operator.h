@@ -19,3 +19,6 @@ void operator_finish(void);
 
 uint32_t operator_factor_of(const struct model_version *version);
 uint32_t operator_bias_of(size_t model, uint64_t weights_version);
+
+/* As when a model that is wanted does not fit. */
+void operator_evict(void);

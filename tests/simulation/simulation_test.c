@@ -84,7 +84,7 @@ static const struct action {
     {clients_submit, 300}, {clients_deliver, 250}, {clients_collect, 100}, {clients_cancel, 15},
     {clients_die, 3},      {start_batch, 100},     {finish_batch, 80},     {poll_rings, 80},
     {pass_time, 60},       {reclaim, 10},          {step_tasks, 20},       {operator_change_model, 10},
-    {update_weights, 4},   {operator_settle, 5},
+    {update_weights, 4},   {operator_settle, 5},   {operator_evict, 2},
 };
 
 /* The engine's effects are carried out as the lock is released. */

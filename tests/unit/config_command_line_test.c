@@ -140,7 +140,9 @@ static const struct {
     {{"name="}, "'name=': expected a path"},
     {{"=m.onnx"}, "expected a name"},
     {{"a\033[2J=m.onnx"}, "got 'a\\x1b[2J'"},
-    {{"sub/"}, "cannot name the model after its file"},
+    {{"absent/"}, "cannot name the model after its file"},
+    {{"sub/"}, "the folder has no NAME.onnx"},
+    {{"name=sub/"}, "a folder takes no name"},
     {{"\xff.onnx"}, "cannot name the model after its file"},
     {{"m.onnx", "sub/m.so"}, "'sub/m.so': two models are named 'm'"},
 };

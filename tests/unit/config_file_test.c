@@ -196,7 +196,7 @@ static const struct {
     {"workers:\u00a02\nlane: nng\n", "c.yaml:1: invalid YAML: found a no-break space"},
     {"lane: nng\nwokers: 2",
      "c.yaml:2: unknown key 'wokers'; expected one of socket, device, lane, spin_us, "
-     "workers, max_batch, drain_seconds, hang_seconds, "
+     "workers, threads, memory_budget, idle_seconds, max_batch, drain_seconds, hang_seconds, "
      "onnxruntime, libtorch, device_export, pinned_bytes, users, groups, handshake_seconds, models, classes"},
     {MODEL "Name: x", "c.yaml:3: models: unknown key 'Name'; expected one of name, path, plugin, device,"},
     {CLASS "host_arena: {count: 1}",

@@ -140,7 +140,8 @@ static imux_status find_available(const char *given, char name[PROVIDER_NAME_SIZ
     TRY_ORT(ort->ReleaseAvailableProviders(names, count));
     if (!name[0])
         return error_set(error, IMUX_INVALID_ARGUMENT,
-                         "option 'provider': ONNX Runtime %s has no '%.60s', but %s; see --onnxruntime",
+                         "option 'provider': ONNX Runtime %s has no '%.60s', expected cuda, tensorrt, %s; "
+                         "see --onnxruntime",
                          ort_version, given, known);
     return IMUX_OK;
 }

@@ -144,7 +144,7 @@ START_TEST(tensorrt_keeps_its_engines_until_the_file_changes)
     setenv("XDG_CACHE_HOME", cache, 1);
     require(process_run(LIST("/bin/cp", "models/affine.onnx", "own.onnx"), &output) == 0);
     char *first = engine_folder(), *again = engine_folder();
-    require(process_run(LIST("/bin/touch", "-d", "2020-01-01", "own.onnx"), &output) == 0);
+    require(process_run(LIST("/bin/cp", "models/any_rank.onnx", "own.onnx"), &output) == 0);
     char *changed = engine_folder();
     ck_assert(strcmp(first, again) == 0 && strcmp(first, changed) != 0);
     free(first), free(again), free(changed);

@@ -26,14 +26,14 @@ START_TEST(a_corrupt_model_is_refused)
     file_write("noise.so", "This is no plugin.");
     assert_refused_model("noise.so", LIST("'noise'", "noise.so"));
     require(mkdir("folder.onnx", 0700) == 0);
-    assert_refused_model("folder.onnx", LIST("'folder'"));
+    assert_refused_model("folder.onnx", LIST("'folder.onnx'", "folder has no"));
 }
 END_TEST
 
 START_TEST(a_model_that_the_runtime_cannot_serve_is_refused)
 {
     assert_refused_model("models/unknown_operator.onnx", LIST("'unknown_operator'", "Imaginary"));
-    assert_refused_model("models/sequence.onnx", LIST("'sequence'", "'pieces'", "tensor"));
+    assert_refused_model("models/optional.onnx", LIST("'optional'", "'maybe'", "OptionalGetElement"));
 }
 END_TEST
 

@@ -147,12 +147,12 @@ START_TEST(a_restart_replays_the_changes)
     change_model("{'command': 'load', 'model': {'path': 'copy.so', 'options': {'factor': 3}}}");
     change_model(
         "{'command': 'load', 'model': {'name': 'gone', 'path': 'config.yaml', 'plugin': 'copy.so'}}");
-    install("plugins/scripted.so", "copy.so");
+    install("plugins/rows.so", "copy.so");
     require(unlink("config.yaml") == 0 && kill(broker_pid, SIGKILL) == 0);
     broker_await_restarts(1);
     expect_version(infer(client, SCRIPTED(.value = 5)), 3, 10);
     ck_assert_int_eq(model_number("scripted", "instances"), 3);
-    expect_version(infer(client, &REQUEST("copy", INPUTS(DIRECTIVES(.value = 5)))), 2, 15);
+    expect_version(infer(client, &REQUEST("copy", INPUTS(DIRECTIVES(.value = 5)))), 1, 15);
     assert_infer_fails(client, &REQUEST("rows", ROW(1, 0)), IMUX_NOT_FOUND, LIST("unknown model"));
     assert_infer_fails(client, &REQUEST("gone", INPUTS(DIRECTIVES(0))), IMUX_QUARANTINED,
                        LIST("config.yaml"));

@@ -148,7 +148,7 @@ START_TEST(names_and_counts_beyond_the_limits)
     for (size_t i = 0; i < COUNT_OF(many); i++)
         many[i] = TENSOR("x", IMUX_FLOAT32, NULL, 0, 4);
     assert_fails_in_place(&REQUEST("affine", .inputs = many, .input_count = COUNT_OF(many)),
-                          IMUX_INVALID_ARGUMENT, LIST("257", "256"));
+                          IMUX_INVALID_ARGUMENT, LIST("4097", "4096"));
 }
 END_TEST
 

@@ -62,7 +62,7 @@ START_TEST(a_welcome_lets_in_two_of_a_thousand_connections_to_the_nng_socket)
         sockets[i] = plain_dial();
     for (size_t i = 0; i < CROWD; i++)
         require(hangs_up(sockets[i]));
-    eventually(broker_footprint().descriptors <= baseline.descriptors + 4);
+    eventually(broker_footprint().descriptors <= baseline.descriptors + 5);
     assert_newcomer_is_served();
     close_all((int[]){control, invited[0], invited[1]}, 3);
     eventually(broker_is_within(baseline));

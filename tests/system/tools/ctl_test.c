@@ -152,7 +152,7 @@ END_TEST
 
 START_TEST(a_model_that_no_longer_loads_is_shown_as_disabled)
 {
-    require(symlink("plugins/echo.so", "m.so") == 0);
+    require(symlink("plugins/echo.so", "m.so") == 0 && setenv("XDG_CACHE_HOME", "/proc/no cache", 1) == 0);
     broker_start(LIST("m.so", "plugins/scripted.so"));
     require(unlink("m.so") == 0 && kill(broker_pid, SIGKILL) == 0);
     broker_await_restarts(1);
