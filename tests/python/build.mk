@@ -28,3 +28,11 @@ endif
 .PHONY: test-python
 test-python: $(PYTHON_TEST) $(TEST_PLUGINS)
 	@$< $(PYTEST)
+
+# The bundled runtime has no wheel for the oldest Python that the package supports. These tests need none.
+OLDEST_PYTHON_TESTS := asyncio client interruption processes reload restart scheduling serve submit views
+.PHONY: test-oldest-python
+CI_CHECKS += test-oldest-python
+test-oldest-python: python $(DEPS)/gateway.installed $(TEST_PLUGINS) $(TEST_MODELS) $(CTL)
+	@INFERMUX_TEST_BUILD="$(abspath $(BUILD))" PYTHONPATH="$(abspath $(BUILD))/python" PYTHONNOUSERSITE=1 \
+		$(DEPS)/gateway/bin/python -m pytest -q $(OLDEST_PYTHON_TESTS:%=tests/python/test_%.py)

@@ -8,9 +8,10 @@
 
 /*
  * How long the pool's threads spin for more work. That bridges the gaps between a run's operators: without it
- * MiniLM takes a third longer. The runtime's default of 30 ms would take the cores that clients need.
+ * MiniLM takes a third longer. Any longer takes the core that a client needs next, and the runtime's default
+ * is 30 ms.
  */
-enum { SPIN_US = 200 };
+enum { SPIN_US = 25 };
 
 static bool has_pool, is_open;
 static OrtMemoryInfo *memory_info;

@@ -85,7 +85,15 @@ CASES = [
     replace(MINILM, name="minilm/16-tokens", repeats=5, seconds=0.3),
     replace(MINILM, name="minilm/at-30", rate=30, python=True),
     replace(MINILM, name="minilm-clients/8", clients=8),
-    replace(MINILM, name="memory/minilm-16", clients=16, copies=True),
+    Case(
+        "memory/minilm-16",
+        "minilm.onnx",
+        clients=16,
+        seconds=1.2,
+        copies=True,
+        requests="sentences.json",
+        longest=128,
+    ),
     Case(
         "sentences/32",
         "minilm.onnx",

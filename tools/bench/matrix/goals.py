@@ -113,10 +113,11 @@ def beside_slow_models(rows: list[Row]) -> Verdict:
     )
 
 
-def memory(rows: list[Row]) -> Verdict:
-    we, they = (median(pick(rows, "memory/minilm-16", each), MEMORY) for each in (INFERMUX, COPIES))
+def memory(other: str, factor: int, rows: list[Row]) -> Verdict:
+    we, they = (median(pick(rows, "memory/minilm-16", each), MEMORY) for each in (INFERMUX, other))
     measured = f"{figure(MEMORY, we)} against {figure(MEMORY, they)}: 1/{number(they / we)}"
-    return Verdict("Memory, MiniLM, 16 clients", f"at most 1/4 of {COPIES}", measured, 4 * we <= they)
+    target = f"less than {other}" if factor == 1 else f"less than 1/{factor} of {other}"
+    return Verdict("Memory, MiniLM on real sentences, 16 clients", target, measured, factor * we < they)
 
 
 def comparisons(rows: list[Row]) -> Iterator[tuple[Row, Row]]:
@@ -171,7 +172,8 @@ TARGETS: list[Callable[[list[Row]], Verdict]] = [
     partial(throughput, "ResNet-18", "resnet-clients/64", INFERMUX, 1, TRITON),
     memory_of_batches,
     beside_slow_models,
-    memory,
+    partial(memory, TRITON, 1),
+    partial(memory, COPIES, 12),
     never_behind,
 ]
 
