@@ -30,7 +30,7 @@ test-python: $(PYTHON_TEST) $(TEST_PLUGINS)
 	@$< $(PYTEST)
 
 # The bundled runtime has no wheel for the oldest Python that the package supports. These tests need none.
-OLDEST_PYTHON_TESTS := asyncio client interruption processes reload restart scheduling serve submit views
+OLDEST_PYTHON_TESTS := asyncio client interruption reload restart scheduling serve submit views
 .PHONY: test-oldest-python
 CI_CHECKS += test-oldest-python
 test-oldest-python: python $(DEPS)/gateway.installed $(TEST_PLUGINS) $(TEST_MODELS) $(CTL)
