@@ -9,7 +9,7 @@
 #include "broker/models/loader.h"
 #include "broker/models/model_log.h"
 #include "broker/models/startup.h"
-#include "broker/resources/budget.h"
+#include "broker/resources/heap.h"
 #include "broker/supervisor/notify.h"
 #include "broker/transport/control.h"
 #include "shared/util/clock.h"
@@ -175,6 +175,7 @@ static void shut_down(struct server *server)
     exit_if_fatal(server);
     bool is_complete = client_classes_destroy(server->config, server->classes);
     registry_close(&server->registry);
+    heap_close();
     /* Releasing the context would free device memory that a client still has mapped, which is undefined. */
     if (!is_complete)
         exit_at_once(server, server->control.failure.status == IMUX_OK ? EXIT_SUCCESS : EXIT_FAILURE);

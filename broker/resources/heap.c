@@ -151,6 +151,12 @@ void heap_sweep(struct sweep *sweep)
     pthread_mutex_unlock(&sweep_lock);
 }
 
+void heap_close(void)
+{
+    for (struct chunk *chunk; (chunk = chunks) && chunk->ranges.used == 0; destroy_chunk(chunk))
+        chunks = chunk->next;
+}
+
 size_t heap_measure_the_rest(void)
 {
     size_t own = 0, whole = 0;

@@ -19,3 +19,6 @@ void heap_sweep(struct sweep *sweep);
 
 /* Returns the process's private memory outside the heap, and tells the budget. */
 size_t heap_measure_the_rest(void);
+
+/* No other thread is left. What is still allocated stays, so that a check for leaks finds it. */
+void heap_close(void);

@@ -194,15 +194,15 @@ def test_a_model_whose_load_crashes_the_broker_twice_is_disabled(slow):
 
 
 def test_the_least_recently_used_model_makes_room_and_a_chain_needs_room_for_one(serve, tmp_path):
-    width = save_many(tmp_path, 4, 32)
+    width = save_many(tmp_path, 6, 32)
     with serve(tmp_path, memory_budget="230MiB") as broker, broker.connect() as client:
-        for index in 0, 1, 2, 3, 0, 1, 0, 2:
+        for index in 0, 1, 2, 3, 0, 4, 0, 5:
             assert factor_of(client, f"m{index}", width) == index + 1
-        assert {"m0", "m2"} <= loaded(broker) and "m3" not in loaded(broker)
+        assert {"m0", "m5"} <= loaded(broker) and "m1" not in loaded(broker)
     with serve(tmp_path, memory_budget="100MiB") as broker, broker.connect() as client:
         x = np.ones((1, width), "f")
-        for name in client.models():
-            client.describe(name)
+        for index in range(4):
+            client.describe(f"m{index}")
         for index in 3, 0, 1, 2, 3:
             x = (request := client.submit(f"m{index}", {"x": x})).output("y")
         assert request.result(WAIT_LIMIT)["y"][0, 0] == 4 * 1 * 2 * 3 * 4

@@ -10,7 +10,7 @@
 #include "tools/gateway/protocol/bytes.h"
 
 enum { OUTLINE_MAX_DEPTH = 32 };
-#define OUTLINE_MAX_SIZE (256 * KIB)
+#define OUTLINE_MAX_SIZE (512 * KIB)
 
 struct outline {
     json_t *root;
