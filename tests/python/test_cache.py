@@ -9,7 +9,9 @@ from pathlib import Path
 import infermux
 import numpy as np
 import pytest
+from in_process import contents, one_thread_config, open_session, run_session
 from onnx_files import MIB, factor_of, memory_of, save_scaling
+from real_models import MODELS
 from support import eventually, kill_broker
 
 
@@ -181,3 +183,19 @@ def test_all_sessions_share_one_copy_of_the_weights(serve, tmp_path):
 
     (small, _), (large, reported) = memory(1 / 16), memory(64)
     assert 56 < large - small < 80 and 64 <= reported < 88
+
+
+def test_real_models_give_the_same_bytes_from_a_cold_cache_a_warm_one_and_in_process(serve, build, tmp_path):
+    cases = {}
+    for number, (file, make_inputs) in enumerate(MODELS.items()):
+        (path := tmp_path / f"m{number}.onnx").symlink_to(build / "tests/models" / file)
+        cases[path] = make_inputs(2)
+    config = one_thread_config(tmp_path, cases)
+    for _ in "cold cache", "warm cache":
+        with serve(config=config) as broker, broker.connect() as client:
+            for path, inputs in cases.items():
+                outputs = client.infer(path.stem, inputs)
+                for name, expected in run_session(open_session(path), inputs).items():
+                    if isinstance(expected, list):  # A classifier's maps come as a table.
+                        expected = np.float32([list(row.values()) for row in expected])
+                    assert contents({name: outputs[name]}) == contents({name: expected}), path.resolve()

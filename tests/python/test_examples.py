@@ -19,6 +19,7 @@ import pytest
 import sklearn.datasets
 import torch
 from in_process import open_session, run_session
+from onnx_files import memory_of
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torchvision.models import ResNet18_Weights, resnet18
@@ -41,19 +42,19 @@ def run(script, *arguments):
 
 
 @contextmanager
-def gunicorn(folder, broker):
-    """Gives the port of a server on the loopback interface."""
+def gunicorn(folder, app="embeddings:app", **environment):
+    """Gives the port and the process id of a server on the loopback interface."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         options = ["--preload", "--workers", str(WORKERS), "--bind", f"fd://{listener.fileno()}"]
         server = subprocess.Popen(
-            [sys.executable, "-B", "-m", "gunicorn", *options, "--pythonpath", EXAMPLES, "embeddings:app"],
+            [sys.executable, "-B", "-m", "gunicorn", *options, "--pythonpath", EXAMPLES, app],
             cwd=folder,
-            env=os.environ | {"INFERMUX_SOCKET": broker.socket},
+            env=os.environ | environment,
             pass_fds=[listener.fileno()],
         )
         port = listener.getsockname()[1]
     try:
-        yield port
+        yield port, server.pid
     finally:
         server.terminate()
         server.wait()
@@ -92,7 +93,7 @@ def test_embeddings_behind_gunicorn_workers(serve, build):
     expected = np.array([embed_alone(session, tokenizer, sentence) for sentence in sentences])
     assert expected[0] @ expected[1] > 0.5 > 0.2 > expected[0] @ expected[2]
     body = json.dumps(sentences).encode()
-    with serve(model) as broker, gunicorn(vocabulary.parent, broker) as port:
+    with serve(model) as broker, gunicorn(vocabulary.parent, INFERMUX_SOCKET=broker.socket) as (port, _):
         # Connections are accepted in order, so once the last is answered each worker has taken one.
         for connection in reversed([begin_post(port, body) for _ in range(WORKERS)]):
             status, vectors = finish_post(connection, body)
@@ -104,6 +105,44 @@ def test_embeddings_behind_gunicorn_workers(serve, build):
             assert post(port, mistake) == (400, {"error": "expected a JSON list of sentences"})
         infermux.unload("minilm", socket=broker.socket)
         assert post(port, body)[0] == 503
+
+
+# The example with the model in its own process. One thread, because a pool does not survive the fork.
+PRELOADED = """
+import types, infermux, numpy
+from in_process import open_session, run_session
+session = open_session("minilm.onnx")
+infermux.connect = lambda timeout: types.SimpleNamespace(infer=lambda _, x, timeout: run_session(session, x))
+from embeddings import app
+"""
+
+
+def proportional_set_size(pid):
+    """In MiB, with the process's descendants."""
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return memory_of(pid, "Pss", "smaps_rollup") + sum(map(proportional_set_size, children))
+
+
+def test_embeddings_take_less_memory_than_with_the_model_preloaded(serve, build, tmp_path):
+    model, folder = downloaded(build, "minilm.onnx"), downloaded(build, "tokenizer.json").parent
+    body = json.dumps(["A cat sleeps on the sofa.", "The kitten is napping on a couch"]).encode()
+    (tmp_path / "preloaded.py").write_text(PRELOADED)
+
+    def memory_after_requests(port, *pids):
+        for connection in reversed([begin_post(port, body) for _ in range(WORKERS)]):
+            assert finish_post(connection, body)[0] == 200
+        return sum(map(proportional_set_size, pids))
+
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    with gunicorn(folder, "preloaded:app", PYTHONPATH=path) as (port, pid):
+        preloaded = memory_after_requests(port, pid)
+    with serve(model) as broker, gunicorn(folder, INFERMUX_SOCKET=broker.socket) as (port, pid):
+        status = Path(f"/proc/{infermux.report('status', broker.socket)['pid']}/status").read_text()
+        supervisor = re.search(r"PPid:\s+(\d+)", status)[1]
+
+        shared = memory_after_requests(port, pid, supervisor)
+    print(f"{shared:.0f} MiB with the broker, {preloaded:.0f} MiB preloaded")
+    assert shared < preloaded
 
 
 def classify_in_pytorch(weights, frames):
