@@ -5,9 +5,9 @@
 
 #include "broker/engine/client_setup.h"
 #include "broker/engine/thread_status.h"
-#include "broker/models/eviction.h"
 #include "broker/models/loader.h"
 #include "broker/models/model_log.h"
+#include "broker/models/room.h"
 #include "broker/models/startup.h"
 #include "broker/resources/heap.h"
 #include "broker/supervisor/notify.h"
@@ -58,7 +58,7 @@ static void wire_parts(struct server *server, const struct config *config,
                                          .crash_history = &restart_state->crash_history,
                                          .weights_place = {socket, holds_lock, server->endpoint}};
     registry_init(&server->registry);
-    budget_init(config->memory_budget, eviction_find_room, &server->registry);
+    budget_init(config->memory_budget, room_make_for_allocation, &server->registry);
     task_queue_init(&server->tasks, engine, &server->registry);
     server->admin = (struct admin){config, socket, engine, &engine->core, &server->workers, &server->tasks};
     peer_table_init(&server->peers);
@@ -93,16 +93,6 @@ static imux_status start_serving(struct server *server, imux_error *error)
     return IMUX_OK;
 }
 
-static bool is_stopping(const struct core *core)
-{
-    return core->state > BROKER_OPERATIONAL;
-}
-
-static bool is_drained(const struct core *core)
-{
-    return core->unfinished == 0 || core->state == BROKER_FAILED;
-}
-
 /* This thread is the loader meanwhile. */
 static imux_status serve(struct server *server, imux_error *error)
 {
@@ -118,10 +108,10 @@ static imux_status serve(struct server *server, imux_error *error)
         log_line("serving at %s", server->admin.socket);
         notify_manager("READY=1\nSTATUS=Serving");
     }
-    loader_serve(&server->registry, is_stopping, NEVER);
+    loader_serve(&server->registry);
     if (page->is_told_to_stop)
         notify_manager("STOPPING=1");
-    if (!loader_serve(&server->registry, is_drained, clock_now() + server->config->drain_time))
+    if (!loader_drain(&server->registry, clock_now() + server->config->drain_time))
         log_line("requests are still running at the end of drain_seconds; interrupting them");
     return IMUX_OK;
 }
@@ -158,7 +148,7 @@ static void finish_requests(struct server *server)
     static const imux_error reason = {IMUX_BROKER_LOST, false, "the broker has shut down"};
     exit_if_fatal(server);
     end_clients(&server->engine, &reason);
-    if (!loader_serve(&server->registry, is_drained, clock_now() + INTERRUPT_TIME)) {
+    if (!loader_drain(&server->registry, clock_now() + INTERRUPT_TIME)) {
         log_line("a model ignores its interruption; exiting without it");
         exit_at_once(server, EXIT_FAILURE);
     }

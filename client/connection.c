@@ -186,6 +186,7 @@ static bool broker_is_polling(const struct connection *connection)
 
 void connection_send(struct connection *connection, const struct wire_writer *record)
 {
+    connection->unannounced_bytes = 0;
     if (broker_is_polling(connection) && ring_push(&connection->ring, record->bytes, record->size)) {
         /* The broker drops its flag and then looks at the ring; with a fence each, one of us sees the other.
          */
@@ -230,10 +231,16 @@ void connection_flush_releases(struct connection *connection)
         send_releases(connection, true);
 }
 
+/* The end of a request starts the broker's sweeps anyway. */
+static bool is_worth_waking_for(const struct connection *connection)
+{
+    return connection->unannounced_bytes >= WAKING_RELEASE && list_is_empty(&connection->in_flight);
+}
+
 void connection_note_freed_input(struct connection *connection, size_t size)
 {
-    if (size >= WAKING_RELEASE && list_is_empty(&connection->in_flight) &&
-        !connection_is_congested(connection))
+    connection->unannounced_bytes += size;
+    if (is_worth_waking_for(connection) && !connection_is_congested(connection))
         send_releases(connection, true);
 }
 
@@ -244,13 +251,14 @@ void connection_release_output(struct connection *connection, imux_memory memory
         return;
     connection->releases[connection->release_count++] = id;
     arena->unsent_release_bytes += size;
+    connection->unannounced_bytes += memory == IMUX_HOST ? size : 0;
     bool is_needed = !list_is_empty(&connection->in_flight) &&
                      arena->unsent_release_bytes >= arena->layout.output.size / UNSENT_SHARE;
     if (is_needed || connection->release_count == WIRE_MAX_RELEASES)
         send_releases(connection, true);
     else if (memory == IMUX_HOST && arena->unsent_release_bytes >= SWEPT_RELEASE &&
              !connection_is_congested(connection))
-        send_releases(connection, size >= WAKING_RELEASE && list_is_empty(&connection->in_flight));
+        send_releases(connection, is_worth_waking_for(connection));
 }
 
 void connection_cancel(struct connection *connection, uint32_t slot)

@@ -40,6 +40,7 @@ struct connection {
 
     uint32_t pins;      /* threads that use it without the lock */
     size_t unconfirmed; /* what nng records have taken of the socket since it was last seen to have room */
+    size_t unannounced_bytes; /* of host memory that has been freed since the broker was last sent a record */
     struct list stream_holds, spare_holds;
 
     imux_error end; /* IMUX_OK while it lasts */

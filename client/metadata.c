@@ -79,15 +79,17 @@ static imux_status ask_for_description(imux_client *client, const char *model, i
     int64_t start = clock_now(), deadline = clock_deadline(timeout_ms);
     for (;;) {
         imux_error failure;
-        imux_status status = ask(client, WIRE_DESCRIBE, model, clock_ms_until(deadline), reply, &failure);
+        imux_status status = ask(client, WIRE_DESCRIBE, model, timeout_ms, reply, &failure);
         int64_t now = clock_now(), pause = MIN(MAX((now - start) / 8, SHORTEST_PAUSE), LONGEST_PAUSE);
-        if (status != IMUX_WOULD_BLOCK || now + 2 * LONGEST_PAUSE >= deadline)
+        if (status != IMUX_WOULD_BLOCK || now >= deadline)
             return status == IMUX_OK ? IMUX_OK : error_copy(error, &failure);
-        usleep((useconds_t)(pause / MICROSECOND));
+        usleep((useconds_t)(MIN(pause, deadline - now) / MICROSECOND));
         pthread_mutex_lock(&client->lock);
         status = client_check_interruption(client, error);
         client_leave(client);
         TRY(status);
+        /* The last moment would be too short for any answer, and 0 allows the usual time for one. */
+        timeout_ms = deadline - clock_now() < LONGEST_PAUSE ? 0 : clock_ms_until(deadline);
     }
 }
 

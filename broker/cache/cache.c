@@ -198,3 +198,10 @@ void cache_discard(struct cache_entry *entry)
         cache_remove(entry->folder);
     cache_close(entry);
 }
+
+bool cache_open_by_text(struct cache_entry *entry, const char *text)
+{
+    struct cache_key key;
+    return text && snprintf(key.text, sizeof key.text, "%s", text) == sizeof key.text - 1 &&
+           cache_open(entry, &key, NULL) == IMUX_OK;
+}

@@ -17,6 +17,9 @@ struct cache_entry {
 /* Fails if there is no such entry. One that is damaged is removed. */
 imux_status cache_open(struct cache_entry *entry, const struct cache_key *key, imux_error *error);
 
+/* The same for a key that was stored as text, which may be NULL or no key at all. */
+bool cache_open_by_text(struct cache_entry *entry, const char *text);
+
 /* Opens an empty draft, for the caller to fill. */
 imux_status cache_begin(struct cache_entry *draft, imux_error *error);
 

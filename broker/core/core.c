@@ -96,8 +96,9 @@ imux_status core_want_model(struct core *core, struct model *model, int64_t now,
 {
     if (model->load_error.status != IMUX_OK && now - model->load_failed_at < LOAD_RETRY_PAUSE)
         return error_copy(error, &model->load_error);
+    model->last_wanted = now;
     if (!model->is_wanted) {
-        model->is_wanted = core->effects.wakes_loader = true;
+        model->is_wanted = core->effects.models_changed = true;
         model->wanted_turn = core->wants_ever++;
     }
     return IMUX_OK;

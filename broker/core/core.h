@@ -18,8 +18,9 @@ struct core_effects {
     struct list to_destroy; /* clients */
     bool has_used_memory;   /* since the last sweep, which clears it */
     bool must_interrupt;    /* a run may have no request left that wants it: see `aborted` */
-    bool wakes_loader; /* a model is wanted, or a version, a paused queue or a stopping broker has no work
-                          left */
+    /* A model or room is wanted or has come, or a version, a paused queue or a stopping broker has no work.
+     */
+    bool models_changed;
 };
 
 struct core {

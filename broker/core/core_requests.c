@@ -84,7 +84,7 @@ static void release_version(struct core *core, const struct request *request)
     version->last_used = core->scheduler.now;
     if ((version != version->model->current || version->state == VERSION_DRAINING) &&
         !version_is_busy(version))
-        core->effects.wakes_loader = true;
+        core->effects.models_changed = true;
 }
 
 static void finish_one(struct core *core, struct request *request)
@@ -96,7 +96,7 @@ static void finish_one(struct core *core, struct request *request)
     chain_unlink(request);
     request_tidy(request);
     if (--core->unfinished == 0 && core->state > BROKER_OPERATIONAL)
-        core->effects.wakes_loader = true;
+        core->effects.models_changed = true;
     count(core, request);
     if (request->job.queue)
         release_version(core, request);
@@ -140,7 +140,7 @@ size_t core_finish_batch(struct core *core, struct batch *batch, int64_t now)
     count_batch(version_of(queue)->model, batch);
     core->effects.has_used_memory = true;
     if (queue->is_paused && queue->running == 0)
-        core->effects.wakes_loader = true;
+        core->effects.models_changed = true;
     for (size_t i = 0; i < batch->count; i++) {
         struct request *request = request_of(batch->members[i]);
         struct client *client = request->client;

@@ -58,7 +58,7 @@ void model_switch_version(struct model *model, struct model_version *version)
     version_queue_init(&version->queue, &version->loaded);
     version->state = version->loaded.is_loaded ? VERSION_LOADED : VERSION_UNLOADED;
     model->current = version;
-    model->is_wanted = false;
+    model->is_wanted = model->awaits_drain = false;
     model->load_error.status = IMUX_OK;
 }
 

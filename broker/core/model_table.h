@@ -8,11 +8,18 @@
 /* A name that is served, through all of its versions. The engine's lock guards it. */
 struct model {
     struct model_version *current; /* NULL if it could not be loaded after a restart */
-    imux_error load_error; /* then, why; and else why it last failed to load on demand, if it has since it
-                              last loaded */
+
+    /* Its last load, after a restart or on demand, if that failed. */
+    imux_error load_error;
     int64_t load_failed_at;
+    int64_t failed_stamp;    /* of the files */
+    int64_t evicts_again_at; /* until then, those files are tried only if there is room */
+
     bool is_wanted;       /* the loader is to load it */
-    uint64_t wanted_turn; /* its place among those */
+    bool awaits_drain;    /* for which another model must go first */
+    uint64_t wanted_turn; /* its place among the wanted */
+    int64_t last_wanted;
+
     struct list deferred; /* requests that are not bound yet */
     size_t deferred_count;
     uint64_t loads;          /* on demand */
@@ -32,7 +39,7 @@ enum version_state {
 
 /* What one load or reload made. After it has been replaced, it still runs the requests that it has taken. */
 struct model_version {
-    /* The loader sets these before the version takes a request, and they do not change afterwards. */
+    /* The loader sets these before the version takes a request. Only unloading changes one, `loaded`. */
     struct model *model;
     uint64_t number;
     struct config settings; /* of its one model */

@@ -64,14 +64,14 @@ static void begin_effects(struct engine *engine, struct deferred *deferred)
         set_ticking(&engine->ticker, true);
     if (effects->must_interrupt)
         interrupt_unwanted_runs(&engine->core);
-    if (effects->wakes_loader)
+    if (effects->models_changed)
         pthread_cond_broadcast(&engine->models_changed);
     bool starts_sweeping = effects->has_used_memory && engine->sweeping.due == NEVER;
     if (starts_sweeping)
         engine->sweeping.due = 0;
     if (starts_sweeping || !list_is_empty(&effects->to_destroy) || !list_is_empty(&effects->to_pin))
         pthread_cond_signal(&engine->clients_changed);
-    effects->must_interrupt = effects->wakes_loader = false;
+    effects->must_interrupt = effects->models_changed = false;
 }
 
 static void end_effects(struct engine *engine, const struct deferred *deferred)

@@ -14,7 +14,8 @@ static void sweep_client(struct client *client, struct sweep *sweep)
 {
     struct page_map inputs;
     page_map_init(&inputs, &client->shm->input_pages, client->arena.layout.input.size);
-    host_arena_sweep(&client->arena, ARENA_INPUT, &inputs, client->pins.parts[ARENA_INPUT].pinned, sweep);
+    if (!sweep->is_urgent) /* Inputs take none of the budget. */
+        host_arena_sweep(&client->arena, ARENA_INPUT, &inputs, client->pins.parts[ARENA_INPUT].pinned, sweep);
     outputs_sweep(&client->outputs, client->pins.parts[ARENA_OUTPUT].pinned, sweep);
 }
 
@@ -46,15 +47,23 @@ static void sweep_clients(struct engine *engine, struct sweep *sweep)
     engine_unlock(engine);
 }
 
+/* What is resident and not allocated. The resident size alone would not tell that a run has freed its memory.
+ */
+static ptrdiff_t measure_waste(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+    return (ptrdiff_t)(heap_measure_the_rest() - heap.uordblks - heap.hblkhd);
+}
+
 static void trim_malloc(bool is_urgent)
 {
-    static size_t least = SIZE_MAX;
-    size_t rest = heap_measure_the_rest();
-    least = MIN(least, rest);
-    if (!is_urgent && rest < least + MALLOC_SLACK)
+    static ptrdiff_t least = PTRDIFF_MAX;
+    ptrdiff_t waste = measure_waste();
+    least = MIN(least, waste);
+    if (!is_urgent && waste < least + (ptrdiff_t)MALLOC_SLACK)
         return;
     malloc_trim(0);
-    least = heap_measure_the_rest();
+    least = measure_waste();
 }
 
 void sweeper_run(struct engine *engine, struct sweep *sweep)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "shared/util/clock.h"
 #include "shared/util/util.h"
 
 static const int crash_signals[] = {SIGSEGV, SIGFPE, SIGILL, SIGBUS, SIGABRT, SIGTRAP};
@@ -66,6 +67,18 @@ void thread_status_begin(struct thread_status *thread, enum activity_kind kind, 
     thread->hang_time = hang_time;
     strcpy(thread->model, model); /* NOLINT: a model's name fits. */
     atomic_store_explicit(&thread->since, now, memory_order_release);
+}
+
+int64_t thread_status_pause(void)
+{
+    int64_t since = own_status ? atomic_exchange(&own_status->since, 0) : 0;
+    return since ? clock_now() - since : NEVER;
+}
+
+void thread_status_resume(int64_t elapsed)
+{
+    if (elapsed != NEVER)
+        own_status->since = clock_now() - elapsed;
 }
 
 bool is_crash_signal(int signal)

@@ -19,4 +19,8 @@ static inline void thread_status_end(struct thread_status *thread)
     atomic_store_explicit(&thread->since, 0, memory_order_relaxed);
 }
 
+/* Stops the calling thread's clock, if it has one that is running. Pass the result to the next. */
+int64_t thread_status_pause(void);
+void thread_status_resume(int64_t elapsed);
+
 bool is_crash_signal(int signal);

@@ -118,18 +118,6 @@ static bool can_move_rows(const imux_tensor_spec *spec, int row_axis, struct ref
 
 /* Rows */
 
-/* The two tensors that stand for one have no rows. */
-static bool has_sequence(const struct loaded_model *model)
-{
-    const struct onnx_signature *signature = &((const struct onnx_model *)model->loaded)->signature;
-    bool is_found = false;
-    for (size_t i = 0; i < signature->input_count; i++)
-        is_found |= signature->input_forms[i] == ONNX_SEQUENCE_ELEMENTS;
-    for (size_t i = 0; i < signature->output_count; i++)
-        is_found |= signature->rules[i].form == ONNX_SEQUENCE_ELEMENTS;
-    return is_found;
-}
-
 static bool prove_rows(const struct onnx_graph *graph, struct loaded_model *model, struct refusal *refusal)
 {
     const imux_signature *signature = &model->signature;
@@ -238,7 +226,7 @@ imux_status batch_decision_make(struct loaded_model *model, void *tables, const 
         layout->inputs[i] = (struct input_layout){.padded_axis = NO_AXIS, .same_length_as = i};
     TRY(pad_layout_configure(layout, model->config, signature, error));
     bool is_onnx = model->config->backend == BACKEND_ONNX;
-    if (batching->max_rows > 1 && is_onnx && has_sequence(model))
+    if (batching->max_rows > 1 && is_onnx && onnx_model_has_sequence(model->loaded))
         batch_decision_refuse_rows(
             batching, &(struct refusal){{IMUX_UNSUPPORTED, false, "it takes or gives a sequence of tensors"},
                                         REMEDY_CHANGE_SIGNATURE});

@@ -44,11 +44,10 @@ static imux_status describe(struct loaded_model *model, imux_error *error)
     return model_record_make(model, error);
 }
 
-/* A plugin opens its model's file for itself, so only its own code comes from the copy. */
 static imux_status load(struct loaded_model *model, const struct model_copy *copy, imux_error *error)
 {
     const struct model_config *config = model->config;
-    bool is_copied = copy->path && (!config->plugin || strcmp(config->plugin, config->path) == 0);
+    bool is_copied = model_copy_has_content(copy, config);
     model->content_path = is_copied ? copy->path : config->path;
 
     if (config->backend == BACKEND_PLUGIN)
@@ -65,10 +64,11 @@ static imux_status load(struct loaded_model *model, const struct model_copy *cop
     error_clear(error);
     TRY(error_adopt(error, model->backend.load(&model->backend_config.config, &model->loaded, error)));
     model->is_loaded = true;
-    model->mapped_bytes = config->backend == BACKEND_ONNX
-                              ? ((const struct onnx_model *)model->loaded)->mapped_bytes
-                              : copy->size;
     TRY(describe(model, error));
+    if (config->backend == BACKEND_ONNX)
+        model->mapped_bytes = onnx_model_mapped_bytes(model->loaded);
+    else if (model->signature.memory == IMUX_HOST)
+        model->mapped_bytes = copy->size;
     model->declared_instances =
         model->signature.memory == IMUX_DEVICE ? config->gpu_instances : config->instances;
     int threads = model->backend.thread_count ? model->backend.thread_count(model->loaded) : 1;
@@ -137,7 +137,7 @@ static imux_status prepare(struct loaded_model *model, const struct model_copy *
 
     void *table;
     struct stat file = {.st_size = (off_t)copy->size};
-    if (!copy->path || (model->config->plugin && strcmp(model->config->plugin, model->config->path) != 0))
+    if (!model_copy_has_content(copy, model->config))
         TRY(loaded_model_check_file(model->config, &file, error));
     TRY(load(model, copy, error));
     if (model->backend.declare)

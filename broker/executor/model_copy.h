@@ -19,6 +19,10 @@ struct model_copy {
  * report. */
 void model_copy_open(struct model_copy *copy, const struct model_config *config, const char *earlier);
 
+/* Whether it holds the file at the config's `path`. A plugin opens that for itself, unless it is the plugin.
+ */
+bool model_copy_has_content(const struct model_copy *copy, const struct model_config *config);
+
 /* Accepts a zeroed struct. */
 void model_copy_close(struct model_copy *copy);
 

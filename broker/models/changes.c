@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "broker/executor/model_memo.h"
 #include "broker/models/model_log.h"
 #include "broker/models/registry.h"
 #include "broker/models/version.h"
@@ -106,6 +107,7 @@ static imux_status reload(struct registry *registry, struct change *change, stru
     entry.changes = change->settings;
     TRY(registry_start_workers(registry, !model->current || !model->current->loaded.is_loaded, error));
     TRY(registry_create_version(registry, model->name, &entry, &version, error));
+    model_memo_forget(version_config(version)); /* The admin says that the files have changed. */
     imux_status status = prepare(registry, version, &entry, error);
     if (status != IMUX_OK) {
         registry_drop_version(registry, version);

@@ -7,8 +7,8 @@
  */
 bool loader_step(struct registry *registry, int64_t now);
 
-/*
- * Makes the caller the loader, until nothing is ready and `is_done`, which it calls under the lock, or until
- * the deadline. Returns `is_done`'s answer.
- */
-bool loader_serve(struct registry *registry, bool (*is_done)(const struct core *core), int64_t deadline);
+/* Makes the caller the loader, until the broker begins to stop. */
+void loader_serve(struct registry *registry);
+
+/* Goes on until no request and no task is left. False if requests are still there at the deadline. */
+bool loader_drain(struct registry *registry, int64_t deadline);

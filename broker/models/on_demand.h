@@ -8,4 +8,4 @@
 
 /* Loads one, or starts to make room for it. For the loader, with the lock held, which it releases meanwhile.
  */
-bool on_demand_step(struct registry *registry);
+bool on_demand_step(struct registry *registry, int64_t now);

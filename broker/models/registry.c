@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "broker/models/eviction.h"
+#include "broker/models/room.h"
 #include "broker/models/version.h"
 #include "shared/util/error.h"
 #include "shared/util/log.h"
@@ -46,10 +46,11 @@ imux_status registry_load_version(struct registry *registry, struct model_versio
 {
     struct model_version *current = NULL;
     model_table_find_version(&registry->engine->core.models, version_config(version)->name, &current, NULL);
-    TRY(eviction_make_room_to_load(registry, version, current, error));
+    TRY(room_make_for_load(registry, version, current, error));
     struct load_context context = {registry->engine, registry->device, &registry->weights_place,
                                    current ? current->loaded.weights : NULL, activity};
-    return version_load(version, &context, error);
+    TRY(version_load(version, &context, error));
+    return room_check_loaded(registry, version, current, error);
 }
 
 void registry_switch(struct registry *registry, struct model *model, struct model_version *version,

@@ -23,9 +23,12 @@ struct registry {
     struct list versions; /* all that there are, the oldest first */
     pthread_t loader;
 
-    /* The engine's lock guards these. */
-    size_t room_wanted;   /* by a request that waits for models to be evicted, or 0 */
-    uint64_t room_rounds; /* how often the loader has answered that */
+    /* From allocations that wait for the loader to evict models. The engine's lock guards it. */
+    struct room_request {
+        size_t bytes;     /* the most that any of them needs, or 0 */
+        uint64_t rounds;  /* how often their wait has ended */
+        bool is_given_up; /* the loader has been busy for too long, and still is */
+    } room_request;
 };
 
 /* The caller has set the first group of fields. */

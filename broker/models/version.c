@@ -8,6 +8,7 @@
 #include "broker/executor/probe/probe.h"
 #include "shared/util/hash.h"
 
+#include "broker/executor/model_sources.h"
 #include "broker/models/json_text.h"
 #include "broker/resources/heap.h"
 #include "shared/util/error.h"
@@ -40,13 +41,13 @@ static uint64_t stamp_file(uint64_t hash, const char *path)
     return hash_add(hash, facts, sizeof facts);
 }
 
-/* A file that a plugin opens for itself is in no copy, and nor is one that could not be read. */
+/* The identity leaves out a file that a plugin opens for itself, and one that could not be read. */
 static int64_t stamp_of(const struct model_version *version)
 {
     const struct model_config *config = version_config(version);
     const struct model_copy *copy = &version->copy;
     uint64_t stamp = hash_add(0, copy->identity.text, strlen(copy->identity.text));
-    if (!copy->identity.text[0] || (config->plugin && strcmp(config->plugin, config->path) != 0))
+    if (!copy->identity.text[0] || strcmp(model_sources_main(config), config->path) != 0)
         stamp = stamp_file(stamp, config->path);
     return (int64_t)(stamp | 1);
 }
@@ -112,9 +113,13 @@ void version_unload(struct model_version *version, struct engine *engine)
 {
     if (!version->loaded.device || fatal_latch_check(&engine->latch, NULL) != IMUX_OK)
         return;
+    /* A load that needs room may be what has called us. */
+    struct thread_status outer = engine->core.page->threads[THREAD_LOADER];
     struct thread_status *thread = begin(engine, ACTIVITY_UNLOADING, version);
     loaded_model_unload(&version->loaded);
     thread_status_end(thread);
+    if (outer.since)
+        thread_status_begin(thread, outer.kind, outer.model, outer.hang_time, outer.since);
     budget_adjust(-(ptrdiff_t)version->loaded.mapped_bytes);
     version->loaded.mapped_bytes = 0;
     version->loaded.device = NULL;

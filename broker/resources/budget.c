@@ -53,9 +53,16 @@ imux_status budget_refuse(const char *what, size_t bytes, imux_error *error)
 {
     return error_set(
         error, IMUX_OUT_OF_MEMORY,
-        "%s needs %zu MiB more, and %zu MiB of the broker's memory budget of %zu MiB are in use; "
-        "see --memory-budget",
+        "%s needs %zu MiB more, and %zu MiB of the broker's memory budget of %zu MiB are in use, "
+        "counting what it has already; see --memory-budget",
         what, align_up(bytes, MIB) / MIB, budget_used() / MIB, budget.limit / MIB);
+}
+
+imux_status budget_expect(size_t bytes, imux_error *error)
+{
+    if (!budget_has_room(bytes) && budget.make_room && bytes <= budget.limit)
+        budget.make_room(budget.context, bytes);
+    return budget_has_room(bytes) ? IMUX_OK : budget_refuse("it", bytes, error);
 }
 
 static bool try_to_charge(size_t bytes)
@@ -67,14 +74,14 @@ static bool try_to_charge(size_t bytes)
     return false;
 }
 
-/* Making room may release some of the range's own blocks, so they are counted again. */
+/* Making room may release the range's own blocks, so it is asked for all that the range can touch. */
 static imux_status reserve(const struct page_map *map, struct extent range, size_t *reserved,
                            imux_error *error)
 {
     if ((*reserved = page_map_missing(map, range)) == 0 || try_to_charge(*reserved))
         return IMUX_OK;
     if (budget.make_room && *reserved <= budget.limit)
-        budget.make_room(budget.context, range.size);
+        budget.make_room(budget.context, range.size + ((size_t)2 << map->shift));
     *reserved = page_map_missing(map, range);
     return try_to_charge(*reserved) ? IMUX_OK : budget_refuse("it", *reserved, error);
 }

@@ -26,6 +26,10 @@ void budget_set_measured(size_t bytes);
 /* Says that `what` needs more than is left, and returns IMUX_OUT_OF_MEMORY. */
 imux_status budget_refuse(const char *what, size_t bytes, imux_error *error);
 
+/* For memory that is only measured later: makes room for it if need be, and else fails. It charges nothing.
+ */
+imux_status budget_expect(size_t bytes, imux_error *error);
+
 /*
  * Does page_map_use, and charges the new memory, which it also adds to `*charged`. If that passes the limit
  * it makes room, and else fails; but with a NULL `error` it charges all the same.

@@ -118,6 +118,11 @@ size_t heap_held_by_thread(void)
     return held;
 }
 
+void heap_set_held_by_thread(size_t bytes)
+{
+    held = bytes;
+}
+
 static void release(void *base, struct extent blocks)
 {
     madvise((char *)base + blocks.offset, blocks.size, MADV_DONTNEED);

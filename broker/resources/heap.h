@@ -14,6 +14,7 @@ void heap_free(void *data);
 
 /* What the calling thread has allocated, less what it has freed. Only differences mean anything. */
 size_t heap_held_by_thread(void);
+void heap_set_held_by_thread(size_t bytes);
 
 void heap_sweep(struct sweep *sweep);
 

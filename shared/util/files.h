@@ -51,6 +51,25 @@ static inline struct mapped_file file_map(const char *path)
     return mapped;
 }
 
+/* Like file_map, for a file that someone may truncate meanwhile, which would make a mapping of it crash. */
+static inline struct mapped_file file_read(const char *path)
+{
+    struct mapped_file copy = {.bytes = NULL};
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return copy;
+    size_t size = fstat(file, &copy.status) == 0 ? (size_t)copy.status.st_size : 0, done = 0;
+    char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (ssize_t count; bytes != MAP_FAILED && (count = read(file, bytes + done, size - done)) > 0;)
+        done += (size_t)count;
+    close(file);
+    if (bytes != MAP_FAILED && done < size)
+        munmap(bytes, size);
+    else if (bytes != MAP_FAILED)
+        copy = (struct mapped_file){bytes, size, copy.status};
+    return copy;
+}
+
 static inline void file_unmap(const struct mapped_file *mapped)
 {
     if (mapped->bytes)

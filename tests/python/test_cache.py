@@ -3,6 +3,8 @@
 import os
 import shutil
 import subprocess
+import time
+
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -183,6 +185,28 @@ def test_all_sessions_share_one_copy_of_the_weights(serve, tmp_path):
 
     (small, _), (large, reported) = memory(1 / 16), memory(64)
     assert 56 < large - small < 80 and 64 <= reported < 88
+
+
+def test_writes_through_a_mapping_are_noticed(serve, tmp_path):
+    save_scaling(path := tmp_path / "m.onnx", 2, is_external=True)
+    weights = np.memmap(path.with_suffix(".data"), "f", "r+")
+    for factor in 4, 8:
+        weights *= 2
+        time.sleep(0.1)  # A file that has just changed is not remembered anyway.
+        assert answer(serve, path) == factor
+
+
+def test_a_file_that_is_cut_short_as_it_is_read_harms_no_broker(serve, tmp_path):
+    save_scaling(path := tmp_path / "m.onnx", 2, 32)
+    whole = path.read_bytes()
+    with serve(path) as broker, ThreadPoolExecutor(1) as pool:
+        for attempt in range(6):
+            path.write_bytes(whole)
+            load = pool.submit(infermux.load, path, name=f"m{attempt}", socket=broker.socket)
+            time.sleep(attempt / 1000)
+            path.write_bytes(b"")
+            assert not isinstance(load.exception(), infermux.BrokerLostError)
+        assert "crashed" not in broker.log
 
 
 def test_real_models_give_the_same_bytes_from_a_cold_cache_a_warm_one_and_in_process(serve, build, tmp_path):

@@ -3,6 +3,8 @@
 import os
 import resource
 import subprocess
+import time
+
 from pathlib import Path
 
 import infermux
@@ -62,6 +64,29 @@ def test_a_burst_is_given_back_around_what_is_still_in_use(serve, models):
         eventually(lambda: busy.infer("pairs", pairs(4)) and held_by(pid) < before + 12)
         assert (kept_input == 7).all() and (kept_output == 5).all()
         assert (silent.infer("pairs", pairs(4, 8 * MIB))["j"] == -1).all()
+
+
+def test_many_small_outputs_are_given_back_after_the_sweeps_have_stopped(serve, models):
+    with serve(*models) as broker, broker.connect() as client:
+        pid = pid_of(broker)
+        views = [client.infer("grow", grow(1), returns="views") for _ in range(64)]
+        before = held_by(pid)
+        time.sleep(4.5)  # Nothing shows that they have stopped. A shorter wait would only let it pass.
+        del views
+        eventually(lambda: held_by(pid) < before - 56)
+
+
+def test_strings_are_given_back_and_those_past_the_budget_are_refused(serve, tmp_path):
+    graph = "(string[n] x, int64[1] i) => (string[1] y) { all = Concat<axis=0>(x, x) y = Gather(all, i) }"
+    with (
+        serve(save(tmp_path / "m.onnx", graph), memory_budget="200MiB") as broker,
+        broker.connect() as client,
+    ):
+        before = memory_of(pid := pid_of(broker), "RssAnon")
+        assert client.infer("m", {"x": ["a" * 1000] * 40_000, "i": [0]})["y"].size == 1
+        eventually(lambda: memory_of(pid, "RssAnon") < before + 16)
+        with pytest.raises(infermux.OutOfMemoryError, match="--memory-budget"):
+            client.infer("m", {"x": ["a" * 100_000] * 1800, "i": [0]})
 
 
 def test_steady_traffic_keeps_its_pages_through_sweeps(serve, models):
@@ -165,6 +190,19 @@ def cramped(serve, models, build, tmp_path):
 def test_map_sends_no_more_than_its_outputs_have_room_for(cramped, returns):
     results = cramped.map("grow", (grow(2, value) for value in range(40)), returns=returns)
     assert [outputs["y"][-1] for outputs in results] == list(range(40))
+
+
+def test_map_sends_again_what_found_no_room_for_unforeseen_outputs(cramped):
+    inputs = grow(0)
+
+    def stream():
+        for value in range(40):
+            inputs["x"][0], inputs["n"][0] = value, 1 if value < 5 else MIB // 2
+            yield inputs
+
+    assert [outputs["y"][-1] for outputs in cramped.map("grow", stream())] == list(range(40))
+    with pytest.raises(infermux.OutOfMemoryError):
+        list(cramped.map("grow", [grow(0), grow(8)]))
 
 
 def test_map_expects_larger_outputs_of_larger_inputs(cramped):

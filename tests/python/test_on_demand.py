@@ -1,8 +1,12 @@
 """Models that are loaded when they are needed, and unloaded when they are idle or their memory is."""
 
 import asyncio
+import itertools
 import os
+
 import random
+import signal
+
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +15,7 @@ from pathlib import Path
 import infermux
 import numpy as np
 import pytest
-from onnx_files import MIB, factor_of, memory_of, save_scaling, write_config
+from onnx_files import MIB, factor_of, memory_of, save, save_scaling, write_config
 from support import WAIT_LIMIT, Gate, directives, eventually, kill_broker, working_in
 
 
@@ -151,6 +155,35 @@ def test_requests_wait_for_one_load_under_their_deadlines(slow):
     assert models_of(broker)["slow"]["loads"] == 1
 
 
+def test_a_deadline_and_a_timeout_cover_a_clients_first_request_too(slow):
+    broker, _, _ = slow
+    with broker.connect() as client:
+        with pytest.raises(infermux.DeadlineExceededError):
+            client.infer("slow", directives(), deadline=0.02)
+        with pytest.raises(infermux.DeadlineExceededError):
+            asyncio.run(client.infer_async("slow", directives(), deadline=0.02))
+        start = time.monotonic()
+        with pytest.raises(infermux.TimeoutError):
+            client.infer("slow", directives(), timeout=0.05)
+        assert time.monotonic() - start >= 0.05
+
+
+def test_a_broker_that_stops_loads_nothing_that_nobody_waits_for(serve, build, tmp_path):
+    with Gate(tmp_path) as gate:
+        scripted = {"path": build / "tests/plugins/scripted.so", "on_demand": True}
+        models = [scripted | {"name": "first", "options": {"load_gate": gate.number}}, scripted]
+        with working_in(tmp_path):
+            broker = serve(config=write_config(tmp_path, models))
+        with broker, broker.connect() as client, gate:
+            for name in "first", "scripted":
+                with pytest.raises(infermux.WouldBlockError):
+                    client.describe(name, timeout=0)
+            gate.wait()
+            os.kill(infermux.report("status", broker.socket)["pid"], signal.SIGTERM)
+            eventually(lambda: infermux.report("status", broker.socket)["state"] == "Draining")
+    assert "model 'first'" in broker.log and "model 'scripted'" not in broker.log
+
+
 def test_links_lead_to_and_from_a_model_that_is_loading(slow):
     _, client, gate = slow
     first = client.submit("quick", directives(x=np.float32([1, 2])), unordered=True)
@@ -217,6 +250,76 @@ def test_a_model_that_can_never_fit_is_refused_and_evicts_nothing(serve, tmp_pat
         with pytest.raises(infermux.OutOfMemoryError, match=r"'large': .*needs 48 MiB more.*--memory-budget"):
             client.describe("large")
         assert loaded(broker) == {"small"}
+
+
+def test_a_model_that_swells_as_it_loads_is_refused_and_blocks_no_other(serve, tmp_path):
+    save_scaling(tmp_path / "small.onnx", 2)
+    graph = """(int64[1] i) => (float[1] y) {
+        size = Constant<value=int64[1]{20000000}>() all = ConstantOfShape<value=float[1]{1}>(size)
+        y = Gather(all, i) }"""
+    save(tmp_path / "swells.onnx", graph)
+    with serve(tmp_path, memory_budget="100MiB") as broker, broker.connect() as client:
+        with pytest.raises(infermux.OutOfMemoryError, match=r"'swells'.*--memory-budget"):
+            client.describe("swells")
+        assert factor_of(client, "small") == 2
+        assert infermux.report("status", broker.socket)["memory_used_bytes"] < 100 * MIB
+
+
+def test_files_that_have_failed_to_load_evict_nothing_again(serve, tmp_path):
+    save_scaling(tmp_path / "good.onnx", 2)
+    (tmp_path / "bad.onnx").write_bytes(b"x" * 24 * MIB)
+    with serve(tmp_path, memory_budget="100MiB") as broker, broker.connect() as client:
+        for pause in 0, 1.1:  # The broker repeats a failure for a second.
+            assert factor_of(client, "good") == 2
+            time.sleep(pause)
+            with pytest.raises(infermux.Error, match="'bad': it cannot be loaded: bad.onnx"):
+                client.describe("bad")
+        assert loaded(broker) == {"good"}
+
+
+def test_small_outputs_evict_an_idle_model_too(serve, tmp_path):
+    width = save_scaling(tmp_path / "idle.onnx", 2, 16)
+    save(tmp_path / "neg.onnx", "(float[n] x) => (float[n] y) { y = Neg(x) }")
+    with serve(tmp_path, memory_budget="120MiB") as broker, broker.connect() as client:
+        assert factor_of(client, "idle", width) == 2
+        views, x = [], np.ones(4096, "f")
+        with pytest.raises(infermux.OutOfMemoryError):
+            views.extend(client.infer("neg", {"x": x}, returns="views") for _ in itertools.count())
+        assert loaded(broker) == {"neg"}
+
+
+def test_a_long_run_of_a_small_model_holds_up_no_load(serve, build, tmp_path):
+    width = save_scaling(tmp_path / "large.onnx", 2, 24)
+    paths = build / "tests/plugins/scripted.so", tmp_path / "large.onnx"
+    config = write_config(tmp_path, [{"path": path, "on_demand": True} for path in paths])
+    with working_in(tmp_path):
+        broker = serve(config=config, memory_budget="100MiB")
+    with broker, broker.connect() as client, Gate(tmp_path) as gate:
+        client.submit("scripted", directives(gate=gate))
+        gate.wait()
+        assert factor_of(client, "large", width, timeout=WAIT_LIMIT) == 2
+
+
+def test_a_request_that_waits_for_room_is_not_taken_for_a_hang(serve, build, tmp_path):
+    width = save_scaling(tmp_path / "idle.onnx", 2, 20)
+    save(tmp_path / "neg.onnx", "(float[n] x) => (float[n] y) { y = Neg(x) }")
+    with Gate(tmp_path) as gate:
+        slow = {"path": build / "tests/plugins/scripted.so", "options": {"load_gate": gate.number}}
+        models = [each | {"on_demand": True} for each in (slow, {"path": tmp_path / "idle.onnx"})]
+        config = write_config(tmp_path, [*models, {"path": tmp_path / "neg.onnx", "hang_seconds": 1}])
+        with working_in(tmp_path):
+            broker = serve(config=config, memory_budget="150MiB")
+        with broker, broker.connect() as client, gate:
+            assert factor_of(client, "idle", width) == 2
+            with pytest.raises(infermux.WouldBlockError):
+                client.describe("scripted", timeout=0)
+            gate.wait()
+            request = client.submit("neg", {"x": np.ones(24 * MIB, "f")}, returns="views")
+            with pytest.raises(infermux.TimeoutError):
+                request.result(2)
+            gate.open()
+            assert request.result(WAIT_LIMIT)["y"][-1] == -1
+            assert "idle" not in loaded(broker)
 
 
 def test_many_clients_use_five_budgets_of_models_in_random_order(serve, tmp_path):

@@ -96,6 +96,11 @@ static void print_details(const struct column *columns, json_t *rows)
 static void format_batch_limit(struct cell *cell, json_t *model)
 {
     json_t *bytes = report_get(model, "max_batch_bytes");
+    if (json_is_false(report_get(model, "loaded")) &&
+        !json_integer_value(report_get(model, "memory_bytes"))) {
+        fill_in(cell, "-", model); /* Only a load tells. */
+        return;
+    }
     fill_in(cell, json_integer_value(bytes) ? "{max_batch} or " : "{max_batch}", model);
     if (json_integer_value(bytes))
         format_size(cell, bytes);

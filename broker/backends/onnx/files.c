@@ -7,6 +7,7 @@
 #include "broker/backends/onnx/proof/onnx.pb-c.h"
 #include "shared/util/error.h"
 #include "shared/util/files.h"
+#include "shared/util/util.h"
 
 #define LOCATION_KEY "location"
 
@@ -116,16 +117,31 @@ static imux_status search_file(const struct search *search, const struct mapped_
     return status;
 }
 
-imux_status onnx_files_visit_weights(const char *path, const char *source, onnx_file_visitor *visit,
-                                     void *context, imux_error *error)
+/* Parsing copies all the weights that are in the file, and most large files name no others. */
+static bool mentions_location(const char *path)
 {
-    struct mapped_file file = file_map(path);
-    if (!file.bytes)
-        return error_set(error, IMUX_INVALID_ARGUMENT, "its file cannot be read");
-    /* Parsing copies all the weights that are in the file, and most large files name no others. */
-    imux_status status = memmem(file.bytes, file.size, LOCATION_KEY, strlen(LOCATION_KEY))
-                             ? search_file(&(struct search){source, visit, context}, &file, error)
-                             : IMUX_OK;
+    char chunk[64 * KIB];
+    size_t length = strlen(LOCATION_KEY);
+    bool is_found = false;
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return false;
+    off_t offset = 0;
+    for (ssize_t count; !is_found && (count = pread(file, chunk, sizeof chunk, offset)) >= (ssize_t)length;) {
+        is_found = memmem(chunk, (size_t)count, LOCATION_KEY, length);
+        offset += count - (ssize_t)length + 1;
+    }
+    close(file);
+    return is_found;
+}
+
+imux_status onnx_files_visit_weights(const char *source, onnx_file_visitor *visit, void *context,
+                                     imux_error *error)
+{
+    if (!mentions_location(source))
+        return IMUX_OK;
+    struct mapped_file file = file_read(source);
+    imux_status status = search_file(&(struct search){source, visit, context}, &file, error);
     file_unmap(&file);
     return status;
 }

@@ -9,13 +9,9 @@
  * folder. */
 typedef imux_status onnx_file_visitor(void *context, const char *source, const char *name, imux_error *error);
 
-/*
- * Reads the model at `path`, which has the contents of the user's at `source`. A file may be visited more
- * than once. It fails for one that is missing or outside the model's folder, which the runtime explains
- * better.
- */
-imux_status onnx_files_visit_weights(const char *path, const char *source, onnx_file_visitor *visit,
-                                     void *context, imux_error *error);
+/* A file may be visited more than once. It fails for one that is missing or outside the model's folder. */
+imux_status onnx_files_visit_weights(const char *source, onnx_file_visitor *visit, void *context,
+                                     imux_error *error);
 
 /* `list` is the option custom_operators, or NULL. */
 imux_status onnx_files_visit_libraries(const char *list, const char *source, onnx_file_visitor *visit,

@@ -20,8 +20,9 @@ static bool is_unchanged(const char *path, const struct stat *before)
 
 struct onnx_graph *onnx_graph_file_read(const char *path, const struct stat *loaded, struct refusal *refusal)
 {
-    struct mapped_file file =
-        is_unchanged(path, loaded) ? file_map(path) : (struct mapped_file){.bytes = NULL};
+    struct mapped_file file = {.bytes = NULL};
+    if (is_unchanged(path, loaded))
+        file = loaded ? file_read(path) : file_map(path);
     struct onnx_graph *graph = file.bytes ? onnx_graph_parse(file.bytes, file.size, refusal) : NULL;
     file_unmap(&file);
     if (file.bytes && is_unchanged(path, loaded))

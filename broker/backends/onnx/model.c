@@ -81,7 +81,9 @@ static imux_status open_prepared_sessions(struct onnx_model *model, imux_error *
     TRY(onnx_prepared_open(&model->prepared, &model->options, error));
     size_t held = heap_held_by_thread(), mapped = count_mapped_bytes(&model->prepared);
     TRY(onnx_prepared_open_session(&model->prepared, &model->options, &model->session, error));
-    model->mapped_bytes = count_mapped_bytes(&model->prepared) - mapped;
+    /* Another model may map the same file, and may have been evicted meanwhile. */
+    size_t now_mapped = count_mapped_bytes(&model->prepared);
+    model->mapped_bytes = now_mapped > mapped ? now_mapped - mapped : now_mapped;
     size_t unshared = heap_held_by_thread() - held + size_of_file(model->prepared.folder, PREPARED_MODEL);
     uint32_t threads = (uint32_t)onnx_session_threads(&model->target, &model->options);
     if (model->options.threads || threads == 1 || model->options.config->cpu_instances < threads ||
@@ -176,6 +178,22 @@ size_t onnx_model_list_metadata(void *loaded, const imux_option **pairs)
     const struct onnx_model *model = loaded;
     *pairs = model->metadata.pairs;
     return model->metadata.count;
+}
+
+size_t onnx_model_mapped_bytes(const struct onnx_model *model)
+{
+    return model->mapped_bytes;
+}
+
+bool onnx_model_has_sequence(const struct onnx_model *model)
+{
+    const struct onnx_signature *signature = &model->signature;
+    bool is_found = false;
+    for (size_t i = 0; i < signature->input_count; i++)
+        is_found |= signature->input_forms[i] == ONNX_SEQUENCE_ELEMENTS;
+    for (size_t i = 0; i < signature->output_count; i++)
+        is_found |= signature->rules[i].form == ONNX_SEQUENCE_ELEMENTS;
+    return is_found;
 }
 
 struct onnx_graph *onnx_model_read_graph(const struct onnx_model *model, const struct stat *file,

@@ -34,3 +34,8 @@ void onnx_model_unload(void *loaded);
  * failure. */
 struct onnx_graph *onnx_model_read_graph(const struct onnx_model *model, const struct stat *file,
                                          struct refusal *refusal);
+
+size_t onnx_model_mapped_bytes(const struct onnx_model *model);
+
+/* The two tensors that stand for one have no rows. */
+bool onnx_model_has_sequence(const struct onnx_model *model);

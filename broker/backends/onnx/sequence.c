@@ -22,6 +22,10 @@ static imux_status take_member(imux_tensor *rest, const int64_t *row, size_t col
     *member = (imux_tensor){.dtype = rest->dtype, .data = rest->data};
     for (; member->rank < columns && row[member->rank] != NO_DIMENSION; member->rank++)
         member->shape[member->rank] = row[member->rank];
+    for (size_t column = member->rank; column < columns; column++)
+        if (row[column] != NO_DIMENSION)
+            return error_set(error, IMUX_INVALID_ARGUMENT,
+                             "its shapes have a size after a -1, which ends a shape");
     TRY(tensor_count(member, &count, error));
     if (count > (size_t)rest->shape[0])
         return error_set(error, IMUX_INVALID_ARGUMENT, "its shapes need more elements than it has");

@@ -33,7 +33,9 @@ static imux_status add_library(void *context, const char *source, const char *na
     char copy[PATH_MAX];
     TRY(onnx_files_resolve(copy, setup->model->config.path, name, error));
     const char *path = setup->model->is_copy && plugin_can_load_copy(copy) ? copy : source;
-    return ort_check(ort->RegisterCustomOpsLibrary_V2(setup->settings, path), IMUX_INVALID_ARGUMENT, error);
+    imux_status status =
+        ort_check(ort->RegisterCustomOpsLibrary_V2(setup->settings, path), IMUX_INVALID_ARGUMENT, error);
+    return error_within(status, error, "'%s'", source);
 }
 
 static imux_status choose_threads(OrtSessionOptions *settings, const struct onnx_target *target,

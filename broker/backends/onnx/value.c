@@ -2,16 +2,26 @@
 
 #include <string.h>
 
+#include "broker/resources/budget.h"
 #include "shared/gpu/cuda_driver.h"
 #include "shared/util/string_tensor.h"
 #include "shared/util/tensor.h"
+#include "shared/util/util.h"
 
 /* The two tensors that the runtime shows of a map. */
 enum { MAP_KEYS, MAP_VALUES };
 
+/* The runtime keeps each string in a std::string, which takes its text from malloc. */
+enum { STRING_OVERHEAD = 48, UNCHECKED_SIZE = 128 * KIB };
+
 imux_status onnx_value_from_strings(const imux_tensor *tensor, OrtValue **value, imux_error *error)
 {
     OrtAllocator *allocator;
+    size_t count;
+    TRY(tensor_count(tensor, &count, error));
+    size_t size = tensor->size + count * STRING_OVERHEAD;
+    if (size > UNCHECKED_SIZE)
+        TRY(budget_expect(size, error));
     TRY_ORT(ort->GetAllocatorWithDefaultOptions(&allocator));
     TRY_ORT(ort->CreateTensorAsOrtValue(allocator, tensor->shape, tensor->rank,
                                         ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING, value));

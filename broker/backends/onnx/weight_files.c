@@ -19,7 +19,7 @@ static imux_status add(void *context, const char *source, const char *name, imux
     TRY(dynamic_array_reserve(&files->names, (count + 1) * sizeof(char *), error));
     TRY(dynamic_array_reserve(&files->contents, (count + 1) * sizeof(char *), error));
     TRY(dynamic_array_reserve(&files->sizes, (count + 1) * sizeof(size_t), error));
-    struct mapped_file file = file_map(source);
+    struct mapped_file file = file_read(source);
     char *kept_name = ((char **)files->names.bytes)[count] = strdup(name);
     ((char **)files->contents.bytes)[count] = file.bytes;
     ((size_t *)files->sizes.bytes)[count] = file.size;
@@ -32,7 +32,7 @@ imux_status onnx_weight_files_lend(struct onnx_weight_files *files, const char *
 {
     if (ort_release < FIRST_RELEASE_WITH_FILES_IN_MEMORY)
         return IMUX_OK;
-    imux_status status = onnx_files_visit_weights(model, model, add, files, error);
+    imux_status status = onnx_files_visit_weights(model, add, files, error);
     if (status != IMUX_OK || files->count == 0)
         return status == IMUX_OUT_OF_MEMORY ? status : IMUX_OK;
     return ort_check(ort->AddExternalInitializersFromFilesInMemory(settings, files->names.bytes,

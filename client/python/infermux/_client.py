@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import os
 import sys
+import time
+
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -130,6 +132,8 @@ class Client:
         from . import _event_loop  # Importing asyncio takes longer than all the rest.
 
         limit = _event_loop.Deadline(timeout, self._settings[1])
+        for pause in self._pauses_for_load(model, deadline, timeout):
+            await limit.sleep(pause)
         converter = await limit.retry_while_unavailable(lambda: self._converter(model, 0, stream))
 
         def attempt(ticket: int) -> _native.PendingRequest | int:
@@ -241,6 +245,9 @@ class Client:
         # The usual case is written out, since a further call would slow a small request down.
         converter = self._converters.get(model)
         if converter is None or stream is not None:
+            for pause in self._pauses_for_load(model, deadline, timeout):
+                time.sleep(pause)
+
             converter = self._converter(model, timeout, stream)
         while True:
             try:
@@ -258,6 +265,12 @@ class Client:
                 )
             except refusals as refusal:
                 converter = self._refreshed_converter(converter, refusal)
+
+    def _pauses_for_load(self, model: str, deadline: float | None, timeout: float | None) -> Iterable[float]:
+        """The broker cannot end a request that it has not been sent, so the deadline is kept here."""
+        if model in self._converters or not isinstance(deadline, int | float) or not deadline > 0:
+            return ()
+        return _signature.pauses_for_load(self._connection, model, deadline, timeout)
 
     def _converter(self, model: str, timeout: float | None, stream: object) -> Converter:
         converter = self._converters.get(model)

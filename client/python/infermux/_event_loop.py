@@ -39,6 +39,8 @@ class Deadline:
     def left(self) -> float | None:
         return None if self.when is None else self.when - self._clock()
 
+    sleep = staticmethod(asyncio.sleep)
+
     async def retry_while_unavailable(self, attempt: Callable[[], T]) -> T:
         """Repeats a call, which tries to connect only once, while the broker is away or loads the model."""
         start, limit = self._clock(), self._connect_timeout if self.when is None else self.left()

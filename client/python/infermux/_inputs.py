@@ -118,5 +118,7 @@ class Converter(dict[str, int]):
                 return found
             return _dtypes.encode(found, element)
         except Error as error:
-            error.args = (f"model '{self.signature.name}': input '{name}': {error}",)
+            is_sequence = f"{name}.shapes" in self
+            hint = f"; a sequence goes as its elements in one flat array, with '{name}.shapes'" * is_sequence
+            error.args = (f"model '{self.signature.name}': input '{name}': {error}{hint}",)
             raise

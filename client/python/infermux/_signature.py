@@ -1,12 +1,12 @@
 """What a model takes and gives."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from . import _native
-from ._errors import TimeoutError, WouldBlockError
+from ._errors import DeadlineExceededError, TimeoutError, UnavailableError, WouldBlockError
 
 T = TypeVar("T")
 
@@ -52,6 +52,29 @@ def _await_load(ask: Callable[[str, float | None], T], model: str, timeout: floa
             if timeout is not None:
                 raise TimeoutError(f"{error}, after {timeout} s") from None
             time.sleep(_PAUSE_SECONDS)
+
+
+def _is_loading(connection: _native.Connection, model: str) -> bool:
+    try:
+        connection.describe(model, 0)
+    except (WouldBlockError, UnavailableError) as error:
+        return isinstance(error, WouldBlockError)
+    return False
+
+
+def pauses_for_load(
+    connection: _native.Connection, model: str, deadline: float, timeout: float | None
+) -> Iterator[float]:
+    """Yields times to sleep while the model is loading, for a request that cannot be sent before that."""
+    start = time.monotonic()
+    while _is_loading(connection, model):
+        waited = time.monotonic() - start
+        if waited >= deadline:
+            raise DeadlineExceededError(f"model '{model}': the deadline passed while it was being loaded")
+        if timeout is not None and waited >= timeout:
+            error = TimeoutError if timeout else WouldBlockError
+            raise error(f"model '{model}' is being loaded, after {timeout} s")
+        yield min(_PAUSE_SECONDS, deadline - waited)
 
 
 def fetch_metadata(connection: _native.Connection, model: str, timeout: float | None) -> dict[str, str]:
