@@ -82,7 +82,7 @@ static imux_status ask_for_description(imux_client *client, const char *model, i
         imux_status status = ask(client, WIRE_DESCRIBE, model, timeout_ms, reply, &failure);
         int64_t now = clock_now(), pause = MIN(MAX((now - start) / 8, SHORTEST_PAUSE), LONGEST_PAUSE);
         if (status != IMUX_WOULD_BLOCK || now >= deadline)
-            return status == IMUX_OK ? IMUX_OK : error_copy(error, &failure);
+            return status == IMUX_OK ? IMUX_OK : error_known_failure(error_copy(error, &failure));
         usleep((useconds_t)(MIN(pause, deadline - now) / MICROSECOND));
         pthread_mutex_lock(&client->lock);
         status = client_check_interruption(client, error);

@@ -10,7 +10,10 @@ static void *keep(struct wire_writer *block, const void *value, size_t size)
 {
     block->size = align_up(block->size, sizeof(void *));
     void *kept = block->bytes ? block->bytes + block->size : (void *)value;
-    wire_put(block, value, size);
+    if (block->bytes)
+        wire_put(block, value, size);
+    else
+        block->size += size;
     return kept;
 }
 
@@ -58,7 +61,7 @@ imux_status model_record_make(struct loaded_model *model, imux_error *error)
     size_t count = model->signature.input_count, index_size = count * sizeof(imux_tensor_spec *);
     struct wire_writer block = {.size = index_size};
     keep_all(&block, model);
-    block = (struct wire_writer){malloc(block.size), block.size, index_size};
+    block = (struct wire_writer){calloc(1, block.size), block.size, index_size};
     if (!(model->record = block.bytes))
         return error_from_errno(error, "cannot copy its signature");
     keep_all(&block, model);

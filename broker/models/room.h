@@ -21,8 +21,9 @@ bool room_drain_for_load(struct registry *registry, const struct model_version *
 /* Whether the load would evict nothing. */
 bool room_is_free_for_load(const struct model_version *version, const struct model_version *current);
 
-/* The budget's room maker, for any thread. Only the loader may unload a model, so others wait for it. */
-void room_make_for_allocation(void *registry, size_t bytes);
+/* The budget's room maker, for any thread, with the registry. Only the loader may unload a model, so others
+ * wait for it. */
+void room_make_for_allocation(void *context, size_t bytes);
 
 /* The loader's side of that. With the lock held, which it releases meanwhile. False if nobody waits. */
 bool room_step(struct registry *registry);

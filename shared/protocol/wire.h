@@ -87,7 +87,9 @@ struct wire_shm_header {
     struct ring submissions;
     _Atomic uint64_t completions[WIRE_MAX_WINDOW]; /* a ring of `window` entries, each naming a slot */
     struct page_states input_pages; /* the client marks the free blocks, and the broker releases them */
+    char reserved[RING_SPACING - sizeof(struct page_states) % RING_SPACING];
 };
+_Static_assert(offsetof(struct wire_shm_header, input_pages) == 66048, "docs/protocol.md gives this offset");
 
 /* After the header comes a body for each slot of the window: a 32-bit size, and that slot's completion. */
 enum { WIRE_BODIES_OFFSET = 128 * 1024 };

@@ -111,7 +111,7 @@ static imux_status search_file(const struct search *search, const struct mapped_
 {
     Onnx__Model *model = onnx__model__unpack(NULL, file->size, file->bytes);
     imux_status status = search_graph(search, model ? model->graph : NULL, 0, error);
-    for (size_t i = 0; status == IMUX_OK && i < model->n_functions; i++)
+    for (size_t i = 0; status == IMUX_OK && model && i < model->n_functions; i++)
         status = search_nodes(search, model->functions[i]->nodes, model->functions[i]->n_nodes, 0, error);
     onnx__model__free_unpacked(model, NULL);
     return status;
