@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import time
-
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 

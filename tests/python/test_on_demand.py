@@ -3,10 +3,8 @@
 import asyncio
 import itertools
 import os
-
 import random
 import signal
-
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor

@@ -1,5 +1,7 @@
 """Models that run in-process, however odd their signatures, run in a broker too."""
 
+import subprocess
+
 import infermux
 import numpy as np
 import pytest
@@ -64,6 +66,12 @@ def test_thousands_of_inputs_in_any_order(check):
     names = [f"c{index}" for index in range(4096)]
     inputs = {name: np.float32([[index]]) for index, name in enumerate(names)}
     check(wide(names), inputs, dict(reversed(inputs.items())))
+
+
+def test_the_benchmark_refuses_more_inputs_than_it_has_room_for(build, tmp_path):
+    path = save(tmp_path / "m.onnx", wide([f"c{index}" for index in range(300)]))
+    done = subprocess.run([build / "bin/infermux-bench", path], capture_output=True, text=True, check=False)
+    assert done.returncode > 0 and "300 inputs, and the benchmark takes at most 256" in done.stderr
 
 
 def test_inputs_whose_names_fill_a_request_are_refused_with_the_reason(serve, tmp_path):

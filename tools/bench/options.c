@@ -119,7 +119,7 @@ static imux_status parse_shape(char *text, struct options *options, imux_error *
     if (!equals)
         return error_set(error, IMUX_INVALID_ARGUMENT, "expected NAME=LIST, such as x=1,128, not '%s'", text);
     if (options->shape_count == COUNT_OF(options->shapes))
-        return error_set(error, IMUX_INVALID_ARGUMENT, "a model has at most %d inputs", IMUX_MAX_TENSORS);
+        return error_set(error, IMUX_INVALID_ARGUMENT, "at most %d shapes can be given", IMUX_MAX_TENSORS);
     *equals = '\0';
     struct named_shape *shape = &options->shapes[options->shape_count++];
     shape->input = text;

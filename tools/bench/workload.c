@@ -135,6 +135,10 @@ static imux_status stretch(struct workload *workload, int64_t length, size_t siz
 imux_status workload_init(struct workload *workload, const imux_signature *signature,
                           const struct options *options, int64_t length, size_t size, imux_error *error)
 {
+    if (signature->input_count > IMUX_MAX_TENSORS)
+        return error_set(error, IMUX_UNSUPPORTED,
+                         "the model has %zu inputs, and the benchmark takes at most %d",
+                         signature->input_count, IMUX_MAX_TENSORS);
     for (size_t i = 0; i < options->shape_count; i++) {
         const struct named_shape *given = &options->shapes[i];
         if (tensor_spec_find(signature->inputs, signature->input_count, given->input, 0) ==
