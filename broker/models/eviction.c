@@ -20,7 +20,8 @@ static struct model_version *next_loaded(const struct registry *registry, size_t
 static bool may_evict(const struct registry *registry, const struct model_version *version, bool may_be_busy)
 {
     return version->state == VERSION_LOADED && config_is_evictable(version_config(version)) &&
-           (may_be_busy || !version_is_busy(version)) && !task_queue_has(registry->tasks, version->model->name);
+           (may_be_busy || !version_is_busy(version)) &&
+           !task_queue_has(registry->tasks, version->model->name);
 }
 
 static struct model_version *least_recently_used(const struct registry *registry, bool may_be_busy)

@@ -97,7 +97,8 @@ def test_a_damaged_entry_is_made_again(serve, tmp_path, cache, damage):
     save_scaling(path := tmp_path / "m.onnx", 2, is_external=True)
     eventually(lambda: answer(serve, path) == 2 and list(cache.glob("*/memo.json")))
     for name in "weights", "model.onnx", "graph.onnx", "m.data", "@model.onnx", "memo.json", "@manifest":
-        assert (files := list(cache.glob(f"*/{name}")))
+        files = list(cache.glob(f"*/{name}"))
+        assert files
         for file in files:
             file.chmod(0o600)
             damage(file)

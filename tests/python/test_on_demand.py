@@ -270,7 +270,7 @@ def test_files_that_have_failed_to_load_evict_nothing_again(serve, tmp_path):
         for pause in 0, 1.1:  # The broker repeats a failure for a second.
             assert factor_of(client, "good") == 2
             time.sleep(pause)
-            with pytest.raises(infermux.Error, match="'bad': it cannot be loaded: bad.onnx"):
+            with pytest.raises(infermux.Error, match=r"'bad': it cannot be loaded: bad\.onnx"):
                 client.describe("bad")
         assert loaded(broker) == {"good"}
 

@@ -59,7 +59,8 @@ def test_spelled_out_layer_norms_in_float16(check):
 
 
 def wide(names):
-    return f"({', '.join(f'float[n, 1] {name}' for name in names)}) => (float[n, m] y) {{ y = Concat<axis = 1>({', '.join(names)}) }}"
+    inputs = ", ".join(f"float[n, 1] {name}" for name in names)
+    return f"({inputs}) => (float[n, m] y) {{ y = Concat<axis = 1>({', '.join(names)}) }}"
 
 
 def test_thousands_of_inputs_in_any_order(check):

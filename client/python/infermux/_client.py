@@ -5,7 +5,6 @@ import dataclasses
 import os
 import sys
 import time
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -194,7 +193,7 @@ class Client:
         returns: Returns = "copies",
         ahead: int = 16,
     ) -> Iterator[Outputs]:
-        """Yields the outputs for each of a stream's inputs, in order, with up to `ahead` requests in flight."""
+        """Yields the outputs for each of a stream's inputs, in order, with up to `ahead` in flight."""
         if ahead < 1:
             raise InvalidArgumentError(f"ahead is {ahead}, expected at least 1")
         method = self._connection.submit_leaving_room
