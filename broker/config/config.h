@@ -73,12 +73,14 @@ struct probe_input {
     struct given_numbers range, values;
 };
 
-enum backend_kind { BACKEND_ONNX, BACKEND_AOTI, BACKEND_PLUGIN };
+enum backend_kind { BACKEND_ONNX, BACKEND_AOTI, BACKEND_PYTHON, BACKEND_PLUGIN };
 
 struct model_config {
     const char *name;
     const char *path;                  /* absolute */
     const char *plugin;                /* absolute; NULL for a built-in back end */
+    const char *attribute;             /* which of a Python file's models, or NULL */
+    const char *python;                /* a Python model's interpreter, or NULL for the usual one */
     enum backend_kind backend;         /* it follows from the files */
     enum device_choice device;         /* the broker's unless the model names its own */
     uint32_t instances, gpu_instances; /* which applies depends on where the back end puts it */

@@ -116,6 +116,21 @@ static const char *extension(const char *path)
     return dot && dot != file ? dot : strchr(file, '\0');
 }
 
+static bool is_python_file(const char *type)
+{
+    return strncasecmp(type, ".py", 3) == 0 && (type[3] == '\0' || type[3] == ':');
+}
+
+/* FILE.py:ATTRIBUTE names one of a file's models. */
+static imux_status split_attribute(struct config *config, struct model_config *model, imux_error *error)
+{
+    const char *colon = strchr(extension(model->path), ':');
+    if (!colon)
+        return IMUX_OK;
+    model->attribute = colon[1] ? colon + 1 : NULL;
+    return storage_print(config, &model->path, error, "%.*s", (int)(colon - model->path), model->path);
+}
+
 static imux_status complete_files(struct config *config, struct model_config *model, imux_error *error)
 {
     if (!model->path)
@@ -129,7 +144,12 @@ static imux_status complete_files(struct config *config, struct model_config *mo
         model->plugin = model->path;
     model->backend = model->plugin                   ? BACKEND_PLUGIN
                      : strcasecmp(type, ".pt2") == 0 ? BACKEND_AOTI
+                     : is_python_file(type)          ? BACKEND_PYTHON
                                                      : BACKEND_ONNX;
+    if (model->backend == BACKEND_PYTHON)
+        TRY(split_attribute(config, model, error));
+    if (model->python && strchr(model->python, '/'))
+        TRY(make_absolute(config, &model->python, error));
     TRY(make_absolute(config, &model->path, error));
     return make_absolute(config, &model->plugin, error);
 }
@@ -164,10 +184,15 @@ static imux_status check_model(const struct config *config, const struct model_c
     return IMUX_OK;
 }
 
-/* On a GPU one instance copies while another computes; more would mostly take memory. */
+/*
+ * On a GPU one instance copies while another computes; more would mostly take memory. Each instance of a
+ * Python model is a process with its own copy.
+ */
 static void complete_instances(const struct config *config, struct model_config *model)
 {
     uint32_t usual = config->workers ? config->workers : default_instances();
+    if (model->backend == BACKEND_PYTHON)
+        usual = 1;
     model->gpu_instances = model->instances ? model->instances : MIN(usual, 2);
     model->instances = model->instances ? model->instances : usual;
 }
@@ -196,10 +221,13 @@ imux_status defaults_add_changed_model(struct config *config, struct model_confi
         model.plugin = NULL;
     else if (is_one_file && model.plugin != base->plugin && model.path == base->path)
         model.path = NULL;
+    if (model.path != base->path)
+        model.attribute = NULL;
     TRY(defaults_add_model(config, model, error));
-    if (model.instances == 0) {
-        config->models[config->model_count - 1].instances = base->instances;
-        config->models[config->model_count - 1].gpu_instances = base->gpu_instances;
+    struct model_config *added = &config->models[config->model_count - 1];
+    if (model.instances == 0 && (added->backend == BACKEND_PYTHON) == (base->backend == BACKEND_PYTHON)) {
+        added->instances = base->instances;
+        added->gpu_instances = base->gpu_instances;
     }
     return IMUX_OK;
 }

@@ -51,6 +51,7 @@ static const struct setting model_settings[] = {
     {"name", MODEL(name), .parse = value_name},
     {"path", MODEL(path), .parse = value_path},
     {"plugin", MODEL(plugin), .parse = value_path},
+    {"python", MODEL(python), .parse = value_program},
     {"device", MODEL(device), .parse = value_model_device},
     {"instances", MODEL(instances), COUNT(1, MAX_WORKERS)},
     {"host_staging", MODEL(host_staging), SIZE},

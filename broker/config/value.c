@@ -76,6 +76,13 @@ imux_status value_path(const struct value *value, void *field, imux_error *error
     return storage_join(value->config, value->folder, value->text, field, error);
 }
 
+imux_status value_program(const struct value *value, void *field, imux_error *error)
+{
+    if (!value->text[0] || strchr(value->text, '/'))
+        return value_path(value, field, error);
+    return storage_print(value->config, field, error, "%s", value->text);
+}
+
 /* Choices */
 
 imux_status value_lane(const struct value *value, void *field, imux_error *error)

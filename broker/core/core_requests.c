@@ -181,7 +181,8 @@ void core_abort_overdue(struct core *core, int64_t now)
 {
     list_for_each(struct client, client, &core->clients, lifetime.link)
         list_for_each(struct request, request, &client->window.unfinished, link) {
-            int64_t limit = request->job.queue->model->config->hang_time;
+            const struct model_config *config = request->job.queue->model->config;
+            int64_t limit = loaded_model_watched_time(config, config->hang_time);
             int64_t since = request->job.batch ? *request->job.batch->running_since : 0;
             if (since > 0 && limit > 0 && now - since > limit)
                 core_abort(core, request, IMUX_TIMEOUT);

@@ -80,7 +80,8 @@ static int64_t run_traced(const struct execution *execution, struct work *const 
     instance_start_stopwatch(instance);
     if (fatal_latch_check(execution->latch, NULL) == IMUX_OK) {
         thread_status_set_sender(execution->thread, request_of(members[0])->client, count, fingerprint);
-        thread_status_begin(execution->thread, ACTIVITY_RUNNING, config->name, config->hang_time,
+        thread_status_begin(execution->thread, ACTIVITY_RUNNING, config->name,
+                            loaded_model_watched_time(config, config->hang_time),
                             instance->stopwatch.started);
     }
     bool was_split = batch_run(instance, members, count, write_completion, &why);

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "broker/backends/runner/runner.h"
 #include "broker/core/admission.h"
 #include "broker/resources/heap.h"
 #include "shared/util/clock.h"
@@ -70,6 +71,7 @@ void sweeper_run(struct engine *engine, struct sweep *sweep)
 {
     pthread_mutex_lock(&engine->sweeping.lock);
     sweep_clients(engine, sweep);
+    runner_sweep_all(sweep);
     heap_sweep(sweep);
     trim_malloc(sweep->is_urgent);
     pthread_mutex_unlock(&engine->sweeping.lock);

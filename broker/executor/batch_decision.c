@@ -118,16 +118,22 @@ static bool can_move_rows(const imux_tensor_spec *spec, int row_axis, struct ref
 
 /* Rows */
 
-static bool prove_rows(const struct onnx_graph *graph, struct loaded_model *model, struct refusal *refusal)
+static bool can_move_all_rows(const struct loaded_model *model, struct refusal *refusal)
 {
     const imux_signature *signature = &model->signature;
-    struct batch_layout *layout = &model->batching.layout;
-    bool is_proven = graph && onnx_prove_rows(graph, signature, layout, refusal);
-    for (size_t i = 0; is_proven && i < signature->input_count; i++)
-        is_proven = can_move_rows(&signature->inputs[i], layout->inputs[i].row_axis, refusal);
-    for (size_t i = 0; is_proven && i < signature->output_count; i++)
-        is_proven = can_move_rows(&signature->outputs[i], layout->outputs[i].row_axis, refusal);
-    return is_proven;
+    const struct batch_layout *layout = &model->batching.layout;
+    bool can_move = true;
+    for (size_t i = 0; can_move && i < signature->input_count; i++)
+        can_move = can_move_rows(&signature->inputs[i], layout->inputs[i].row_axis, refusal);
+    for (size_t i = 0; can_move && i < signature->output_count; i++)
+        can_move = can_move_rows(&signature->outputs[i], layout->outputs[i].row_axis, refusal);
+    return can_move;
+}
+
+static bool prove_rows(const struct onnx_graph *graph, struct loaded_model *model, struct refusal *refusal)
+{
+    return graph && onnx_prove_rows(graph, &model->signature, &model->batching.layout, refusal) &&
+           can_move_all_rows(model, refusal);
 }
 
 static void trust_rows(struct loaded_model *model)
@@ -141,7 +147,14 @@ static void trust_rows(struct loaded_model *model)
         bool is_keys = model->config->backend == BACKEND_ONNX && onnx_signature_is_keys(&model->signature, i);
         layout->outputs[i] = (struct output_layout){.row_axis = is_keys ? NO_AXIS : 0};
     }
-    if (batch_decision_check_signature(&model->signature, &refusal.reason) != IMUX_OK)
+    /* Python code is not fed made-up inputs unasked, so its inputs may be text. Its runner counts the rows.
+     */
+    model->batching.skips_probe = model->config->backend == BACKEND_PYTHON &&
+                                  model->backend.max_batch(model->loaded) && !model->config->probe_count &&
+                                  !model->config->pad_count;
+    if (model->batching.skips_probe
+            ? !can_move_all_rows(model, &refusal)
+            : batch_decision_check_signature(&model->signature, &refusal.reason) != IMUX_OK)
         batch_decision_refuse_rows(&model->batching, &refusal);
 }
 
@@ -206,7 +219,9 @@ static uint32_t choose_max_rows(const struct loaded_model *model)
         return 1;
     if (declared > 1)
         return MIN(declared, limit);
-    return can_prove || config->batching == BATCHING_TRUST || config->max_batch ? limit : 1;
+    /* A broker's --max-batch must not make it repeat the runs of Python code that has side effects. */
+    bool is_implied = config->max_batch && config->backend != BACKEND_PYTHON;
+    return can_prove || config->batching == BATCHING_TRUST || is_implied ? limit : 1;
 }
 
 imux_status batch_decision_make(struct loaded_model *model, void *tables, const struct stat *file,

@@ -14,6 +14,7 @@ struct batch_rules {
     _Atomic bool pads;
     size_t max_input_bytes;
     bool are_rows_proven, is_padding_proven;
+    bool skips_probe;
     struct batch_layout layout;
     struct refusal row_refusal, padding_refusal;
     bool has_evidence; /* every output has varied in the probe */

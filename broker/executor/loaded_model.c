@@ -12,6 +12,7 @@
 #include "broker/executor/model_record.h"
 #include "broker/executor/model_resources.h"
 
+#include "broker/backends/python/backend.h"
 #include "broker/executor/signature.h"
 #include "broker/executor/warm_up.h"
 #include "broker/executor/weights.h"
@@ -20,7 +21,7 @@
 #include "shared/util/plugin_loader.h"
 
 static const imux_backend *const built_in_backends[] = {
-    [BACKEND_ONNX] = &onnx_backend, [BACKEND_AOTI] = &aoti_backend};
+    [BACKEND_ONNX] = &onnx_backend, [BACKEND_AOTI] = &aoti_backend, [BACKEND_PYTHON] = &python_backend};
 
 /* Opening a pipe would block the loader. A plugin's model may be a folder, or a device. */
 imux_status loaded_model_check_file(const struct model_config *config, struct stat *file, imux_error *error)
@@ -60,14 +61,18 @@ static imux_status load(struct loaded_model *model, const struct model_copy *cop
                    may_use_gpu ? cuda_function : NULL, config->instances},
         .source = config->path,
         .identity = copy->identity.text,
-        .is_copy = is_copied};
+        .is_copy = is_copied,
+        .settings = config};
     error_clear(error);
     TRY(error_adopt(error, model->backend.load(&model->backend_config.config, &model->loaded, error)));
     model->is_loaded = true;
     TRY(describe(model, error));
     if (config->backend == BACKEND_ONNX)
         model->mapped_bytes = onnx_model_mapped_bytes(model->loaded);
+    else if (config->backend == BACKEND_PYTHON)
+        model->mapped_bytes = python_model_memory(model->loaded);
     else if (model->signature.memory == IMUX_HOST)
+
         model->mapped_bytes = copy->size;
     model->declared_instances =
         model->signature.memory == IMUX_DEVICE ? config->gpu_instances : config->instances;

@@ -19,7 +19,7 @@ struct loaded_model {
     bool is_loaded;
 
     void *loaded;        /* the back end's own */
-    size_t mapped_bytes; /* of files */
+    size_t mapped_bytes; /* outside the broker's private memory: files, and runners */
 
     /* These stay after loaded_model_unload, as do `weights` and the verdict in `batching`. */
     void *record; /* owns what they point to. NULL if it has never been loaded. */
@@ -37,6 +37,12 @@ struct loaded_model {
     struct instance **instances;
     uint32_t instance_count, declared_instances;
 };
+
+/* What the supervisor is to allow one of a model's activities. A runner that overruns is killed by itself. */
+static inline int64_t loaded_model_watched_time(const struct model_config *config, int64_t limit)
+{
+    return config->backend == BACKEND_PYTHON ? 0 : limit;
+}
 
 /* Describes a model that has not been loaded. */
 void loaded_model_init(struct loaded_model *model, const struct model_config *config);

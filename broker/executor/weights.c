@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "broker/backends/python/backend.h"
 #include "shared/util/error.h"
 #include "shared/util/hash.h"
 #include "shared/util/log.h"
@@ -50,39 +51,56 @@ static imux_status check_place(const struct weights *weights, imux_error *error)
 }
 
 static imux_status check_one(const struct weights *weights, const imux_tensor *given, size_t guess,
-                             bool *is_given, imux_error *error)
+                             imux_error *error)
 {
     size_t index = tensor_spec_find(weights->specs, weights->spec_count, given->name, guess);
-    if (index == weights->spec_count)
+    if (weights->specs && index == weights->spec_count)
         return error_set(error, IMUX_NOT_FOUND, "unknown weight '%s', expected one of %zu names such as '%s'",
                          given->name, weights->spec_count, weights->specs[0].name);
-    if (is_given[index])
-        return error_set(error, IMUX_INVALID_ARGUMENT, "weight '%s' is given twice", given->name);
-    is_given[index] = true;
-    imux_status status = tensor_check(given, &weights->specs[index], error);
+    imux_status status = weights->specs ? tensor_check(given, &weights->specs[index], error) : IMUX_OK;
     if (status == IMUX_OK && given->dtype == IMUX_STRING)
         status = tensor_check_strings(given, error);
     return error_within(status, error, "weight '%s'", given->name);
+}
+
+static int compare_names(const void *first, const void *second)
+{
+    return strcmp(*(const char *const *)first, *(const char *const *)second);
+}
+
+/* Also fills in `names`, sorted. */
+static imux_status check_update(const struct weights *weights, const struct weights_file *update,
+                                const char **names, imux_error *error)
+{
+    size_t count = update->header.count;
+    for (size_t i = 0; i < count; i++) {
+        TRY(check_one(weights, &update->tensors[i], i, error));
+        names[i] = update->tensors[i].name;
+    }
+    qsort((void *)names, count, sizeof *names, compare_names);
+    for (size_t i = 1; i < count; i++)
+        if (strcmp(names[i - 1], names[i]) == 0)
+            return error_set(error, IMUX_INVALID_ARGUMENT, "weight '%s' is given twice", names[i]);
+    return IMUX_OK;
 }
 
 /* Checks the update, and lists the saved weights that it leaves alone and then its own. */
 static imux_status merge(const struct weights *weights, const struct weights_file *update,
                          imux_tensor *merged, size_t *count, imux_error *error)
 {
-    bool *is_given = calloc(weights->spec_count, sizeof *is_given);
-    if (!is_given)
+    const char **names = (const char **)calloc((size_t)update->header.count + 1, sizeof *names);
+    if (!names)
         return error_from_errno(error, "cannot allocate an update");
-    imux_status status = IMUX_OK;
-    for (size_t i = 0; status == IMUX_OK && i < update->header.count; i++)
-        status = check_one(weights, &update->tensors[i], i, is_given, error);
+    imux_status status = check_update(weights, update, names, error);
     for (size_t i = 0; merged && status == IMUX_OK && i < weights->saved.header.count; i++) {
         const imux_tensor *saved = &weights->saved.tensors[i];
-        if (!is_given[tensor_spec_find(weights->specs, weights->spec_count, saved->name, i)])
+        if (!bsearch((const void *)&saved->name, (const void *)names, update->header.count, sizeof *names,
+                     compare_names))
             merged[(*count)++] = *saved;
     }
     for (size_t i = 0; merged && status == IMUX_OK && i < update->header.count; i++)
         merged[(*count)++] = update->tensors[i];
-    free(is_given);
+    free((void *)names);
     return status;
 }
 
@@ -137,9 +155,10 @@ static imux_status restore(struct weights *weights, imux_error *error)
 imux_status weights_open(struct loaded_model *model, const struct weights_place *place,
                          struct weights *previous, imux_error *error)
 {
-    const imux_tensor_spec *specs;
+    const imux_tensor_spec *specs = NULL;
     size_t count = model->backend.list_weights ? model->backend.list_weights(model->loaded, &specs) : 0;
-    if (count == 0)
+    if (count == 0 &&
+        !(model->config->backend == BACKEND_PYTHON && python_model_takes_weights(model->loaded)))
         return IMUX_OK;
     struct weights *weights = model->weights = calloc(1, sizeof *weights);
     if (!weights)
@@ -148,6 +167,7 @@ imux_status weights_open(struct loaded_model *model, const struct weights_place 
     weights->specs = specs;
     weights->spec_count = count;
     weights->place = place;
+    model->backend_config.saved_weights = &weights->saved;
     name_files(weights, place->socket);
     TRY(hash_model(weights, error));
     weights_drop_draft(weights);
@@ -193,7 +213,8 @@ imux_status weights_draft(struct weights *weights, const struct weights_file *up
 {
     size_t count = 0;
     TRY(weights_set_aside(weights, error));
-    imux_tensor *merged = calloc(weights->spec_count, sizeof *merged);
+    imux_tensor *merged =
+        calloc((size_t)weights->saved.header.count + update->header.count + 1, sizeof *merged);
     if (!merged)
         return error_from_errno(error, "cannot allocate an update");
     imux_status status = merge(weights, update, merged, &count, error);

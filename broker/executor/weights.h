@@ -19,7 +19,7 @@ struct weights_place {
 struct weights {
     const struct loaded_model *model;
     const struct weights_place *place;
-    const imux_tensor_spec *specs;
+    const imux_tensor_spec *specs; /* NULL if the model takes any */
     size_t spec_count;
     uint64_t model_hash;
     uint64_t foreign_version; /* of saved weights that are for another model file, until they are set aside */

@@ -66,7 +66,8 @@ static struct thread_status *begin(struct engine *engine, enum activity_kind kin
 {
     struct thread_status *thread = &engine->core.page->threads[THREAD_LOADER];
     thread->requests = 0;
-    thread_status_begin(thread, kind, version_config(version)->name, version_config(version)->load_time,
+    const struct model_config *config = version_config(version);
+    thread_status_begin(thread, kind, config->name, loaded_model_watched_time(config, config->load_time),
                         clock_now());
     return thread;
 }

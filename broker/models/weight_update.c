@@ -82,8 +82,8 @@ static imux_status commit(const struct weight_update *update, struct engine *eng
     TRY(status);
     TRY(device_enter(model->device, error));
     thread_status_set_sender(thread, update->request->client, 1, 0);
-    thread_status_begin(thread, ACTIVITY_UPDATING, model->config->name, model->config->load_time,
-                        clock_now());
+    thread_status_begin(thread, ACTIVITY_UPDATING, model->config->name,
+                        loaded_model_watched_time(model->config, model->config->load_time), clock_now());
     status = weights_commit(model->weights, &update->file, error);
     if (status == IMUX_OK)
         status = probe_after_update(model, error);

@@ -18,7 +18,7 @@ $(PYTHON_TEST): tests/python/build.mk
 	$(call write_skipped_program,the interpreter has no sanitizer)
 else
 $(PYTHON_TEST): tests/python/build.mk $(DEPS)/python.installed | python $(TEST_PLUGINS) $(TEST_MODELS) \
-		$(MINILM) $(EXAMPLE_FILES) $(TORCH_PACKAGES) $(EXPORTS) $(PACKAGED) $(BENCH) $(CTL) $(CUDA_DOUBLE)
+		$(MINILM) $(EXAMPLE_FILES) $(TORCH_PACKAGES) $(EXPORTS) $(PACKAGED) $(BENCH) $(CTL) $(GATEWAY) $(CUDA_DOUBLE)
 	@printf '%s\n' '#!/bin/sh' 'export INFERMUX_TEST_BUILD="$(abspath $(BUILD))"' \
 		'export PYTHONPATH="$(abspath $(BUILD))/python" PYTHONNOUSERSITE=1' 'cd "$(CURDIR)"' \
 		'export PATH="$(abspath $(dir $(PROMTOOL))):$$PATH"' \

@@ -23,7 +23,8 @@ static imux_status parse_path(const char *text, json_t **value, imux_error *erro
 static imux_status parse_value(const char *key, const char *text, json_t **value, imux_error *error)
 {
     json_error_t cause;
-    if (strcmp(key, "path") == 0 || strcmp(key, "plugin") == 0)
+    if (strcmp(key, "path") == 0 || strcmp(key, "plugin") == 0 ||
+        (strcmp(key, "python") == 0 && strchr(text, '/')))
         TRY(parse_path(text, value, error));
     else if (strcmp(key, "name") == 0 || (text[0] != '[' && text[0] != '{'))
         *value = json_string(text);

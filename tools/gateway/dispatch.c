@@ -127,7 +127,9 @@ static void receive(imux_result *result)
     inference->id = 0;
     in_flight--;
     inference_dequeue(inference);
-    if (result->error.status == IMUX_BROKER_LOST || result->error.status == IMUX_EVICTED)
+    /* A broker that names the model's version is still there, and has lost only a runner. */
+    if ((result->error.status == IMUX_BROKER_LOST && !result->model_version) ||
+        result->error.status == IMUX_EVICTED)
         upstream_note(result->error.status, &result->error);
     if (!exchange->is_answered && result->error.status == IMUX_OK) {
         inference->result = result;

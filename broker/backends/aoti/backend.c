@@ -44,7 +44,7 @@ static imux_status invoke(struct aoti_instance *instance, void *stream, imux_err
 
 static imux_status run_on_zeros(struct aoti_instance *instance, void *stream, imux_error *error)
 {
-    const struct aoti_specs *inputs = &instance->model->signature.inputs;
+    const struct json_specs *inputs = &instance->model->signature.inputs;
     for (size_t i = 0; i < inputs->count; i++) {
         imux_tensor example = {.dtype = inputs->specs[i].dtype, .rank = (uint32_t)inputs->specs[i].rank};
         aoti_specs_read_numbers(inputs, i, "example", example.shape);

@@ -1,7 +1,6 @@
 #include "broker/backends/aoti/signature.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "shared/util/error.h"
@@ -16,40 +15,6 @@ static imux_status malformed(imux_error *error)
                      "again with infermux " IMUX_VERSION);
 }
 
-static imux_dtype dtype_named(const char *name)
-{
-    for (imux_dtype dtype = 1; dtype_bits(dtype) > 0; dtype++)
-        if (strcmp(dtype_name(dtype), name) == 0)
-            return dtype;
-    return 0;
-}
-
-static imux_status read_spec(json_t *entry, imux_tensor_spec *spec, imux_error *error)
-{
-    const char *dtype;
-    json_t *shape;
-    if (json_unpack(entry, "{ss ss so}", "name", &spec->name, "dtype", &dtype, "shape", &shape) != 0)
-        return malformed(error);
-    if (!(spec->dtype = dtype_named(dtype)) || json_array_size(shape) > IMUX_MAX_RANK)
-        return error_set(error, IMUX_UNSUPPORTED, "the type or the rank of '%s' is not supported",
-                         spec->name);
-    for (json_t *length; (length = json_array_get(shape, (size_t)spec->rank)); spec->rank++) {
-        spec->shape[spec->rank] = json_is_integer(length) ? json_integer_value(length) : IMUX_ANY;
-        spec->symbols[spec->rank] = json_string_value(length);
-    }
-    return IMUX_OK;
-}
-
-static imux_status read_specs(struct aoti_specs *list, imux_error *error)
-{
-    list->count = json_array_size(list->entries);
-    if (!(list->specs = calloc(list->count + 1, sizeof *list->specs)))
-        return error_from_errno(error, "cannot allocate a signature");
-    for (size_t i = 0; i < list->count; i++)
-        TRY(read_spec(json_array_get(list->entries, i), &list->specs[i], error));
-    return IMUX_OK;
-}
-
 imux_status aoti_signature_read(struct aoti_signature *signature, json_t *description, imux_error *error)
 {
     int format;
@@ -62,16 +27,16 @@ imux_status aoti_signature_read(struct aoti_signature *signature, json_t *descri
         return malformed(error);
     signature->max_batch = (uint32_t)json_integer_value(json_object_get(description, "max_batch"));
     signature->memory = strcmp(device, "cuda") == 0 ? IMUX_DEVICE : IMUX_HOST;
-    TRY(read_specs(&signature->inputs, error));
-    TRY(read_specs(&signature->outputs, error));
-    return read_specs(&signature->weights, error);
+    TRY(json_specs_read(&signature->inputs, error));
+    TRY(json_specs_read(&signature->outputs, error));
+    return json_specs_read(&signature->weights, error);
 }
 
 void aoti_signature_destroy(struct aoti_signature *signature)
 {
-    free(signature->inputs.specs);
-    free(signature->outputs.specs);
-    free(signature->weights.specs);
+    json_specs_destroy(&signature->inputs);
+    json_specs_destroy(&signature->outputs);
+    json_specs_destroy(&signature->weights);
 }
 
 static imux_status check_length(const struct aoti_signature *signature, const imux_tensor *inputs,
@@ -108,7 +73,7 @@ imux_status aoti_signature_check(const struct aoti_signature *signature, const i
     return IMUX_OK;
 }
 
-void aoti_specs_read_numbers(const struct aoti_specs *list, size_t index, const char *key, int64_t *numbers)
+void aoti_specs_read_numbers(const struct json_specs *list, size_t index, const char *key, int64_t *numbers)
 {
     const json_t *given = json_object_get(json_array_get(list->entries, index), key);
     for (int32_t i = 0; i < list->specs[index].rank; i++)

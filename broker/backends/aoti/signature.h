@@ -1,15 +1,7 @@
 /* What infermux.export says of a model. The compiled code checks no shape, so all of it is enforced here. */
 #pragma once
 
-#include <jansson.h>
-
-#include "shared/abi/public_types.h"
-
-struct aoti_specs {
-    imux_tensor_spec *specs;
-    size_t count;
-    json_t *entries; /* an object for each */
-};
+#include "broker/backends/json_specs.h"
 
 /* It points into the description. */
 struct aoti_signature {
@@ -17,7 +9,7 @@ struct aoti_signature {
     imux_memory memory;
     int threads;
     uint32_t max_batch; /* 0 unless it was exported with batched=True */
-    struct aoti_specs inputs, outputs, weights;
+    struct json_specs inputs, outputs, weights;
     json_t *ranges;
 };
 
@@ -30,4 +22,4 @@ imux_status aoti_signature_check(const struct aoti_signature *signature, const i
                                  imux_error *error);
 
 /* Reads a list that has a number for each of a tensor's dimensions, such as "example" or "strides". */
-void aoti_specs_read_numbers(const struct aoti_specs *list, size_t index, const char *key, int64_t *numbers);
+void aoti_specs_read_numbers(const struct json_specs *list, size_t index, const char *key, int64_t *numbers);

@@ -17,19 +17,19 @@ struct swap {
     size_t constant_count;
 };
 
-static json_t *field(const struct aoti_specs *weights, size_t index, const char *key)
+static json_t *field(const struct json_specs *weights, size_t index, const char *key)
 {
     return json_object_get(json_array_get(weights->entries, index), key);
 }
 
 /* Tied weights share the tensor of the first among them. */
-static size_t tie_of(const struct aoti_specs *weights, size_t index)
+static size_t tie_of(const struct json_specs *weights, size_t index)
 {
     size_t tie = (size_t)json_integer_value(field(weights, index, "tie"));
     return tie < index ? tie : index;
 }
 
-static size_t find_constant(const struct aoti_specs *weights, const char *origin)
+static size_t find_constant(const struct json_specs *weights, const char *origin)
 {
     for (size_t i = 0; i < weights->count; i++) {
         const char *name = json_string_value(field(weights, i, "constant"));
@@ -42,7 +42,7 @@ static size_t find_constant(const struct aoti_specs *weights, const char *origin
 /* The code was compiled for the strides that the module's tensor had, channels-last for example. */
 static imux_status fill_tensor(struct swap *swap, const imux_tensor *given, size_t guess, imux_error *error)
 {
-    const struct aoti_specs *weights = &swap->model->signature.weights;
+    const struct json_specs *weights = &swap->model->signature.weights;
     size_t index = tie_of(weights, tensor_spec_find(weights->specs, weights->count, given->name, guess));
     int64_t strides[IMUX_MAX_RANK];
     torch_tensor *source;
@@ -58,7 +58,7 @@ static imux_status fill_tensor(struct swap *swap, const imux_tensor *given, size
 static imux_status match_constant(struct swap *swap, size_t index, imux_error *error)
 {
     const struct aoti_model *model = swap->model;
-    const struct aoti_specs *weights = &model->signature.weights;
+    const struct json_specs *weights = &model->signature.weights;
     const char *name, *origin;
     int32_t kind;
     TRY(torch_check(model->call.constant_name(model->container, index, &name) ||
@@ -125,7 +125,7 @@ imux_status aoti_weights_update(void *loaded, const imux_tensor *weights, size_t
 
 size_t aoti_weights_list(void *loaded, const imux_tensor_spec **specs)
 {
-    const struct aoti_specs *weights = &((struct aoti_model *)loaded)->signature.weights;
+    const struct json_specs *weights = &((struct aoti_model *)loaded)->signature.weights;
     *specs = weights->specs;
     return weights->count;
 }

@@ -142,7 +142,7 @@ static void log_doubts(const struct trial *trial)
 
 static bool needs_probe(const struct batch_rules *batching)
 {
-    return batching->max_rows > 1 && (!batching->are_rows_proven || batching->pads);
+    return batching->max_rows > 1 && !batching->skips_probe && (!batching->are_rows_proven || batching->pads);
 }
 
 static imux_status run_probe(struct loaded_model *model, bool is_first, imux_error *error)

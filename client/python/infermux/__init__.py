@@ -34,6 +34,7 @@ from ._errors import (
     WouldBlockError,
 )
 from ._loan import Loan
+from ._model import model
 from ._native import VERSION as __version__
 from ._outputs import Outputs
 from ._pytorch import export
@@ -79,6 +80,7 @@ __all__ = [
     "connect",
     "export",
     "load",
+    "model",
     "reload",
     "report",
     "serve",

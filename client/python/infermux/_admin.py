@@ -3,6 +3,8 @@
 import json
 import os
 import queue
+import re
+import sys
 import threading
 from pathlib import Path
 from typing import Any
@@ -37,7 +39,11 @@ def _plain(value: Any) -> Any:
 
 def _change_model(command: str, keys: dict[str, Any], socket: PathLike | None, timeout: float | None) -> int:
     model = {key: value for key, value in keys.items() if value is not None}
+    if command == "load" and re.search(r"\.py(:\w+)?$", os.fspath(model["path"]), re.IGNORECASE):
+        model.setdefault("python", sys.executable)
     model |= {key: Path(model[key]).absolute() for key in ("path", "plugin") if key in model}
+    if "/" in os.fspath(model.get("python", "")):
+        model["python"] = Path(model["python"]).absolute()
     text = json.dumps({"command": command, "model": model}, default=_plain, ensure_ascii=False)
     return int(_ask(text, socket, timeout)["version"])
 

@@ -63,7 +63,7 @@ class UnavailableError(Error, ConnectionError):
 
 
 class BrokerLostError(Error, ConnectionError):
-    """The connection ended while the request was in flight. It may have run."""
+    """The connection, or a Python model's process, ended while the request was in flight. It may have run."""
 
     status = "broker_lost"
 

@@ -2,16 +2,17 @@
 
 import importlib.util
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 
 def broker_environment() -> dict[str, str]:
-    """This process's, in which a broker finds the libtorch of this interpreter's torch."""
+    """This process's, in which a broker finds this interpreter, and the libtorch of its torch."""
     spec = importlib.util.find_spec("torch")
     found = {"INFERMUX_LIBTORCH": str(Path(spec.origin).with_name("lib"))} if spec and spec.origin else {}
-    return {**found, **os.environ}
+    return {**found, "INFERMUX_PYTHON": sys.executable, **os.environ}
 
 
 def export(

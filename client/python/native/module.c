@@ -8,6 +8,7 @@
 #include "client/python/native/gpu.h"
 #include "client/python/native/metadata.h"
 #include "client/python/native/pending_request.h"
+#include "client/python/native/runner.h"
 #include "client/python/native/tensor.h"
 #include "shared/util/tensor.h"
 
@@ -32,6 +33,9 @@ static PyMethodDef functions[] = {{"name_status", name_status, METH_VARARGS, NUL
                                   {"admin", metadata_admin, METH_VARARGS, NULL},
                                   {"dlpack_export", dlpack_export, METH_VARARGS, NULL},
                                   {"dlpack_import", dlpack_import, METH_O, NULL},
+                                  {"runner_attach", runner_attach, METH_NOARGS, NULL},
+                                  {"runner_receive", runner_receive, METH_NOARGS, NULL},
+                                  {"runner_send", runner_send, METH_VARARGS, NULL},
                                   {"gpu_ordinal", gpu_ordinal, METH_VARARGS, NULL},
                                   {"gpu_copy", gpu_copy, METH_VARARGS, NULL},
                                   {"gpu_hold", gpu_hold, METH_VARARGS, NULL},
