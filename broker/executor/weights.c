@@ -29,7 +29,8 @@ static imux_status hash_model(struct weights *weights, imux_error *error)
         hash = hash_add(hash, bytes, size);
     imux_status status = ferror(file) ? error_from_errno(error, "cannot read '%s'", path) : IMUX_OK;
     fclose(file);
-    weights->model_hash = hash;
+    const char *attribute = weights->model->config->attribute; /* A Python file may hold several models. */
+    weights->model_hash = attribute ? hash_add(hash, attribute, strlen(attribute)) : hash;
     return status;
 }
 
@@ -57,6 +58,8 @@ static imux_status check_one(const struct weights *weights, const imux_tensor *g
     if (weights->specs && index == weights->spec_count)
         return error_set(error, IMUX_NOT_FOUND, "unknown weight '%s', expected one of %zu names such as '%s'",
                          given->name, weights->spec_count, weights->specs[0].name);
+    if (!given->name[0])
+        return error_set(error, IMUX_INVALID_ARGUMENT, "a weight's name is empty");
     imux_status status = weights->specs ? tensor_check(given, &weights->specs[index], error) : IMUX_OK;
     if (status == IMUX_OK && given->dtype == IMUX_STRING)
         status = tensor_check_strings(given, error);

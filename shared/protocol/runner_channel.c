@@ -26,23 +26,25 @@ struct runner_header {
     uint32_t version;
     struct {
         _Alignas(RING_SPACING) _Atomic uint32_t sent; /* messages */
-        _Atomic uint32_t is_asleep;                   /* the other side clears it, and writes to the socket */
-        uint64_t size;                                /* of the last message, with this header */
+        _Atomic uint32_t received;
+        _Atomic uint32_t is_asleep; /* the other side clears it, and writes to the socket */
+        uint64_t size;              /* of the last message, with this header */
     } sides[2];
 };
 
+/* Either side may grow the file, which is sealed against shrinking. */
 static imux_status reach(struct runner_channel *channel, size_t end, imux_error *error)
 {
-    size_t size = MAX(channel->mapped, FIRST_MAPPING);
+    size_t size = FIRST_MAPPING;
+    struct stat file;
     void *pages;
     if (end <= channel->mapped)
         return IMUX_OK;
-    if (end > channel->capacity)
-        return error_set(error, IMUX_OUT_OF_MEMORY,
-                         "its tensors take %zu bytes, which is more than the model's host_staging", end);
     while (size < end)
         size *= 2;
-    size = MIN(size, channel->capacity);
+    if (fstat(channel->file, &file) != 0 ||
+        ((size_t)file.st_size < size && ftruncate(channel->file, (off_t)size) != 0))
+        return error_from_errno(error, "cannot pass %zu bytes between the broker and a runner", end);
     TRY(pages_share(channel->file, 0, size, &pages, error));
     pages_unmap(channel->header, channel->mapped);
     channel->header = pages;
@@ -50,15 +52,12 @@ static imux_status reach(struct runner_channel *channel, size_t end, imux_error 
     return IMUX_OK;
 }
 
-imux_status runner_channel_create(struct runner_channel *channel, size_t capacity, int *other_socket,
-                                  imux_error *error)
+imux_status runner_channel_create(struct runner_channel *channel, int *other_socket, imux_error *error)
 {
     int sockets[2] = {-1, -1};
-    *channel =
-        (struct runner_channel){.side = SIDE_BROKER,
-                                .file = memfd_create("infermux-runner", MFD_CLOEXEC | MFD_ALLOW_SEALING),
-                                .capacity = capacity + FIRST_MAPPING};
-    bool is_made = channel->file >= 0 && ftruncate(channel->file, (off_t)channel->capacity) == 0 &&
+    *channel = (struct runner_channel){
+        .side = SIDE_BROKER, .file = memfd_create("infermux-runner", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+    bool is_made = channel->file >= 0 &&
                    fcntl(channel->file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0 &&
                    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, sockets) == 0;
     channel->socket = sockets[0];
@@ -72,12 +71,10 @@ imux_status runner_channel_create(struct runner_channel *channel, size_t capacit
 
 imux_status runner_channel_attach(struct runner_channel *channel, imux_error *error)
 {
-    struct stat file;
     *channel = (struct runner_channel){.side = SIDE_RUNNER, .socket = RUNNER_SOCKET, .file = RUNNER_FILE};
-    if (fstat(RUNNER_FILE, &file) != 0 || fcntl(RUNNER_FILE, F_SETFD, FD_CLOEXEC) != 0 ||
-        fcntl(RUNNER_SOCKET, F_SETFD, FD_CLOEXEC) != 0)
+    if (fcntl(RUNNER_FILE, F_SETFD, FD_CLOEXEC) != 0 || fcntl(RUNNER_SOCKET, F_SETFD, FD_CLOEXEC) != 0)
         return error_from_errno(error, "only infermuxd can start a runner");
-    channel->capacity = (size_t)file.st_size;
+
     TRY(reach(channel, sizeof *channel->header, error));
     if (channel->header->version != VERSION)
         return error_set(error, IMUX_PROTOCOL_ERROR,
@@ -142,6 +139,11 @@ static bool has_message(const struct runner_channel *channel)
     return channel->header->sides[!channel->side].sent != channel->received;
 }
 
+bool runner_channel_is_unread(const struct runner_channel *channel)
+{
+    return channel->header->sides[channel->side].sent != channel->header->sides[!channel->side].received;
+}
+
 static void spin(struct runner_channel *channel, int64_t start)
 {
     struct spinner *spinner = &channel->spinner;
@@ -180,9 +182,9 @@ imux_status runner_channel_receive(struct runner_channel *channel, int64_t deadl
     while (!has_message(channel))
         TRY(sleep_once(channel, deadline, error));
     channel->was_quick = clock_now() - start < SPIN_TIME;
-    channel->received++;
+    channel->header->sides[channel->side].received = ++channel->received;
     size_t size = channel->header->sides[!channel->side].size;
-    channel->used = MIN(MAX(size, sizeof *channel->header), channel->capacity);
+    channel->used = MIN(MAX(size, sizeof *channel->header), SIZE_MAX / 4);
     TRY(reach(channel, channel->used, error));
     struct wire_reader *reader = &channel->reader;
     *reader = (struct wire_reader){(const char *)(channel->header + 1),

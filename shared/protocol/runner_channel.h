@@ -33,17 +33,16 @@ struct runner_channel {
     enum runner_side side;
     int socket, file;
     struct runner_header *header; /* the start of the mapping */
-    size_t mapped, capacity;      /* of the file */
-    size_t used;                  /* by the last message, with the header */
+    size_t mapped;
+    size_t used; /* by the last message, with the header */
     uint32_t received;
     struct wire_reader reader;
     struct spinner spinner;
     bool was_quick; /* the last wait would have been worth spinning for */
 };
 
-/* The broker's end, for messages of up to `capacity` bytes. The caller closes `*other_socket`. */
-imux_status runner_channel_create(struct runner_channel *channel, size_t capacity, int *other_socket,
-                                  imux_error *error);
+/* The broker's end. The caller closes `*other_socket`. */
+imux_status runner_channel_create(struct runner_channel *channel, int *other_socket, imux_error *error);
 
 /* The runner's end. */
 imux_status runner_channel_attach(struct runner_channel *channel, imux_error *error);
@@ -63,6 +62,9 @@ imux_status runner_channel_send(struct runner_channel *channel, const struct run
  */
 imux_status runner_channel_receive(struct runner_channel *channel, int64_t deadline,
                                    struct runner_message *message, imux_error *error);
+
+/* Whether the other side has yet to take the last message, and so cannot have acted on it. */
+bool runner_channel_is_unread(const struct runner_channel *channel);
 
 /* The next of the received message's tensors, whose data need not be aligned. It has no name if left out. */
 imux_status runner_channel_next_tensor(struct runner_channel *channel, imux_tensor *tensor,

@@ -213,13 +213,14 @@ def test_real_models_give_the_same_bytes_from_a_cold_cache_a_warm_one_and_in_pro
     cases = {}
     for number, (file, make_inputs) in enumerate(MODELS.items()):
         (path := tmp_path / f"m{number}.onnx").symlink_to(build / "tests/models" / file)
-        cases[path] = make_inputs(2)
+        inputs = make_inputs(2)
+        cases[path] = inputs, run_session(open_session(path), inputs)
     config = one_thread_config(tmp_path, cases)
     for _ in "cold cache", "warm cache":
         with serve(config=config) as broker, broker.connect() as client:
-            for path, inputs in cases.items():
+            for path, (inputs, in_process) in cases.items():
                 outputs = client.infer(path.stem, inputs)
-                for name, expected in run_session(open_session(path), inputs).items():
+                for name, expected in in_process.items():
                     if isinstance(expected, list):  # A classifier's maps come as a table.
                         expected = np.float32([list(row.values()) for row in expected])
                     assert contents({name: outputs[name]}) == contents({name: expected}), path.resolve()

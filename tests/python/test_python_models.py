@@ -35,12 +35,18 @@ def fail(how):
         raise SystemExit(3)
     if how == "crash":
         os.kill(os.getpid(), 9)
+    if how == "mute":
+        raise type("Mute", (Exception,), {"__str__": None})()
     if how == "hang":
         time.sleep(600)
 
 @infermux.model(example={"how": "well"})
 def moody(how):
     fail(how)
+    if how == "fork":
+        if not (child := os.fork()):
+            return -1
+        os.waitpid(child, 0)
     if how.startswith("print"):
         print(how)
     wrong = {"none": None, "tuple": (1, 2), "rank": [1], "type": "text", "names": {"other": 1}}
@@ -87,8 +93,9 @@ def file(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def broker(serve, file):
-    names = ["scale", "kinds", "moody", "lengths"]
-    with serve({name: f"{file}:{name}" for name in names}, hang_seconds=1, max_batch=16) as broker:
+    models = [{"name": name, "path": f"{file}:{name}"} for name in ("moody", "scale", "kinds", "lengths")]
+    models[0]["hang_seconds"] = 2
+    with serve(config=write_config(file.parent, models), max_batch=16) as broker:
         yield broker
 
 
@@ -102,11 +109,15 @@ def ask(client, how):
     return client.infer("moody", {"how": how})["output"].item()
 
 
-def has_ended(pid):
+def state_of(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
     except (FileNotFoundError, ProcessLookupError):
-        return True
+        return "X"
+
+
+def has_ended(pid):
+    return state_of(pid) in "ZX"
 
 
 def test_the_example_gives_names_types_and_ranks(broker, client):
@@ -160,6 +171,9 @@ def test_an_exception_fails_one_request_with_its_traceback(broker, client):
         ask(client, "raise")
     with pytest.raises(infermux.ExecutionFailedError, match="SystemExit: 3"):
         ask(client, "exit")
+    with pytest.raises(infermux.ExecutionFailedError, match="Mute"):
+        ask(client, "mute")
+    assert ask(client, "fork") == pid
     assert ask(client, "print\x1b[31m") == pid
     eventually(lambda: "model 'moody': print\\x1b[31m\n" in broker.log)
     assert "model 'moody':     raise ValueError(\"no good\")" in broker.log
@@ -188,12 +202,15 @@ def test_a_crash_or_a_hang_costs_one_request(broker, client):
     second = ask(client, "well")
     hanging, behind = (client.submit("moody", {"how": how}, unordered=True) for how in ("hang", "well"))
     assert client.infer("scale", {"x": [[1]]})["output"] == 2
-    with pytest.raises(infermux.DeadlineExceededError, match="limit of 1 s"):
+    with pytest.raises(infermux.DeadlineExceededError, match="limit of 2 s"):
         hanging.result(WAIT_LIMIT)
     third = behind.result(WAIT_LIMIT)["output"].item()
+    os.kill(third, signal.SIGSTOP)
+    eventually(lambda: state_of(third) == "T")
+    unread = client.submit("moody", {"how": "well"})
+    client.describe("moody")
     os.kill(third, signal.SIGKILL)
-    eventually(lambda: has_ended(third))
-    assert len({first, second, third, ask(client, "well")}) == 4
+    assert len({first, second, third, unread.result(WAIT_LIMIT)["output"].item()}) == 4
     assert infermux.report("status", broker.socket)["restarts"] == 0
 
 
@@ -237,8 +254,9 @@ def test_large_tensors_are_given_back(broker, client):
         return infermux.report("status", broker.socket)["memory_used_bytes"]
 
     before = used()
-    assert (client.infer("scale", {"x": np.ones((16, MIB), "f")})["output"] == 2).all()
-    assert used() > before + 100 * MIB
+    outputs = client.infer("scale", {"x": np.ones((16, MIB), "f")}, returns="views")
+    assert used() > before + 48 * MIB and (outputs["output"] == 2).all()
+    del outputs
     eventually(lambda: used() < before + 8 * MIB)
     assert (client.infer("scale", {"x": np.ones((1, MIB), "f")})["output"] == 2).all()
 
@@ -268,6 +286,34 @@ def test_a_class_keeps_its_state_and_its_weights_outlast_every_process(serve, fi
     assert has_ended(pid)
 
 
+def test_weights_stay_with_their_model_and_children_die_with_the_broker(serve, tmp_path):
+    body = """
+        import pickle, subprocess
+        class Base:
+            weight = 0
+            def __call__(self):
+                pickle.dumps(self)
+                return {"weight": self.weight, "child": subprocess.Popen(["sleep", "600"]).pid}
+            def update_weights(self, weights):
+                self.weight = weights["w"]
+        @infermux.model(example={})
+        class First(Base): pass
+        @infermux.model(example={})
+        class Second(Base): pass
+        """
+    path = write(tmp_path / "select.py", body)
+    with serve({"m": f"{path}:First"}) as broker, broker.connect() as client:
+        with pytest.raises(infermux.InvalidArgumentError):
+            client.update_weights("m", {"": np.int64(1)})
+        client.update_weights("m", {"w": np.int64(5)})
+        assert client.infer("m", {})["weight"] == 5
+        infermux.reload("m", f"{path}:Second", socket=broker.socket)
+        outputs = client.infer("m", {})
+        assert outputs["weight"] == 0
+        kill_broker(broker)
+        eventually(lambda: has_ended(outputs["child"]))
+
+
 VERSIONED = """
 if pathlib.Path(__file__).with_name("broken").exists():
     raise OSError("broken")
@@ -283,7 +329,7 @@ def test_a_version_comes_back_as_it_was_loaded_and_backs_off_while_it_cannot(ser
         write(path, VERSIONED % 2)
         (tmp_path / "broken").touch()
         os.kill(pid := client.infer("m", {})["pid"].item(), signal.SIGKILL)
-        eventually(lambda: "ended" in broker.log or has_ended(pid))
+        eventually(lambda: has_ended(pid))
 
         def attempt():
             try:
@@ -333,6 +379,8 @@ ONE = '@infermux.model(example={"x": np.ones(1)}%s)\ndef f(x):\n    return %s\n'
             {},
             "has the models f, g; name one, as in m.py:f",
         ),
+        ("@infermux.model\ndef f(x): pass", {}, r"expected @infermux.model\(example="),
+        (ONE % ("", "[]"), {}, "output 'output': it is an empty list"),
         (ONE % ("", "object()"), {}, "m.py:2: output 'output': it is a object"),
         (ONE % (", batched=True", "np.ones(3)"), {}, "m.py:2: output 'output': it has 3 rows for 1"),
         (ONE % (", batched=True", "x.sum()"), {}, "output 'output' has no rows"),

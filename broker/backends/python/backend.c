@@ -47,7 +47,10 @@ static imux_status read_outputs(void *context, const struct runner_message *repl
     bool is_wanted[IMUX_MAX_TENSORS] = {false};
     for (size_t i = 0; i < run->batch->wanted_count; i++)
         is_wanted[run->batch->wanted[i]] = true;
-    for (uint32_t i = 0; i < MIN(reply->count, outputs->count); i++) {
+    if (reply->count != outputs->count)
+        return error_set(error, IMUX_PROTOCOL_ERROR, "its process sent %zu outputs, expected %zu",
+                         reply->count, outputs->count);
+    for (uint32_t i = 0; i < outputs->count; i++) {
         imux_tensor output;
         TRY(runner_channel_next_tensor(channel, &output, error));
         TRY(tensor_check(&output, &outputs->specs[i], error));
@@ -57,9 +60,8 @@ static imux_status read_outputs(void *context, const struct runner_message *repl
     return IMUX_OK;
 }
 
-static imux_status run(void *state, const imux_batch *batch, imux_error *error)
+static imux_status run_once(struct python_instance *instance, const imux_batch *batch, imux_error *error)
 {
-    struct python_instance *instance = state;
     const struct python_model *model = instance->model;
     const struct model_config *settings = model->config->settings;
     TRY(python_instance_revive(instance, error));
@@ -68,6 +70,16 @@ static imux_status run(void *state, const imux_batch *batch, imux_error *error)
         settings->hang_time, read_outputs, &(struct run){model, batch}, error);
     if (status != IMUX_OK && !instance->runner.process.pid)
         log_line("model '%s': %s", settings->name, error->message);
+    return status;
+}
+
+/* A process that died just before it was called has run nothing, so another may. */
+static imux_status run(void *state, const imux_batch *batch, imux_error *error)
+{
+    struct python_instance *instance = state;
+    imux_status status = run_once(instance, batch, error);
+    if (status == IMUX_BROKER_LOST && runner_channel_is_unread(&instance->runner.channel))
+        return run_once(instance, batch, error);
     return status;
 }
 

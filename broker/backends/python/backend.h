@@ -9,4 +9,4 @@ extern const imux_backend python_backend;
 bool python_model_takes_weights(const void *model);
 
 /* The proportional set size of its processes. */
-size_t python_model_memory(const void *model);
+size_t python_model_memory(const void *loaded);

@@ -55,9 +55,8 @@ static imux_status start(struct python_instance *instance, imux_error *error)
                           .shape = {(int64_t)model->source.size},
                           .data = model->source.bytes,
                           .size = model->source.size};
-    TRY(error_within(runner_start(&instance->runner, settings->name, (char *const *)command,
-                                  MAX(settings->host_staging, source.size), error),
-                     error, "%s", "its interpreter, which the model's key 'python' names"));
+    TRY(error_within(runner_start(&instance->runner, settings->name, (char *const *)command, error), error,
+                     "%s", "its interpreter, which the model's key 'python' names"));
     imux_status status =
         runner_call(&instance->runner, &(struct runner_message){RUNNER_LOAD, model->settings, &source, 1},
                     settings->load_time, read_description, model, error);
@@ -156,6 +155,8 @@ imux_status python_model_load(const imux_model_config *config, void **loaded, im
 void python_model_unload(void *loaded)
 {
     struct python_model *model = loaded;
+    for (uint32_t i = 0; i < model->instance_count; i++)
+        runner_process_hang_up(&model->instances[i].runner.process);
     for (uint32_t i = 0; i < model->instance_count; i++)
         runner_stop(&model->instances[i].runner);
     json_specs_destroy(&model->inputs);

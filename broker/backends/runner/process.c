@@ -169,13 +169,19 @@ static void explain_end(const struct runner_process *process, int status, imux_e
                     process->last_line[0] ? ", and last printed: " : "", process->last_line);
 }
 
+void runner_process_hang_up(const struct runner_process *process)
+{
+    if (process->pid)
+        shutdown(process->own_socket, SHUT_RDWR);
+}
+
 void runner_process_stop(struct runner_process *process, int64_t deadline, imux_error *error)
 {
     int status = 0;
     struct timespec limit = clock_timespec(deadline);
     if (!process->pid)
         return;
-    shutdown(process->own_socket, SHUT_RDWR);
+    runner_process_hang_up(process);
     while (sem_clockwait(&process->progress, CLOCK_MONOTONIC, &limit) != 0 && errno == EINTR)
         ;
     kill(-process->pid, SIGKILL);

@@ -26,6 +26,9 @@ struct runner_process {
 imux_status runner_process_start(struct runner_process *process, const char *model, char *const *command,
                                  const struct runner_channel *channel, int child_socket, imux_error *error);
 
+/* Tells it to exit, so that several can do that at once. Accepts one that is not running. */
+void runner_process_hang_up(const struct runner_process *process);
+
 /*
  * Hangs up, gives it until the deadline to exit, and kills what is left of it and its children. If `error` is
  * not NULL it says how the process ended, with IMUX_BROKER_LOST. Accepts one that is not running.

@@ -62,12 +62,11 @@ void runner_sweep_all(struct sweep *sweep)
 
 /* Starting and stopping */
 
-imux_status runner_start(struct runner *runner, const char *model, char *const *command, size_t capacity,
-                         imux_error *error)
+imux_status runner_start(struct runner *runner, const char *model, char *const *command, imux_error *error)
 {
     int child_socket;
     *runner = (struct runner){.is_open = true, .lock = PTHREAD_MUTEX_INITIALIZER};
-    imux_status status = runner_channel_create(&runner->channel, capacity, &child_socket, error);
+    imux_status status = runner_channel_create(&runner->channel, &child_socket, error);
     if (status == IMUX_OK)
         status =
             runner_process_start(&runner->process, model, command, &runner->channel, child_socket, error);

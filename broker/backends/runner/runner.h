@@ -18,8 +18,7 @@ struct runner {
     int64_t last_needed; /* when a call last used half of those pages */
 };
 
-imux_status runner_start(struct runner *runner, const char *model, char *const *command, size_t capacity,
-                         imux_error *error);
+imux_status runner_start(struct runner *runner, const char *model, char *const *command, imux_error *error);
 
 /* Accepts one that is not running. */
 void runner_stop(struct runner *runner);

@@ -26,10 +26,12 @@ class ModelError(Exception):
 
 def execute_file(path: str, source: bytes) -> types.ModuleType:
     """`source` is what the file held when the broker loaded it, so tracebacks must quote that too."""
-    module = types.ModuleType(Path(path).stem)
+    stem = Path(path).stem
+    # pickle finds a class by its module's name, which must lead here.
+    module = types.ModuleType("__infermux_model__" if stem in sys.modules or "." in stem else stem)
     module.__file__ = path
-    sys.path.insert(0, str(Path(path).parent))
-    sys.modules.setdefault(module.__name__, module)
+    sys.path.insert(0, str(Path(path).resolve().parent))
+    sys.modules[module.__name__] = module
     code = compile(source, path, "exec", dont_inherit=True)
     linecache.cache[path] = len(source), None, importlib.util.decode_source(source).splitlines(True), path
     exec(code, vars(module))
@@ -41,7 +43,9 @@ def find_model(module: types.ModuleType, attribute: str | None) -> tuple[Any, De
     marked = {name: value for name, value in vars(module).items() if declaration_of(value)}
     own = {name: value for name, value in marked.items() if value.__module__ == module.__name__} or marked
     if not marked:
-        raise ModelError(f"{file} has no function or class with @infermux.model(example=...)")
+        raise ModelError(
+            f"{file} has no function or class with @infermux.model(example=...) at its top level"
+        )
     if attribute and attribute not in marked:
         raise ModelError(f"{file} has no model '{attribute}', but it has {', '.join(marked)}")
     if not attribute and len({id(value) for value in own.values()}) > 1:

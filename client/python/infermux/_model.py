@@ -13,14 +13,14 @@ class Declaration:
     is_batched: bool
 
 
-def model(*, example: Mapping[str, Any], batched: bool = False) -> Callable[[T], T]:
+def model(example: Mapping[str, Any], *, batched: bool = False) -> Callable[[T], T]:
     """Marks a function, or a class with `__call__`, for `infermuxd FILE.py`. It stays callable as before.
 
     `example` has a value for each keyword argument, and gives the inputs' names, types and ranks. With
     `batched`, you promise that the rows along the first dimension do not influence each other.
     """
     if not isinstance(example, Mapping) or not all(isinstance(name, str) for name in example):
-        raise TypeError("example must be a dict from the names of the inputs to values")
+        raise TypeError("expected @infermux.model(example={...}), with a value for each input's name")
 
     def mark(target: T) -> T:
         target._infermux_model = Declaration(dict(example), bool(batched))  # type: ignore[attr-defined]

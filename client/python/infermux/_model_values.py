@@ -47,6 +47,8 @@ class Layout:
     @classmethod
     def of(cls, value: Any) -> "Layout":
         array = _as_array(value)
+        if isinstance(value, (list, tuple)) and array.size == 0:
+            raise ConversionError("it is an empty list, which shows no type; choose another example")
         is_text = all(isinstance(item, _TEXT) for item in array.flat) if array.dtype == object else False
         element = STRING if is_text or array.dtype.kind in "UST" else _dtypes.BY_NAME.get(array.dtype.name)
         if not element:
@@ -105,6 +107,8 @@ def make_adapter(example: Any) -> Callable[[Received], Any] | None:
         found = _to_bytes(decode(received)) if holds_bytes else decode(received)
         if isinstance(example, np.generic):
             return found[()]
+        if isinstance(example, (list, tuple)) and isinstance(example[0], np.ndarray):
+            return list(found)
         return found.tolist() if isinstance(example, _PLAIN) else found
 
     return adapt

@@ -1,5 +1,6 @@
 """A runner's main loop: the process that infermuxd starts for each instance of a Python model."""
 
+import contextlib
 import json
 import os
 import sys
@@ -28,7 +29,9 @@ def _explain(error: BaseException) -> str:
     ]
     # Of a long one, the ends say where it was raised and which of the model's lines led there.
     frames[2:-3] = ["..."] if len(frames) > 6 else frames[2:-3]
-    cause = f"{type(error).__name__}: {error}".removesuffix(": ")[:_LONGEST_CAUSE]
+    cause = type(error).__name__
+    with contextlib.suppress(Exception):  # Its __str__ is the model's code too.
+        cause = " ".join(f"{cause}: {error}".split()).removesuffix(":")[:_LONGEST_CAUSE]
     return f"{cause} (at {', from '.join(frames)})" if frames else cause
 
 

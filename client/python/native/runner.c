@@ -1,6 +1,7 @@
 #include "client/python/native/runner.h"
 
 #include <malloc.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -13,12 +14,29 @@
 
 static struct runner_channel channel;
 
+/* Its process group holds whatever the model has started. */
+static void on_broker_death(int signal)
+{
+    (void)signal;
+    kill(0, SIGKILL);
+}
+
+/* A child that answered too would give requests each other's results. */
+static void detach_in_child(void)
+{
+    runner_channel_close(&channel);
+}
+
 PyObject *runner_attach(PyObject *module, PyObject *unused)
 {
     imux_error error;
     (void)module, (void)unused;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    return succeeded(runner_channel_attach(&channel, &error), &error) ? none() : NULL;
+    if (!succeeded(runner_channel_attach(&channel, &error), &error))
+        return NULL;
+    signal(SIGRTMAX, on_broker_death);
+    prctl(PR_SET_PDEATHSIG, SIGRTMAX);
+    pthread_atfork(NULL, NULL, detach_in_child);
+    return none();
 }
 
 /* A copy, since a model may keep its inputs, and the channel's memory is written again. */
@@ -105,6 +123,10 @@ PyObject *runner_send(PyObject *module, PyObject *arguments)
     (void)module;
     if (!PyArg_ParseTuple(arguments, "isO!", &kind, &message.text, &PyDict_Type, &values))
         return NULL;
+    if (!channel.header) {
+        PyErr_SetNone(PyExc_SystemExit);
+        return NULL;
+    }
     if (PyDict_Size(values) > IMUX_MAX_TENSORS)
         return raise_status(IMUX_INVALID_ARGUMENT, "a model has at most %d outputs", IMUX_MAX_TENSORS);
     message.kind = kind;

@@ -13,5 +13,6 @@ PyObject *runner_attach(PyObject *module, PyObject *unused);
  */
 PyObject *runner_receive(PyObject *module, PyObject *unused);
 
-/* Takes a kind, a text, and a dict of pairs: a type, and a dense array of that type or a Tensor. */
+/* Takes a kind, a text, and a dict of pairs: a type, and a dense array of that type or a Tensor. In a forked
+ * child it raises SystemExit. */
 PyObject *runner_send(PyObject *module, PyObject *arguments);
