@@ -63,6 +63,9 @@ async def install_from_conda_forge(group: str, prefix: Path) -> None:
         is_for_x86 = group in ("libraries", "dlpack")
         platforms = [rattler.Subdir("linux-64"), rattler.Subdir("noarch")] if is_for_x86 else None
         records = await rattler.solve(["conda-forge"], wanted, platforms=platforms, virtual_packages=machine)
+        # Removing a package of conda's that pip has since replaced would leave half of each.
+        if pins(group, "pypi"):
+            shutil.rmtree(prefix, ignore_errors=True)
         await rattler.install(records, prefix, show_progress=False)
         keep_licences(prefix)
 
