@@ -24,6 +24,7 @@ struct outputs {
     struct host_arena *host;
     char *device;           /* NULL until it is attached */
     _Atomic size_t charged; /* to the memory budget */
+    uint32_t spare;         /* a large host buffer that has been released, but is still allocated; or 0 */
     struct page_states host_pages;
     atomic_bool given[OUTPUT_IDS]; /* the client holds it, and so may release it */
 };

@@ -167,6 +167,11 @@ void ranges_free(struct ranges *ranges, uint32_t id)
                       (struct extent){ranges->table[id].offset, ranges->table[id].size});
 }
 
+struct extent ranges_extent(const struct ranges *ranges, uint32_t id)
+{
+    return (struct extent){ranges->table[id].offset, ranges->table[id].size};
+}
+
 imux_status ranges_report_full(const struct ranges *ranges, imux_memory memory, const char *part, size_t size,
                                imux_error *error)
 {

@@ -33,6 +33,9 @@ uint32_t ranges_allocate(struct ranges *ranges, size_t size, size_t *offset);
 
 void ranges_free(struct ranges *ranges, uint32_t id);
 
+/* Of a range that is allocated. Its size is rounded up to the alignment. */
+struct extent ranges_extent(const struct ranges *ranges, uint32_t id);
+
 /* Explains a failed allocation; `part` is "input" or "output". */
 imux_status ranges_report_full(const struct ranges *ranges, imux_memory memory, const char *part, size_t size,
                                imux_error *error);

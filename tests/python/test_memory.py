@@ -57,6 +57,7 @@ def test_a_burst_is_given_back_around_what_is_still_in_use(serve, models):
         (kept_input := silent.empty(MIB, "uint8"))[:] = 7
         for client in busy, silent:
             assert (client.infer("pairs", pairs(4000, 8 * MIB))["j"] == -1).all()
+        silent.infer("grow", grow(1, 4))  # The next output takes over its buffer.
         kept_output = silent.infer("grow", grow(1, 5), returns="views")["y"]
         assert held_by(pid) > before + 256
         del below
