@@ -198,7 +198,7 @@ static const struct {
      "c.yaml:2: unknown key 'wokers'; expected one of socket, device, lane, spin_us, "
      "workers, threads, memory_budget, idle_seconds, max_batch, drain_seconds, hang_seconds, "
      "onnxruntime, libtorch, device_export, pinned_bytes, users, groups, handshake_seconds, models, classes"},
-    {MODEL "Name: x", "c.yaml:3: models: unknown key 'Name'; expected one of name, path, plugin, device,"},
+    {MODEL "Name: x", "c.yaml:3: models: unknown key 'Name'; expected one of name, path, plugin, python,"},
     {CLASS "host_arena: {count: 1}",
      "c.yaml:3: classes: host_arena: unknown key 'count'; expected one of input"},
     {"lane: nng\n\n'lane': nng", "c.yaml:3: duplicate key 'lane', first given on line 1"},
