@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "broker/backends/batch_output.h"
 #include "broker/backends/onnx/value.h"
 #include "shared/util/string_tensor.h"
 #include "shared/util/tensor.h"
@@ -140,7 +141,7 @@ imux_status onnx_sequence_copy_elements(const OrtValue *sequence, imux_dtype dty
 {
     imux_tensor output = {.dtype = dtype, .rank = 1};
     TRY(visit_members(sequence, dtype, count_elements, &output, error));
-    TRY(onnx_value_allocate_output(batch, index, &output, error));
+    TRY(batch_output_allocate(batch, index, &output, error));
     return visit_members(sequence, dtype, write_elements, &output, error);
 }
 
@@ -167,6 +168,6 @@ imux_status onnx_sequence_copy_shapes(const OrtValue *sequence, imux_dtype dtype
 {
     imux_tensor output = {.dtype = IMUX_INT64, .rank = 2};
     TRY(visit_members(sequence, dtype, count_shapes, &output, error));
-    TRY(onnx_value_allocate_output(batch, index, &output, error));
+    TRY(batch_output_allocate(batch, index, &output, error));
     return visit_members(sequence, dtype, write_shape, &output, error);
 }

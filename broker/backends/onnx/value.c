@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "broker/backends/batch_output.h"
 #include "broker/resources/budget.h"
 #include "shared/gpu/cuda_driver.h"
 #include "shared/util/string_tensor.h"
@@ -111,21 +112,12 @@ imux_status onnx_value_read(OrtValue *value, const imux_tensor *tensor, imux_err
     return read_into(value, tensor, NULL, error);
 }
 
-imux_status onnx_value_allocate_output(const imux_batch *batch, uint32_t index, imux_tensor *output,
-                                       imux_error *error)
-{
-    if (output->dtype == IMUX_STRING)
-        return batch->allocate_strings(batch, index, output->rank, output->shape, output->size, &output->data,
-                                       error);
-    return batch->allocate_output(batch, index, output->rank, output->shape, &output->data, error);
-}
-
 static imux_status copy_tensor(OrtValue *value, imux_dtype dtype, imux_memory memory, uint32_t index,
                                const imux_batch *batch, imux_error *error)
 {
     imux_tensor output = {.dtype = dtype, .memory = memory};
     TRY(onnx_value_measure(value, &output, error));
-    TRY(onnx_value_allocate_output(batch, index, &output, error));
+    TRY(batch_output_allocate(batch, index, &output, error));
     return read_into(value, &output, batch->stream, error);
 }
 
@@ -184,7 +176,7 @@ static imux_status copy_map_keys(const OrtValue *maps, imux_dtype dtype, uint32_
     OrtValue *keys;
     TRY_ORT(ort->GetValueCount(maps, &rows));
     if (rows == 0)
-        return onnx_value_allocate_output(batch, index, &(imux_tensor){.dtype = dtype, .rank = 1}, error);
+        return batch_output_allocate(batch, index, &(imux_tensor){.dtype = dtype, .rank = 1}, error);
     TRY(open_row(maps, 0, MAP_KEYS, &keys, error));
     imux_status status = copy_tensor(keys, dtype, IMUX_HOST, index, batch, error);
     ort->ReleaseValue(keys);

@@ -15,10 +15,6 @@ imux_status onnx_value_read(OrtValue *value, const imux_tensor *tensor, imux_err
 
 bool onnx_value_has_shape(const OrtValue *value, const imux_tensor *expected);
 
-/* Sets the `data` of a tensor that has been measured. */
-imux_status onnx_value_allocate_output(const imux_batch *batch, uint32_t index, imux_tensor *output,
-                                       imux_error *error);
-
 /* Allocates the batch's output `index`, which is in `memory`, and fills it from a tensor or from maps. */
 imux_status onnx_value_copy_out(const struct onnx_signature *signature, uint32_t index, OrtValue *value,
                                 imux_memory memory, const imux_batch *batch, imux_error *error);

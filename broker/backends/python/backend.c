@@ -1,5 +1,6 @@
 #include "broker/backends/python/backend.h"
 
+#include "broker/backends/batch_output.h"
 #include "broker/backends/python/model.h"
 #include "shared/util/error.h"
 #include "shared/util/log.h"
@@ -29,13 +30,10 @@ struct run {
 static imux_status deliver(const imux_batch *batch, uint32_t index, const imux_tensor *output,
                            imux_error *error)
 {
-    void *data;
-    if (output->dtype == IMUX_STRING)
-        TRY(batch->allocate_strings(batch, index, output->rank, output->shape, output->size, &data, error));
-    else
-        TRY(batch->allocate_output(batch, index, output->rank, output->shape, &data, error));
+    imux_tensor placed = *output;
+    TRY(batch_output_allocate(batch, index, &placed, error));
     if (output->size)
-        memcpy(data, output->data, output->size);
+        memcpy(placed.data, output->data, output->size);
     return IMUX_OK;
 }
 
